@@ -1,0 +1,61 @@
+// Package config gathers gpuwrap's settings from the site's file, the user's
+// file, GPUWRAP_* variables and flags, in rising rank.
+package config
+
+import (
+	"time"
+)
+
+// Profile says which tasks are traced.
+type Profile string
+
+// The values of the profile setting.
+const (
+	ProfileAuto     Profile = "auto"
+	ProfileOff      Profile = "off"
+	ProfileTrace    Profile = "trace"
+	ProfileCounters Profile = "counters"
+)
+
+// RangeCUDA is the range that cudaProfilerStart opens. NVTX ranges are written
+// as RangeNVTX followed by their name.
+const (
+	RangeCUDA = "cuda"
+	RangeNVTX = "nvtx:"
+)
+
+// Config holds every setting; Settings describes each.
+type Config struct {
+	StateDir string
+	SpoolDir string
+	Archive  string
+	Output   string
+	Quiet    bool
+
+	Profile     Profile
+	Tasks       []int
+	Nsys        string
+	NsysArgs    []string
+	Flush       bool
+	FollowForks bool
+
+	Delay        time.Duration
+	Duration     time.Duration
+	Range        string
+	StartWindow  time.Duration
+	SteadyWindow time.Duration
+	WindowSize   int64
+}
+
+// Default returns the settings of a system with no configuration.
+func Default() Config {
+	return Config{
+		StateDir:     "/run/gpuwrap",
+		SpoolDir:     "/var/spool/gpuwrap",
+		Archive:      "{home}/gpuwrap/{cluster}/{job}",
+		Profile:      ProfileAuto,
+		Flush:        true,
+		StartWindow:  30 * time.Second,
+		SteadyWindow: 10 * time.Second,
+	}
+}

@@ -1,0 +1,33 @@
+// Package install finds gpuwrap's other parts relative to the running program.
+package install
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// The parts under libexec/gpuwrap.
+const (
+	GPUHelper    = "gpuwrap-gpu"
+	FlushLibrary = "libgpuwrap-flush.so"
+	GuardLibrary = "libgpuwrap-guard.so"
+)
+
+// Find returns the path of a part. It also looks beside the program, where
+// "go install" puts the GPU helper.
+func Find(part string) (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	bin := filepath.Dir(self)
+	libexec := filepath.Join(bin, "..", "libexec", "gpuwrap")
+	for _, dir := range []string{libexec, bin} {
+		path := filepath.Join(dir, part)
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not installed in %s", part, libexec)
+}

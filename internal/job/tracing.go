@@ -1,0 +1,99 @@
+package job
+
+import (
+	"fmt"
+	"time"
+)
+
+// Cause says why a trace is not complete.
+type Cause string
+
+// Causes that a trace file shows by itself.
+const (
+	CauseUnflushed     Cause = "unflushed"
+	CauseNoCUDAProcess Cause = "no-cuda-process"
+	CauseImportError   Cause = "import-error"
+	CauseCUPTIBusy     Cause = "cupti-busy"
+	CauseOldNsys       Cause = "old-nsys"
+	CauseBadFile       Cause = "bad-file"
+	CauseNotImported   Cause = "not-imported"
+)
+
+// Causes that need the wrapper's evidence.
+const (
+	CauseForkedWorker     Cause = "forked-worker"
+	CauseContainer        Cause = "container"
+	CauseNotInjected      Cause = "not-injected"
+	CauseOtherProfiler    Cause = "other-profiler"
+	CauseKilled           Cause = "killed"
+	CauseCapturing        Cause = "still-capturing"
+	CauseNoNsys           Cause = "no-nsys"
+	CauseNsysFailed       Cause = "nsys-failed"
+	CauseNsysDied         Cause = "nsys-died"
+	CauseNsysStuck        Cause = "nsys-stuck"
+	CauseSizeLimit        Cause = "size-limit"
+	CauseMemoryLimit      Cause = "memory-limit"
+	CauseDiskFull         Cause = "disk-full"
+	CauseRangeNeverOpened Cause = "range-never-opened"
+	CauseEndedEarly       Cause = "ended-before-window"
+	CauseFileMissing      Cause = "file-missing"
+)
+
+// Why a window was opened.
+const (
+	WindowStart   = "start"   // from launch until some time after CUDA starts
+	WindowSteady  = "steady"  // once the GPU's load has settled
+	WindowTimed   = "timed"   // --delay and --duration
+	WindowRange   = "range"   // the program opens and closes it
+	WindowCapture = "capture" // gpuwrap capture
+)
+
+// Tracing is the wrapper's account of a run that was meant to be traced.
+type Tracing struct {
+	Nsys        string `json:"nsys,omitempty"`
+	Flush       bool   `json:"flush"`
+	FollowForks bool   `json:"follow_forks"`
+	// Windows has at least one entry, even if nsys never started.
+	Windows []Window `json:"windows"`
+	// Processes lists those that started CUDA or held a GPU.
+	Processes []GPUProcess `json:"gpu_processes,omitempty"`
+	// OtherProfiler names a profiler that the workload started, and to which
+	// gpuwrap left the processes below it.
+	OtherProfiler string `json:"other_profiler,omitempty"`
+	// Container names a container runtime or program that nsys could not follow into.
+	Container string `json:"container,omitempty"`
+}
+
+// Window is one stretch of tracing, saved as one file.
+type Window struct {
+	Index    int       `json:"index"`
+	Kind     string    `json:"kind"`
+	OpenedAt time.Time `json:"opened_at,omitzero"`
+	// ClosedAt is set once the window has been saved or given up.
+	ClosedAt time.Time `json:"closed_at,omitzero"`
+	// Cause and Detail say what cut the window short or lost it.
+	Cause  Cause  `json:"cause,omitempty"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// The extensions of a window's files, in the order that they are made.
+const (
+	StreamExt  = ".qdstrm"
+	ReportExt  = ".nsys-rep"
+	SummaryExt = ".summary.json"
+)
+
+// Stem is the name of the window's files, without their extension.
+func (w Window) Stem() string { return fmt.Sprintf("window-%d", w.Index) }
+
+// GPUProcess is a process of the task that started CUDA or held a GPU.
+type GPUProcess struct {
+	PID  int    `json:"pid"`
+	Name string `json:"name"`
+	// Rank is its RANK variable, where set.
+	Rank    *int      `json:"rank,omitempty"`
+	FirstAt time.Time `json:"first_at"`
+	LastAt  time.Time `json:"last_at"`
+	// Obstacle is what keeps nsys from seeing it, if anything.
+	Obstacle Cause `json:"obstacle,omitempty"`
+}

@@ -1,0 +1,76 @@
+// Package limits finds what a task may really use, from the kernel's own figures.
+package limits
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/cgroup"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/slurm"
+)
+
+// Kernel holds a task's CPU and memory limits, and the groups to watch for them.
+type Kernel struct {
+	job.Limits
+	Groups       cgroup.Membership
+	MemoryLimits []cgroup.MemoryLimit
+}
+
+// Read finds the calling process's limits. root is "/" except in tests. With an
+// error it still returns what it found.
+func Read(root string) (Kernel, error) {
+	var kernel Kernel
+	var err error
+	if kernel.Affinity, kernel.CPUs, err = affinity(root); err != nil {
+		return kernel, err
+	}
+	if kernel.Groups, err = cgroup.Self(root); err != nil {
+		return kernel, err
+	}
+	kernel.Cgroup, kernel.CgroupVersion = kernel.Groups.Memory.Path, kernel.Groups.Version()
+	if quota, limited := kernel.Groups.CPU.CPUQuota(); limited {
+		kernel.CPUQuota = &quota
+		kernel.CPUs = min(kernel.CPUs, int(math.Ceil(quota)))
+	}
+	kernel.MemoryLimits = kernel.Groups.Memory.MemoryLimits()
+	for _, limit := range kernel.MemoryLimits {
+		if kernel.MemoryBytes == nil || limit.Bytes < *kernel.MemoryBytes {
+			kernel.MemoryBytes, kernel.MemoryCgroup = &limit.Bytes, limit.Group.Path
+		}
+	}
+	return kernel, nil
+}
+
+// affinity reads the mask from /proc, where it has no 1,024-CPU ceiling. The
+// mask there may name offline CPUs, which sched_getaffinity leaves out.
+func affinity(root string) (list string, count int, err error) {
+	status, err := os.ReadFile(filepath.Join(root, "proc/self/status"))
+	if err != nil {
+		return "", 0, fmt.Errorf("reading the CPU affinity: %w", err)
+	}
+	_, rest, _ := strings.Cut(string(status), "\nCpus_allowed_list:")
+	list, _, _ = strings.Cut(strings.TrimSpace(rest), "\n")
+	allowed, err := slurm.ParseNumbers(list)
+	if err != nil {
+		return "", 0, fmt.Errorf("reading the CPU affinity: %w", err)
+	}
+	content, _ := os.ReadFile(filepath.Join(root, "sys/devices/system/cpu/online"))
+	online, err := slurm.ParseNumbers(strings.TrimSpace(string(content)))
+	if err != nil {
+		online = allowed
+	}
+	isOnline := make(map[int]bool, len(online))
+	for _, cpu := range online {
+		isOnline[cpu] = true
+	}
+	for _, cpu := range allowed {
+		if isOnline[cpu] {
+			count++
+		}
+	}
+	return list, count, nil
+}

@@ -1,0 +1,123 @@
+// Package units reads and prints sizes and durations the way Slurm users write them.
+package units
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Binary multiples of a byte.
+const (
+	KiB int64 = 1 << (10 * (iota + 1))
+	MiB
+	GiB
+	TiB
+)
+
+// ParseSize reads 4G, 4GB and 4GiB alike as binary multiples, as Slurm does.
+// A bare number is bytes.
+func ParseSize(text string) (int64, error) {
+	number := strings.ToLower(strings.TrimSpace(text))
+	number = strings.TrimSuffix(number, "b")
+	multiple := int64(1)
+	for i, letter := range []string{"k", "m", "g", "t"} {
+		if rest, ok := strings.CutSuffix(strings.TrimSuffix(number, "i"), letter); ok {
+			number, multiple = rest, KiB<<(10*i)
+			break
+		}
+	}
+	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	bytes := value * float64(multiple)
+	if err != nil || !(bytes >= 0 && bytes < math.MaxInt64) {
+		return 0, fmt.Errorf("%q is not a size such as 200M or 4GiB", text)
+	}
+	return int64(bytes), nil
+}
+
+// ParseDuration reads 90, 90s, 1m30s, 1:30 and 0:01:30 alike.
+func ParseDuration(text string) (time.Duration, error) {
+	compact := strings.ToLower(strings.ReplaceAll(strings.TrimSpace(text), " ", ""))
+	if duration, err := time.ParseDuration(compact); err == nil && duration >= 0 {
+		return duration, nil
+	}
+	bad := fmt.Errorf("%q is not a duration such as 90s, 5m or 1:30", text)
+	fields := strings.Split(compact, ":")
+	if len(fields) > 3 {
+		return 0, bad
+	}
+	var seconds float64
+	for i, field := range fields {
+		value, err := strconv.ParseFloat(field, 64)
+		if err != nil || !(value >= 0) || i > 0 && value >= 60 {
+			return 0, bad
+		}
+		seconds = seconds*60 + value
+	}
+	if seconds >= math.MaxInt64/float64(time.Second) {
+		return 0, bad
+	}
+	return time.Duration(math.Round(seconds * float64(time.Second))), nil
+}
+
+// Size prints bytes with three significant digits.
+func Size(bytes int64) string {
+	if bytes < KiB {
+		return fmt.Sprintf("%d B", bytes)
+	}
+	value, unit := float64(bytes)/1024, 0
+	names := []string{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}
+	for ; value >= 1024; unit++ {
+		value /= 1024
+	}
+	return threeDigits(value) + " " + names[unit]
+}
+
+// Duration prints a duration with about three significant digits.
+func Duration(d time.Duration) string {
+	switch {
+	case d == 0:
+		return "0 s"
+	case d < time.Microsecond:
+		return fmt.Sprintf("%d ns", d)
+	case d < time.Millisecond:
+		return threeDigits(float64(d)/1e3) + " µs"
+	case d < time.Second:
+		return threeDigits(float64(d)/1e6) + " ms"
+	case d < 100*time.Second:
+		return threeDigits(d.Seconds()) + " s"
+	case d < time.Hour:
+		return fmt.Sprintf("%dm%02ds", d/time.Minute, d%time.Minute/time.Second)
+	}
+	return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
+}
+
+// Count prints n with its thousands separated.
+func Count(n int64) string {
+	digits := strconv.FormatInt(n, 10)
+	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+// Plural prints a count and its noun.
+func Plural[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Count(int64(n)) + " " + noun
+}
+
+func threeDigits(value float64) string {
+	decimals := 0
+	switch {
+	case value < 10:
+		decimals = 2
+	case value < 100:
+		decimals = 1
+	}
+	return strconv.FormatFloat(value, 'f', decimals, 64)
+}
