@@ -1,0 +1,30 @@
+// Command gpuwrap-gpu is the only part of gpuwrap that loads NVIDIA's
+// libraries. It prints JSON for its parent, which may kill it at any time.
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+)
+
+const usage = `usage: gpuwrap-gpu inventory       list the visible GPUs
+       gpuwrap-gpu watch [UUID...]  print a sample each second, until stdin closes`
+
+func main() {
+	out := json.NewEncoder(os.Stdout)
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) == 1 && args[0] == "inventory":
+		err = out.Encode(inventory())
+	case len(args) >= 1 && args[0] == "watch":
+		err = watch(args[1:], out)
+	default:
+		fmt.Fprintln(os.Stderr, usage)
+		os.Exit(2)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "gpuwrap-gpu:", err)
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,53 @@
+package epilog
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gpuwrap/gpuwrap/internal/archive"
+	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+)
+
+// Drain moves what is left in a spool's runs directory to the job's archive. It
+// runs as the job's user, and deletes a run only once its copy is verified.
+func Drain(runs string, manifest job.Manifest, layout archive.Layout) error {
+	entries, err := os.ReadDir(runs)
+	if err != nil {
+		return err
+	}
+	var problems []error
+	for _, entry := range entries {
+		path := filepath.Join(runs, entry.Name())
+		var err error
+		if entry.IsDir() {
+			err = archiveRun(path, manifest, layout)
+		}
+		if err == nil {
+			err = os.RemoveAll(path)
+		}
+		problems = append(problems, err)
+	}
+	return errors.Join(problems...)
+}
+
+func archiveRun(dir string, manifest job.Manifest, layout archive.Layout) error {
+	var jobDir string
+	switch run, err := job.ReadRun(dir); {
+	case err == nil && filepath.IsAbs(run.Archive):
+		jobDir = run.Archive
+	case errors.Is(err, fs.ErrNotExist) && !archive.HasFiles(dir):
+		return nil
+	default:
+		// The record is lost, but the traces beside it may be whole.
+		if jobDir, err = layout.Dir(manifest.Cluster, manifest.Job); err != nil {
+			return err
+		}
+	}
+	if err := archive.CopyRun(dir, filepath.Join(jobDir, job.RunsDir, filepath.Base(dir))); err != nil {
+		return err
+	}
+	return atomicfile.WriteJSON(filepath.Join(jobDir, manifest.FileName()), manifest)
+}

@@ -1,0 +1,136 @@
+package gpu
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/slurm"
+)
+
+// Allocated lists the GPUs that Slurm speaks of, as far as its variables tell.
+func Allocated(given slurm.GPUs) []job.GPU {
+	gpus := make([]job.GPU, given.Count)
+	for i := range gpus {
+		if given.Positions != nil {
+			gpus[i].Position = &given.Positions[i]
+		}
+		if given.UUIDs != nil {
+			gpus[i].UUID = given.UUIDs[i]
+		}
+	}
+	return gpus
+}
+
+// Identify fills in gpus from the devices that NVML shows. It returns a note on
+// any that it could not place, and never guesses.
+func Identify(gpus []job.GPU, devices []Device, gres slurm.GRES) (note string) {
+	listed := inSlurmOrder(devices, gres)
+	for i := range gpus {
+		gpu := &gpus[i]
+		switch {
+		case gpu.UUID != "":
+			if at := slices.IndexFunc(devices, func(d Device) bool { return d.UUID == gpu.UUID }); at >= 0 {
+				describe(gpu, devices[at])
+			}
+		case gpu.Position != nil && *gpu.Position < len(listed) && listed[*gpu.Position].UUID != "":
+			describe(gpu, listed[*gpu.Position])
+		case len(devices) == len(gpus) && !slices.ContainsFunc(devices, isSliced):
+			// A device cgroup shows the task's GPUs and no others.
+			describe(gpu, devices[i])
+		}
+		if gpu.UUID == "" {
+			note = "Slurm's GPU numbers do not match the GPUs that NVML shows"
+		}
+	}
+	return note
+}
+
+func isSliced(device Device) bool { return device.MIG }
+
+func describe(gpu *job.GPU, device Device) {
+	gpu.UUID, gpu.Name, gpu.MemoryBytes = device.UUID, device.Name, device.MemoryBytes
+}
+
+// inSlurmOrder arranges devices as the node's GRES list has them. A position
+// whose device is hidden or unknown holds the zero Device.
+func inSlurmOrder(devices []Device, gres slurm.GRES) []Device {
+	var listed []Device
+	for _, file := range gres.Files {
+		minor, err := strconv.Atoi(strings.TrimPrefix(filepath.Base(file), "nvidia"))
+		at := slices.IndexFunc(devices, func(d Device) bool { return d.Minor == minor && !d.MIG })
+		if err != nil || at < 0 {
+			listed = append(listed, Device{})
+			continue
+		}
+		listed = append(listed, devices[at])
+	}
+	if len(listed) > 0 && !gres.AutoDetect {
+		return listed
+	}
+	// NVML's order says nothing once some GPUs are hidden or cut into slices.
+	if slices.ContainsFunc(devices, isSliced) || slices.Contains(listed, Device{}) {
+		return nil
+	}
+	if len(listed) == 0 {
+		if slices.ContainsFunc(devices, func(d Device) bool { return d.Minor >= len(devices) }) {
+			return nil
+		}
+		return devices
+	}
+	slices.SortFunc(listed, func(a, b Device) int { return a.Index - b.Index })
+	return listed
+}
+
+// FromManifest fills in gpus from the Prolog's list, which was made with every
+// GPU in view. It reports whether that gave each a UUID.
+func FromManifest(gpus, known []job.GPU) bool {
+	complete := true
+	for i, gpu := range gpus {
+		at := slices.IndexFunc(known, func(k job.GPU) bool {
+			if gpu.UUID != "" {
+				return k.UUID == gpu.UUID
+			}
+			return gpu.Position != nil && k.Position != nil && *gpu.Position == *k.Position
+		})
+		if at >= 0 {
+			gpus[i] = known[at]
+		}
+		complete = complete && at >= 0 && gpus[i].UUID != ""
+	}
+	return complete
+}
+
+// Visible applies CUDA_VISIBLE_DEVICES to devices, for a run outside Slurm.
+// Numbers are taken in NVML's order, and the list ends at its first bad entry,
+// as it does for CUDA.
+func Visible(devices []Device, variable string, isSet bool) []job.GPU {
+	var gpus []job.GPU
+	add := func(device Device) {
+		gpus = append(gpus, job.GPU{})
+		describe(&gpus[len(gpus)-1], device)
+	}
+	if !isSet {
+		for _, device := range devices {
+			add(device)
+		}
+		return gpus
+	}
+	for name := range strings.SplitSeq(variable, ",") {
+		name = strings.TrimSpace(name)
+		at := slices.IndexFunc(devices, func(d Device) bool {
+			return name == strconv.Itoa(d.Index) || slurm.IsUUID(name) && strings.HasPrefix(d.UUID, name)
+		})
+		switch {
+		case at >= 0:
+			add(devices[at])
+		case strings.HasPrefix(name, "MIG-"):
+			add(Device{UUID: name})
+		default:
+			return gpus
+		}
+	}
+	return gpus
+}

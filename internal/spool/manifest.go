@@ -1,0 +1,44 @@
+package spool
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+)
+
+func manifestPath(stateDir, jobID string) string {
+	return filepath.Join(stateDir, "jobs", jobID+".json")
+}
+
+// Announce puts the manifest where the job's tasks look for it.
+func Announce(stateDir string, manifest job.Manifest) error {
+	path := manifestPath(stateDir, manifest.Job)
+	for _, dir := range []string{stateDir, filepath.Dir(path)} {
+		if err := EnsureOwnDir(dir); err != nil {
+			return err
+		}
+	}
+	return atomicfile.WriteJSON(path, manifest, readableBy(manifest.UID, manifest.GID))
+}
+
+// Announced returns the manifest that the Prolog wrote for a running job.
+func Announced(stateDir, jobID string) (job.Manifest, error) {
+	return job.ReadManifest(manifestPath(stateDir, jobID))
+}
+
+// Withdraw removes what Announce wrote, if it is there.
+func Withdraw(stateDir, jobID string) error {
+	path := manifestPath(stateDir, jobID)
+	err := CheckOwnDir(filepath.Dir(path))
+	if err == nil {
+		err = os.Remove(path)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,107 @@
+// Package prolog is what gpuwrap does on a node, as root, before a job starts.
+package prolog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/cgroup"
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/hook"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/ledger"
+	"github.com/gpuwrap/gpuwrap/internal/spool"
+)
+
+// Run takes each step whatever became of the ones before it.
+func Run(call hook.Call) {
+	manifest := describe(call)
+	if err := reserve(call, manifest); err != nil {
+		call.Warn(fmt.Errorf("reserving the GPUs: %w", err))
+	}
+	made, err := spool.Create(call.Config.SpoolDir, manifest)
+	if err != nil {
+		call.Warn(fmt.Errorf("making the spool: %w", err))
+	}
+	manifest.Spool = string(made)
+	if err := spool.Announce(call.Config.StateDir, manifest); err != nil {
+		call.Warn(fmt.Errorf("writing the manifest: %w", err))
+	}
+}
+
+func describe(call hook.Call) job.Manifest {
+	manifest := job.NewManifest(job.ByProlog, call.Job)
+	manifest.User, manifest.UID, manifest.GID = call.User, call.UID, call.GID
+	// Only under PrologFlags=RunInJob does the job have a cgroup yet.
+	if groups, err := cgroup.Self("/"); err == nil {
+		if id, path := groups.Memory.SlurmJob(); id == call.ID {
+			manifest.Cgroup = path
+		}
+	}
+	given, err := call.Env.JobGPUs()
+	if err != nil {
+		call.Warn(err)
+	}
+	if given.Count == 0 {
+		return manifest
+	}
+	manifest.GPUs = gpu.Allocated(given)
+	if devices, err := gpu.List(runHelper, libraryPath()); err != nil {
+		manifest.GPUNote = err.Error()
+	} else {
+		manifest.GPUNote = gpu.Identify(manifest.GPUs, devices, call.Env.FindConf().GRES(call.Node))
+	}
+	if manifest.GPUNote != "" {
+		call.Warn(errors.New("GPUs are recorded without UUIDs: " + manifest.GPUNote))
+	}
+	return manifest
+}
+
+// libraryPath is all of the hook's environment that the helper gets. Slurm
+// never sets it, so it can only come from the site's own script.
+func libraryPath() []string {
+	if path := os.Getenv("LD_LIBRARY_PATH"); path != "" {
+		return []string{"LD_LIBRARY_PATH=" + path}
+	}
+	return nil
+}
+
+// runHelper does not wait for a helper that is stuck in the driver, where not
+// even SIGKILL ends it.
+func runHelper(path string, args, env []string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), gpu.InventoryTimeout)
+	defer cancel()
+	command := exec.CommandContext(ctx, path, args...)
+	command.Env = env
+	var output []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		output, err = command.Output()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if ctx.Err() == nil {
+			return output, err
+		}
+	case <-time.After(gpu.InventoryTimeout + 100*time.Millisecond):
+	}
+	return nil, fmt.Errorf("no answer in %v", gpu.InventoryTimeout)
+}
+
+func reserve(call hook.Call, manifest job.Manifest) error {
+	if len(manifest.GPUs) == 0 {
+		return nil
+	}
+	if err := spool.EnsureOwnDir(call.Config.StateDir); err != nil {
+		return err
+	}
+	return call.UpdateLedger(func(l *ledger.Ledger) {
+		l.Reserve(ledger.Reservation{Job: call.ID, UID: call.UID, GPUs: manifest.GPUs, Since: manifest.StartedAt})
+	})
+}
