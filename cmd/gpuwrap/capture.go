@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/archive"
+	"github.com/gpuwrap/gpuwrap/internal/capture"
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/inject"
+	"github.com/gpuwrap/gpuwrap/internal/units"
+)
+
+func captureCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "capture",
+		Usage:     "take a further trace window from a running job",
+		ArgsUsage: "JOB",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "duration", Value: config.Default().SteadyWindow.String(), Usage: "keep the window open for this `TIME`"},
+			&cli.BoolFlag{Name: "here", Usage: "ask only the tasks on this node, without srun", DisableDefaultText: true},
+		},
+		Action: runCapture,
+	}
+}
+
+func runCapture(c *cli.Context) error {
+	id, step, isJob := archive.ParseJob(c.Args().First())
+	if c.NArg() != 1 || !isJob || step != "" {
+		return errors.New("capture takes one job id, such as 123 or 123_4")
+	}
+	duration, err := units.ParseDuration(c.String("duration"))
+	if err != nil || duration == 0 {
+		return fmt.Errorf("--duration: %q is not a length of time such as 10s", c.String("duration"))
+	}
+	request := capture.Request{Job: id, Duration: duration, Env: inject.Remove(os.Environ()), Out: c.App.Writer}
+	if c.Bool("here") {
+		err = request.Here()
+	} else {
+		err = request.Everywhere()
+	}
+	if err != nil {
+		return failure{err}
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuwrap/gpuwrap/epilog"
+	"github.com/gpuwrap/gpuwrap/internal/archive"
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/hook"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/prolog"
+)
+
+func hookCommand() *cli.Command {
+	subcommand := func(name, usage string, action func(configFile string)) *cli.Command {
+		return &cli.Command{
+			Name: name, Usage: usage, OnUsageError: explainUsage, HideHelpCommand: true,
+			Flags: []cli.Flag{&cli.StringFlag{Name: "config", Value: config.SiteFile, Usage: "read the site's settings from `FILE`"}},
+			Action: func(c *cli.Context) error {
+				action(c.String("config"))
+				return nil
+			},
+		}
+	}
+	return &cli.Command{
+		Name:  "hook",
+		Usage: "run a Slurm hook, from a site's own script",
+		Subcommands: []*cli.Command{
+			subcommand("prolog", "reserve the job's GPUs, write its manifest and make its spool",
+				func(file string) { hook.Run("prolog", file, prolog.Run) }),
+			subcommand("epilog", "release the job's GPUs and archive its spool",
+				func(file string) { hook.Run("epilog", file, epilog.Run) }),
+			subcommand(epilog.ArchiveCommand, "archive the spools of all ended jobs, as the Epilog does in the background", archiveSpools),
+			{Name: epilog.DrainCommand, Hidden: true, Action: drainSpool},
+		},
+		Action: func(c *cli.Context) error {
+			return fmt.Errorf("unknown hook %q; the hooks are prolog and epilog", c.Args().First())
+		},
+	}
+}
+
+func archiveSpools(configFile string) {
+	warn := hook.Logger("archiver")
+	settings, err := config.ForHook(configFile)
+	if err != nil {
+		warn(err)
+	}
+	epilog.Archive(settings, warn)
+}
+
+// drainSpool takes the directory and the archive's template as arguments, and the manifest on stdin.
+func drainSpool(c *cli.Context) error {
+	if c.NArg() != 2 {
+		return errors.New("only the Epilog runs this command")
+	}
+	var manifest job.Manifest
+	err := job.Decode(os.Stdin, job.Format, &manifest)
+	if err == nil {
+		err = epilog.Drain(c.Args().Get(0), manifest, archive.UserLayout(c.Args().Get(1), os.Getenv))
+	}
+	if err != nil {
+		return failure{err}
+	}
+	return nil
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/units"
+)
+
+func summarizeCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "summarize",
+		Usage:       "convert a job's traces now, so that its report is instant",
+		ArgsUsage:   "[JOB|ARCHIVE...]",
+		Description: "Under srun, the tasks share the work. With no argument, it takes your latest job.",
+		Flags: append(settingFlags("nsys"),
+			&cli.BoolFlag{Name: "alone", Usage: "do all of the work, even as one task of many", DisableDefaultText: true},
+			&cli.DurationFlag{Name: "wait", Usage: "wait this `TIME` for the job's workloads on this node to end", DefaultText: "not at all"},
+		),
+		Action: runSummarize,
+	}
+}
+
+func runSummarize(c *cli.Context) error {
+	settings, err := loadSettings(c)
+	if err != nil {
+		return err
+	}
+	selection := selectArgs(c, settings)
+	problems := selection.Problems
+	for _, file := range selection.Files {
+		problems = append(problems, fmt.Errorf("%s belongs to no job, so it has no summary to keep; use gpuwrap report", file))
+	}
+	share, shares := 0, 1
+	if task, inJob := slurm.Env(os.Getenv).ReadTask(); inJob && !c.Bool("alone") {
+		share, shares = task.Task, task.Tasks
+	}
+	ctx, stop := interruptible()
+	defer stop()
+	summarizer := newSummarizer(settings)
+	summarizer.Patience = c.Duration("wait")
+	done, err := summarizer.Backlog(ctx, selection.Runs, share, shares)
+	fmt.Fprintln(c.App.Writer, "summarized", units.Plural(done, "trace"))
+	if err := errors.Join(append(problems, err)...); err != nil {
+		return failure{err}
+	}
+	return nil
+}

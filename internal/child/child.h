@@ -1,0 +1,39 @@
+#ifndef GPUWRAP_CHILD_H
+#define GPUWRAP_CHILD_H
+
+#include <stdint.h>
+
+/* The names under which gpuwrap runs itself as one of its idle helpers. */
+#define GW_CANARY "signal-canary"
+#define GW_PLACEHOLDER "--nsys-placeholder"
+#define GW_PLACEHOLDER_NAME "nsys-idle"
+
+/* The descriptor on which such a helper talks to the wrapper. */
+#define GW_HELPER_FD 3
+
+#define GW_MAX_FILES 4
+
+struct gw_spawn {
+	const char *path;
+	/* argv[-1] must exist: a script with no "#!" needs room for the shell. */
+	char **argv;
+	char **envp;
+	/* A workload inherits what the wrapper inherited; a helper gets only files. */
+	int workload;
+	int files[GW_MAX_FILES];
+	int file_count;
+	/* A helper joins this process group, or starts a session if it is 0. */
+	int group;
+	int expendable;
+};
+
+struct gw_signal {
+	int32_t number;
+	int32_t from_terminal;
+};
+
+int gw_spawn(const struct gw_spawn *spec);
+int gw_catch_signals(void);
+void gw_die_by(int number);
+
+#endif

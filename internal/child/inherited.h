@@ -1,0 +1,17 @@
+#ifndef GPUWRAP_INHERITED_H
+#define GPUWRAP_INHERITED_H
+
+#include <signal.h>
+#include <sys/resource.h>
+
+/* The state that the wrapper was started with, and that Go's runtime changes. */
+struct gw_inherited {
+	sigset_t blocked;
+	sigset_t ignored;
+	struct rlimit open_files;
+	int closed[3];
+};
+
+extern struct gw_inherited gw_inherited;
+
+#endif

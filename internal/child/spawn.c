@@ -1,0 +1,106 @@
+/* Starts children with exact control over what they inherit, which os/exec
+ * cannot give: it resets ignored signals and has no say in the signal mask. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "child.h"
+#include "inherited.h"
+
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
+static void set_dispositions(const sigset_t *ignored)
+{
+	for (int number = 1; number < NSIG; number++) {
+		struct sigaction action = {.sa_handler = ignored && sigismember(ignored, number) == 1 ? SIG_IGN : SIG_DFL};
+		sigaction(number, &action, NULL);
+	}
+}
+
+static int prepare_workload(void)
+{
+	set_dispositions(&gw_inherited.ignored);
+	for (int fd = 0; fd < 3; fd++)
+		if (gw_inherited.closed[fd])
+			close(fd);
+	/* Whoever sends the wrapper SIGKILL means the workload. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	return sigprocmask(SIG_SETMASK, &gw_inherited.blocked, NULL);
+}
+
+static int keep_only(const int *files, int count)
+{
+	int moved[GW_MAX_FILES];
+	for (int i = 0; i < count; i++)
+		if ((moved[i] = fcntl(files[i], F_DUPFD_CLOEXEC, count)) < 0)
+			return -1;
+	for (int i = 0; i < count; i++)
+		if (dup2(moved[i], i) < 0)
+			return -1;
+	if (syscall(SYS_close_range, count, ~0U, 0) < 0)
+		for (rlim_t fd = (rlim_t)count; fd < gw_inherited.open_files.rlim_cur && fd < 65536; fd++)
+			close((int)fd);
+	return 0;
+}
+
+static int prepare_helper(const struct gw_spawn *spec)
+{
+	set_dispositions(NULL);
+	if ((spec->group ? setpgid(0, spec->group) : setsid()) < 0)
+		return -1;
+	if (spec->expendable) {
+		int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+		if (score >= 0 && write(score, "1000", 4) < 0)
+			errno = 0; /* it only loses its place in the queue */
+	}
+	if (keep_only(spec->files, spec->file_count) < 0)
+		return -1;
+	/* Slurm may send the job's signals, any of them, to every process. */
+	sigset_t blocked;
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGCHLD);
+	return sigprocmask(SIG_SETMASK, &blocked, NULL);
+}
+
+static int become(const struct gw_spawn *spec)
+{
+	if ((spec->workload ? prepare_workload() : prepare_helper(spec)) < 0)
+		return errno;
+	setrlimit(RLIMIT_NOFILE, &gw_inherited.open_files);
+	execve(spec->path, spec->argv, spec->envp);
+	if (errno == ENOEXEC && spec->workload) {
+		/* As execvp does, take a file with no "#!" for a shell script. */
+		spec->argv[-1] = "/bin/sh";
+		spec->argv[0] = (char *)spec->path;
+		execve("/bin/sh", spec->argv - 1, spec->envp);
+	}
+	return errno;
+}
+
+/* Returns the child's id, or the negated error number. */
+int gw_spawn(const struct gw_spawn *spec)
+{
+	sigset_t all, previous;
+	volatile int failure = 0;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	pid_t pid = vfork();
+	if (pid == 0) {
+		failure = become(spec);
+		_exit(127);
+	}
+	if (pid < 0)
+		failure = errno;
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	if (pid > 0 && failure)
+		waitpid(pid, NULL, 0);
+	return failure ? -failure : pid;
+}

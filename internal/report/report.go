@@ -1,0 +1,207 @@
+// Package report merges a job's records and summaries, and renders them.
+package report
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis"
+	"github.com/gpuwrap/gpuwrap/internal/archive"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+)
+
+// Schema is the version of the JSON form. Within it, fields are only added.
+const Schema = 1
+
+// topCount is how many kernels and ranges the JSON form lists.
+const topCount = 50
+
+// Report is the JSON form, and all that the text form is made from.
+type Report struct {
+	Schema   int       `json:"schema"`
+	Jobs     []Job     `json:"jobs"`
+	Tasks    []Task    `json:"tasks"`
+	Traces   []Trace   `json:"traces"`
+	Findings []Finding `json:"findings"`
+	// Totals and the lists after it cover all traces.
+	Totals     analysis.Totals  `json:"totals"`
+	TopKernels []analysis.Tally `json:"top_kernels"`
+	Copies     []analysis.Tally `json:"copies"`
+	TopRanges  []analysis.Tally `json:"top_nvtx_ranges"`
+	// Problems name what was asked for and could not be read.
+	Problems []string `json:"problems"`
+}
+
+// Key names a run.
+type Key struct {
+	Job        string `json:"job,omitempty"`
+	Attempt    int    `json:"attempt"`
+	Step       string `json:"step,omitempty"`
+	Task       int    `json:"task"`
+	Invocation string `json:"invocation,omitempty"`
+	Node       string `json:"node,omitempty"`
+}
+
+func keyOf(run *job.Run) Key {
+	return Key{Job: run.JobID(), Attempt: run.Manifest.Attempt, Step: run.Step, Task: run.Task, Invocation: run.Invocation, Node: run.Manifest.Node}
+}
+
+// Task is one run: what it was given, and what it used. A nil figure is unknown.
+type Task struct {
+	Key
+	Program          string        `json:"program"`
+	State            archive.State `json:"state"`
+	StartedAt        time.Time     `json:"started_at"`
+	ElapsedNS        time.Duration `json:"elapsed_ns"`
+	ExitCode         *int          `json:"exit_code"`
+	Signal           string        `json:"signal,omitempty"`
+	CPUs             int           `json:"cpus"`
+	Affinity         string        `json:"affinity"`
+	CPUQuota         *float64      `json:"cpu_quota"`
+	CPUNS            time.Duration `json:"cpu_ns"`
+	MemoryLimitBytes *int64        `json:"memory_limit_bytes"`
+	// MemorySharedBy counts the tasks that ran under the same limit at the same time.
+	MemorySharedBy  int       `json:"memory_shared_by"`
+	PeakMemoryBytes *int64    `json:"peak_memory_bytes"`
+	OOMKills        *int64    `json:"oom_kills"`
+	GPUs            []job.GPU `json:"gpus"`
+	GPUNote         string    `json:"gpu_note,omitempty"`
+	Untraced        string    `json:"untraced,omitempty"`
+}
+
+// Finding is something that the job's owner should know or change.
+type Finding struct {
+	ID       string `json:"id"`
+	Severity string `json:"severity"`
+	Rank     int    `json:"rank"`
+	CostNS   int64  `json:"cost_ns"`
+	Summary  string `json:"summary"`
+	Evidence string `json:"evidence"`
+	Fix      string `json:"fix"`
+}
+
+// Source supplies summaries. summarize.Summarizer is one.
+type Source interface {
+	File(ctx context.Context, path string) (*analysis.Summary, error)
+	Window(ctx context.Context, run archive.Run, window job.Window) (*analysis.Summary, error)
+}
+
+// Build reports on whatever can be read, and lists the rest.
+func Build(ctx context.Context, selection archive.Selection, source Source) *Report {
+	r := &Report{Schema: Schema, Jobs: Jobs(&selection.Contents), Tasks: tasks(&selection.Contents), Findings: []Finding{}, Problems: []string{}}
+	for _, problem := range selection.Problems {
+		r.Problems = append(r.Problems, problem.Error())
+	}
+	var loaders []func() Trace
+	for _, run := range selection.Runs {
+		if run.Tracing == nil {
+			continue
+		}
+		state := selection.State(run)
+		for _, window := range run.Tracing.Windows {
+			loaders = append(loaders, func() Trace { return windowTrace(ctx, source, run, state, window) })
+		}
+	}
+	for position, path := range selection.Files {
+		loaders = append(loaders, func() Trace { return fileTrace(ctx, source, path, position) })
+	}
+	r.Traces = make([]Trace, len(loaders))
+	var group errgroup.Group
+	group.SetLimit(min(runtime.GOMAXPROCS(0), 8))
+	for i, load := range loaders {
+		group.Go(func() error { r.Traces[i] = load(); return nil })
+	}
+	_ = group.Wait() // a trace that fails says so itself
+	r.merge()
+	r.noteUnusedGPUs()
+	return r
+}
+
+// Empty reports whether nothing at all could be read.
+func (r *Report) Empty() bool {
+	return len(r.Tasks) == 0 && !slices.ContainsFunc(r.Traces, func(t Trace) bool { return t.summary != nil })
+}
+
+func (r *Report) merge() {
+	kernels, copies, ranges := analysis.Tallies{}, analysis.Tallies{}, analysis.Tallies{}
+	addAll := func(to analysis.Tallies, from []analysis.Tally) {
+		for _, tally := range from {
+			to.Add(tally)
+		}
+	}
+	for _, trace := range r.Traces {
+		if trace.summary != nil {
+			r.Totals.Add(trace.Totals)
+			addAll(kernels, trace.summary.TopKernels)
+			addAll(copies, trace.summary.CopyKinds)
+			addAll(ranges, trace.summary.TopRanges)
+		}
+	}
+	r.TopKernels, r.Copies, r.TopRanges = kernels.Top(topCount), copies.Top(topCount), ranges.Top(topCount)
+}
+
+func (r *Report) noteUnusedGPUs() {
+	for _, trace := range r.Traces {
+		if trace.unusedGPU {
+			r.Findings = append(r.Findings, Finding{
+				ID: "no-cuda", Severity: "note", Rank: trace.Task,
+				Summary:  "A task had a GPU, but none of its processes started CUDA while it was traced.",
+				Evidence: "The trace holds NVTX ranges and no CUDA record, and the flush library saw no cuInit.",
+				Fix:      "Check that the program's build supports CUDA, or ask for no GPU.",
+			})
+			return
+		}
+	}
+}
+
+func tasks(contents *archive.Contents) []Task {
+	// Runs under one limit share a cgroup, which is of one node and one job.
+	type limit struct{ job, node, cgroup string }
+	limitOf := func(run archive.Run) limit { return limit{run.JobID(), run.Manifest.Node, run.Limits.MemoryCgroup} }
+	sharing := map[limit][]archive.Run{}
+	for _, run := range contents.Runs {
+		sharing[limitOf(run)] = append(sharing[limitOf(run)], run)
+	}
+	all := make([]Task, len(contents.Runs))
+	for i, run := range contents.Runs {
+		task := Task{
+			Key: keyOf(run.Run), Program: run.Program, State: contents.State(run), StartedAt: run.StartedAt, ElapsedNS: run.Elapsed(),
+			CPUs: run.Limits.CPUs, Affinity: run.Limits.Affinity, CPUQuota: run.Limits.CPUQuota, CPUNS: run.Usage.CPU,
+			MemoryLimitBytes: run.Limits.MemoryBytes, OOMKills: run.Usage.OOMKills,
+			GPUs: append([]job.GPU{}, run.Limits.GPUs...), GPUNote: run.Limits.GPUNote, Untraced: run.Untraced,
+		}
+		if run.Exit != nil {
+			task.ExitCode, task.Signal = &run.Exit.Code, run.Exit.Signal
+		}
+		if run.Usage.PeakMemory > 0 {
+			task.PeakMemoryBytes = &run.Usage.PeakMemory
+		}
+		for _, other := range sharing[limitOf(run)] {
+			sameStep := other.Step == run.Step && other.Manifest.Attempt == run.Manifest.Attempt && other.Task != run.Task
+			if other.Run == run.Run || sameStep || overlap(other.Run, run.Run) {
+				task.MemorySharedBy++
+			}
+		}
+		all[i] = task
+	}
+	return all
+}
+
+func overlap(a, b *job.Run) bool {
+	return a.StartedAt.Before(b.StartedAt.Add(b.Elapsed())) && b.StartedAt.Before(a.StartedAt.Add(a.Elapsed()))
+}
+
+// Unread names, with the reason, each argument and loose file that gave nothing.
+func (r *Report) Unread() []string {
+	unread := slices.Clone(r.Problems)
+	for _, trace := range r.Traces {
+		if trace.Job == "" && trace.summary == nil {
+			unread = append(unread, trace.Path+": "+trace.failure)
+		}
+	}
+	return unread
+}

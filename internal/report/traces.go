@@ -1,0 +1,174 @@
+package report
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis"
+	"github.com/gpuwrap/gpuwrap/internal/archive"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/summarize"
+)
+
+// Trace is one window of a run, or one loose file. Its counts are what its file
+// holds, so they are 0 where the work was lost.
+type Trace struct {
+	Key
+	Window int            `json:"window"`
+	Kind   string         `json:"kind,omitempty"`
+	Path   string         `json:"path"`
+	State  analysis.State `json:"state"`
+	// Cause is nil for a complete trace. Explanation and Remedy put it in words.
+	Cause       *job.Cause `json:"cause"`
+	Explanation string     `json:"explanation,omitempty"`
+	Remedy      string     `json:"remedy,omitempty"`
+	analysis.Totals
+	DurationNS int64          `json:"duration_ns"`
+	GPUs       []analysis.GPU `json:"gpus"`
+	Workers    []Worker       `json:"workers"`
+	// Absent lists the task's processes that used the GPU and are not in the trace.
+	Absent []job.GPUProcess `json:"absent_processes,omitempty"`
+
+	summary   *analysis.Summary
+	unusedGPU bool
+	failure   string
+}
+
+// Worker is a process on a GPU. Its rank is its RANK where set, else its task's.
+type Worker struct {
+	analysis.Worker
+	Rank int `json:"rank"`
+}
+
+// judge sets the state, and a cause with its words.
+func (t *Trace) judge(state analysis.State, cause job.Cause, detail string) {
+	t.State, t.Cause, t.Explanation, t.Remedy = state, nil, "", ""
+	if cause != "" {
+		t.Cause = &cause
+		t.Explanation, t.Remedy = explain(cause, detail)
+	}
+}
+
+// take copies what the file alone shows.
+func (t *Trace) take(summary *analysis.Summary, err error, processes []job.GPUProcess) {
+	t.GPUs, t.Workers = []analysis.GPU{}, []Worker{}
+	if err != nil {
+		cause := job.CauseBadFile
+		if _, later := errors.AsType[summarize.Deferred](err); later {
+			cause = job.CauseNotImported
+		}
+		t.failure = err.Error()
+		t.judge(analysis.Unreadable, cause, t.failure)
+		return
+	}
+	t.summary, t.Totals, t.DurationNS = summary, summary.Totals, summary.DurationNS
+	t.GPUs = append(t.GPUs, summary.GPUs...)
+	for _, worker := range summary.Workers {
+		rank := t.Task
+		if at := slices.IndexFunc(processes, func(p job.GPUProcess) bool { return p.PID == worker.PID && p.Rank != nil }); at >= 0 {
+			rank = *processes[at].Rank
+		}
+		t.Workers = append(t.Workers, Worker{worker, rank})
+	}
+	t.judge(summary.State, summary.Cause, summary.Detail)
+}
+
+func fileTrace(ctx context.Context, source Source, path string, position int) Trace {
+	t := Trace{Key: Key{Task: position}, Path: path}
+	summary, err := source.File(ctx, path)
+	if err == nil && summary.Rank != nil {
+		t.Task = *summary.Rank
+	}
+	t.take(summary, err, nil)
+	return t
+}
+
+// windowTrace adds the wrapper's evidence to the file's.
+func windowTrace(ctx context.Context, source Source, run archive.Run, state archive.State, window job.Window) Trace {
+	t := Trace{Key: keyOf(run.Run), Window: window.Index, Kind: window.Kind}
+	summary, err := source.Window(ctx, run, window)
+	t.Path = summarize.Locate(run, window)
+	t.take(summary, err, run.Tracing.Processes)
+	if errors.Is(err, summarize.ErrNoFile) {
+		cause, detail := whyNoFile(run, state, window)
+		t.judge(analysis.Missing, cause, detail)
+	}
+	if err != nil {
+		return t
+	}
+
+	incomplete := analysis.Empty
+	if summary.HasGPUWork() || summary.NVTXRanges > 0 {
+		incomplete = analysis.Partial
+	}
+	t.Absent = absentFrom(summary, run.Tracing, window)
+	sawNoCUDA := summary.Cause == job.CauseNoCUDAProcess
+	switch tracing := run.Tracing; {
+	case summary.Cause != "" && !sawNoCUDA && len(t.Absent) == 0:
+		// The file's own reason is the most exact.
+	case len(t.Absent) > 0:
+		t.judge(incomplete, t.Absent[0].Obstacle, nameProcesses(t.Absent))
+	case window.Cause != "":
+		t.judge(incomplete, window.Cause, window.Detail)
+	case sawNoCUDA && tracing.OtherProfiler != "":
+		t.judge(incomplete, job.CauseOtherProfiler, tracing.OtherProfiler)
+	case sawNoCUDA && tracing.Container != "":
+		t.judge(incomplete, job.CauseContainer, tracing.Container)
+	case sawNoCUDA && summary.NVTXRanges > 0 && len(tracing.Processes) == 0 && (tracing.Flush || len(run.Limits.GPUs) == 0):
+		// nsys reached the program, and there was no CUDA to lose.
+		t.judge(analysis.Complete, "", "")
+		t.unusedGPU = len(run.Limits.GPUs) > 0
+	}
+	return t
+}
+
+func whyNoFile(run archive.Run, state archive.State, window job.Window) (job.Cause, string) {
+	switch {
+	case window.Cause != "":
+		return window.Cause, window.Detail
+	case !window.ClosedAt.IsZero() && run.WorkDir != "":
+		return job.CauseFileMissing, run.Manifest.Node + ":" + run.WorkDir
+	case !window.ClosedAt.IsZero():
+		return job.CauseFileMissing, ""
+	case state == archive.Running:
+		return job.CauseCapturing, ""
+	case window.OpenedAt.IsZero() && window.Kind == job.WindowRange:
+		return job.CauseRangeNeverOpened, ""
+	case window.OpenedAt.IsZero():
+		return job.CauseEndedEarly, ""
+	}
+	return job.CauseKilled, ""
+}
+
+// absentFrom lists the processes that used the GPU during a window, left no
+// record in it, and had something between them and nsys.
+func absentFrom(summary *analysis.Summary, tracing *job.Tracing, window job.Window) []job.GPUProcess {
+	var absent []job.GPUProcess
+	for _, process := range tracing.Processes {
+		during := !process.LastAt.Before(window.OpenedAt) && (window.ClosedAt.IsZero() || process.FirstAt.Before(window.ClosedAt))
+		followed := process.Obstacle == job.CauseForkedWorker && tracing.FollowForks
+		if during && process.Obstacle != "" && !followed && !slices.Contains(summary.PIDs, process.PID) {
+			absent = append(absent, process)
+		}
+	}
+	return absent
+}
+
+func nameProcesses(processes []job.GPUProcess) string {
+	const shown = 4
+	var names []string
+	for _, process := range processes[:min(len(processes), shown)] {
+		name := fmt.Sprintf("%s, pid %d", process.Name, process.PID)
+		if process.Rank != nil {
+			name += fmt.Sprintf(", rank %d", *process.Rank)
+		}
+		names = append(names, name)
+	}
+	if len(processes) > shown {
+		names = append(names, fmt.Sprintf("%d more", len(processes)-shown))
+	}
+	return strings.Join(names, "; ")
+}

@@ -1,0 +1,198 @@
+// Package summarize takes a trace from .qdstrm through .nsys-rep and SQLite to a
+// small summary. Each step ends with a rename, so the work can be killed at any
+// point and done again.
+package summarize
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis"
+	"github.com/gpuwrap/gpuwrap/internal/archive"
+	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
+	"github.com/gpuwrap/gpuwrap/internal/environ"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/nsys"
+	"github.com/gpuwrap/gpuwrap/internal/trace"
+)
+
+// ErrNoFile means that a window has left nothing that could be read.
+var ErrNoFile = errors.New("no trace file")
+
+// Deferred is the error for a sound file that cannot be converted here and now.
+type Deferred struct{ error }
+
+// Summarizer holds what converting needs. Several goroutines may share one.
+type Summarizer struct {
+	// Nsys is the user's choice of nsys, if any.
+	Nsys string
+	Env  environ.List
+	// Patience is how long to wait for the job's other workloads on this node to end.
+	Patience time.Duration
+	// Starting, if set, hears of each file that needs nsys.
+	Starting func(path string)
+
+	converting sync.Mutex
+}
+
+// File summarises a loose trace, and writes nothing beside it.
+func (s *Summarizer) File(ctx context.Context, path string) (*analysis.Summary, error) {
+	return s.convert(ctx, path, "", "")
+}
+
+// Locate returns the most finished trace file of a window, or "".
+func Locate(run archive.Run, window job.Window) string {
+	dirs := []string{run.Dir}
+	if run.WorkDir != "" && job.IsOwn(run.WorkDir) {
+		dirs = append(dirs, run.WorkDir)
+	}
+	for _, dir := range dirs {
+		stem := filepath.Join(dir, window.Stem())
+		// An importer that was killed leaves an empty report.
+		if info, err := os.Stat(stem + job.ReportExt); err == nil && info.Size() > 0 {
+			return stem + job.ReportExt
+		}
+		if nsys.IsWholeStream(stem + job.StreamExt) {
+			return stem + job.StreamExt
+		}
+	}
+	return ""
+}
+
+// Stored returns a window's summary, if it has been made.
+func Stored(run archive.Run, window job.Window) (*analysis.Summary, bool) {
+	var summary analysis.Summary
+	err := job.ReadFile(filepath.Join(run.Dir, window.Stem()+job.SummaryExt), analysis.Format, &summary)
+	return &summary, err == nil
+}
+
+// Finished is a source of the summaries that have been made already.
+type Finished struct{}
+
+// File has none: a loose file's summary is never stored.
+func (Finished) File(context.Context, string) (*analysis.Summary, error) { return nil, ErrNoFile }
+
+// Window converts nothing.
+func (Finished) Window(_ context.Context, run archive.Run, window job.Window) (*analysis.Summary, error) {
+	if summary, ok := Stored(run, window); ok {
+		return summary, nil
+	}
+	if Locate(run, window) == "" {
+		return nil, ErrNoFile
+	}
+	return nil, Deferred{errors.New("left for later")}
+}
+
+// Window returns a window's summary, and makes and stores it if need be.
+func (s *Summarizer) Window(ctx context.Context, run archive.Run, window job.Window) (*analysis.Summary, error) {
+	if summary, ok := Stored(run, window); ok {
+		return summary, nil
+	}
+	source := Locate(run, window)
+	if source == "" {
+		return nil, ErrNoFile
+	}
+	// Somebody else's archive is only read, and does not get to name a program to run.
+	stem := filepath.Join(run.Dir, window.Stem())
+	var writer, keepAs string
+	own := job.IsOwn(filepath.Join(run.Dir, job.RunFile))
+	if own {
+		writer, keepAs = run.Tracing.Nsys, stem+job.ReportExt
+	}
+	summary, err := s.convert(ctx, source, writer, keepAs)
+	if stream := stem + job.StreamExt; err != nil && source != stream && nsys.IsWholeStream(stream) {
+		summary, err = s.convert(ctx, stream, writer, keepAs)
+	}
+	if err != nil {
+		// Another process may have finished first, and removed the source.
+		if summary, ok := Stored(run, window); ok {
+			return summary, nil
+		}
+		return nil, err
+	}
+	// A full or read-only archive only means doing this again next time.
+	if own && atomicfile.WriteJSON(stem+job.SummaryExt, summary) == nil {
+		// After an import error, another release of nsys may get more out of the stream.
+		if Locate(run, window) == keepAs && summary.Cause != job.CauseImportError {
+			_ = os.Remove(stem + job.StreamExt)
+		}
+	}
+	return summary, nil
+}
+
+// convert tries the nsys that wrote the file first, and keeps an imported
+// report as keepAs unless that is empty.
+func (s *Summarizer) convert(ctx context.Context, path, writer, keepAs string) (*analysis.Summary, error) {
+	format, err := trace.Sniff(path)
+	if err != nil {
+		return nil, err
+	}
+	if format == trace.NsysExport || format == trace.PyTorchJSON {
+		return analysis.Summarize(path)
+	}
+	if format == trace.NsysStream && !nsys.IsWholeStream(path) {
+		return nil, errors.New("nsys was killed before it finished this .qdstrm")
+	}
+	release, err := s.makeRoom(ctx, path)
+	if err != nil {
+		return nil, Deferred{err}
+	}
+	defer release()
+	if s.Starting != nil {
+		s.Starting(path)
+	}
+	scratch, err := os.MkdirTemp(s.Env.Get("TMPDIR"), "gpuwrap-convert-")
+	if err != nil {
+		if scratch, err = os.MkdirTemp("/tmp", "gpuwrap-convert-"); err != nil {
+			return nil, Deferred{err}
+		}
+	}
+	defer os.RemoveAll(scratch)
+
+	// nsys goes by a file's extension, and writes beside it.
+	name := filepath.Base(keepAs)
+	if keepAs == "" {
+		name = "trace" + job.ReportExt
+	}
+	report, export := filepath.Join(scratch, name), filepath.Join(scratch, "trace.sqlite")
+	converter := nsys.Converter{Tools: s.tools(writer), Env: s.Env.With("TMPDIR=" + scratch)}
+	absolute, _ := filepath.Abs(path)
+	if format == trace.NsysReport {
+		err = os.Symlink(absolute, report)
+	} else if err = os.Symlink(absolute, filepath.Join(scratch, "trace"+job.StreamExt)); err == nil {
+		err = converter.Import(ctx, filepath.Join(scratch, "trace"+job.StreamExt), report)
+	}
+	if err != nil {
+		return nil, Deferred{err}
+	}
+	if err := converter.Export(ctx, report, export); errors.Is(err, nsys.ErrNotFound) || format == trace.NsysStream && err != nil {
+		return nil, Deferred{err}
+	} else if err != nil {
+		return nil, fmt.Errorf("it is damaged, or newer than this nsys: %w", err)
+	}
+	if format == trace.NsysStream && keepAs != "" {
+		_ = archive.CopyFile(report, filepath.Dir(keepAs)) // failing that, the stream stays
+	}
+	return analysis.Summarize(export)
+}
+
+func (s *Summarizer) tools(writer string) []string {
+	var tools []string
+	for _, preferred := range []string{s.Nsys, writer} {
+		if path, err := nsys.Find(preferred, s.Env.Get); preferred != "" && err == nil {
+			tools = append(tools, path)
+		}
+	}
+	for _, path := range nsys.Candidates("/", s.Env.Get) {
+		if !slices.Contains(tools, path) {
+			tools = append(tools, path)
+		}
+	}
+	return slices.Compact(tools)
+}

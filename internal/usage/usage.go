@@ -1,0 +1,94 @@
+// Package usage measures the CPU time and memory of a workload's process tree.
+// A cgroup's own figures will not do: they include nsys, the file cache, and
+// often other tasks.
+package usage
+
+import (
+	"os"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/cgroup"
+	"github.com/gpuwrap/gpuwrap/internal/child"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/proc"
+)
+
+// A sample may take at most one part in costRatio of a core.
+const costRatio = 200
+
+// Meter accumulates samples. It belongs to one goroutine.
+type Meter struct {
+	family  *child.Family
+	started time.Time
+	usage   job.Usage
+	cost    time.Duration
+
+	oomGroup cgroup.Group
+	oomBase  int64
+	// inherited is the peak that the kernel credits a child with from birth.
+	inherited int64
+}
+
+// Start is called just before the workload starts.
+func Start(family *child.Family, memory cgroup.Group) *Meter {
+	m := &Meter{family: family, started: time.Now()}
+	if group, use, ok := memory.NearestAccounted(); ok {
+		m.oomGroup, m.oomBase, m.usage.OOMCgroup = group, use.OOMKills, group.Path
+	}
+	return m
+}
+
+// Interval is the time until the next sample: short at first, so that short
+// runs are seen, and long where samples are costly.
+func (m *Meter) Interval() time.Duration {
+	young := min(max(time.Since(m.started)/10, 10*time.Millisecond), time.Second)
+	if time.Since(m.started) < 10*time.Second {
+		return max(young, 20*m.cost)
+	}
+	return min(max(young, costRatio*m.cost), job.Heartbeat)
+}
+
+// Sample looks at the tree once, and returns the usage so far.
+func (m *Meter) Sample() job.Usage {
+	began := time.Now()
+	living, spent := m.family.Workload()
+	cpu, resident := spent.CPU, int64(0)
+	for _, stat := range living {
+		cpu += stat.CPU
+		resident += stat.Resident
+	}
+	m.usage.CPU = max(m.usage.CPU, cpu)
+	// Forked workers share most of their pages. Finding out how many is slow,
+	// and matters only if this could be a new peak.
+	if len(living) > 1 && resident > m.usage.PeakMemory {
+		resident = 0
+		for _, stat := range living {
+			share, err := proc.Host.ProportionalMemory(stat.PID)
+			if err != nil {
+				share = stat.Resident
+			}
+			resident += share
+		}
+	}
+	m.usage.PeakMemory = max(m.usage.PeakMemory, resident)
+	m.addExactPeak(spent.LargestResident)
+	if use, err := m.oomGroup.MemoryUse(); err == nil {
+		kills := use.OOMKills - m.oomBase
+		m.usage.OOMKills = &kills
+	}
+	m.cost = time.Since(began)
+	return m.usage
+}
+
+// addExactPeak catches a spike between samples, unless the figure may be the wrapper's own.
+func (m *Meter) addExactPeak(largest int64) {
+	if largest <= m.usage.PeakMemory {
+		return
+	}
+	if m.inherited == 0 && m.usage.PeakMemory > 0 {
+		m.inherited, _ = proc.Host.PeakMemory(os.Getpid())
+	}
+	if largest > m.inherited {
+		m.usage.PeakMemory = largest
+	}
+}

@@ -1,0 +1,127 @@
+package wrapper
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/child"
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/limits"
+	"github.com/gpuwrap/gpuwrap/internal/proc"
+	"github.com/gpuwrap/gpuwrap/internal/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/spool"
+)
+
+// readTask reports whether this is a Slurm job. A local run gets an id of its own.
+func (w *wrapping) readTask() (inSlurm bool) {
+	if w.task, inSlurm = slurm.Env(w.env.Get).ReadTask(); !inSlurm {
+		id := fmt.Sprintf("%s-%s-%06x", job.LocalCluster, time.Now().Format("20060102-150405"), rand.Uint32()>>8)
+		w.task = slurm.Task{Job: slurm.Job{ID: id, Cluster: job.LocalCluster}, Step: "0", Tasks: 1, NodeTasks: 1}
+	}
+	if w.task.Node == "" {
+		host, _ := os.Hostname()
+		w.task.Node, _, _ = strings.Cut(host, ".")
+	}
+	return inSlurm
+}
+
+// describe starts the run's record: who it is, and what it may use.
+func (w *wrapping) describe(inSlurm bool) {
+	var err error
+	if w.kernel, err = limits.Read("/"); err != nil {
+		Warn("some limits are unknown: %v", err)
+	}
+	run := job.Run{
+		Format: job.Format, Manifest: w.manifest(inSlurm),
+		JobName: w.task.Name, ArrayJob: w.task.ArrayJob, ArrayTask: w.task.ArrayTask,
+		Step: w.task.Step, Task: w.task.Task, Tasks: w.task.Tasks, Invocation: fmt.Sprintf("%08x", rand.Uint32()),
+		Program: w.command.program(), Wrapper: proc.Host.Self(), Limits: w.kernel.Limits, StartedAt: time.Now().UTC(),
+	}
+	w.record = &record{run: run}
+	w.workspace = newWorkspace(w.record, w.settings, w.env)
+
+	identify := func() {
+		gpus, note := w.localGPUs()
+		w.record.change(func(run *job.Run) { run.Limits.GPUs, run.Limits.GPUNote = gpus, note })
+	}
+	switch {
+	case inSlurm:
+		gpus, note := w.slurmGPUs(run.Manifest)
+		w.record.change(func(run *job.Run) { run.Limits.GPUs, run.Limits.GPUNote = gpus, note })
+	case w.settings.Profile == config.ProfileOff:
+		// Nothing hangs on the answer, so the workload need not wait for NVML.
+		w.record.change(func(run *job.Run) { run.Limits.GPUNote = "the run was too short to ask NVML" })
+		w.lazily = append(w.lazily, func() { go guarded(identify) })
+	default:
+		identify()
+	}
+}
+
+// manifest is the Prolog's if there is one for this user's job.
+func (w *wrapping) manifest(inSlurm bool) job.Manifest {
+	own := job.NewManifest(job.ByWrapper, w.task.Job)
+	own.User, own.UID, own.GID = cmp.Or(w.env.Get("SLURM_JOB_USER"), w.env.Get("USER")), os.Getuid(), os.Getgid()
+	if !inSlurm {
+		return own
+	}
+	// In a heterogeneous step the variables name the leader, and the cgroup the
+	// component that the hooks ran for.
+	component, jobCgroup := w.kernel.Groups.Memory.SlurmJob()
+	manifest := own
+	for _, id := range []string{component, w.task.ID} {
+		if id == "" {
+			continue
+		}
+		if written, err := spool.Announced(w.settings.StateDir, id); err == nil && written.UID == own.UID {
+			manifest = written
+			break
+		}
+	}
+	manifest.Job, manifest.Attempt = own.Job, max(manifest.Attempt, own.Attempt)
+	manifest.Cgroup, manifest.CPUs = cmp.Or(manifest.Cgroup, jobCgroup), cmp.Or(manifest.CPUs, own.CPUs)
+	w.task.Attempt = manifest.Attempt
+	return manifest
+}
+
+func (w *wrapping) listGPUs() ([]gpu.Device, error) {
+	return gpu.List(func(path string, args, env []string) ([]byte, error) {
+		return w.family.Output(child.Helper{Path: path, Argv: append([]string{path}, args...), Env: env}, false, gpu.InventoryTimeout)
+	}, w.env)
+}
+
+// slurmGPUs takes Slurm's word on how many there are. NVML only names them.
+func (w *wrapping) slurmGPUs(manifest job.Manifest) (gpus []job.GPU, note string) {
+	env := slurm.Env(w.env.Get)
+	given, err := env.TaskGPUs(w.task)
+	if err != nil {
+		Warn("the task's GPUs are unknown: %v", err)
+		return nil, err.Error()
+	}
+	if gpus = gpu.Allocated(given); gpu.FromManifest(gpus, manifest.GPUs) {
+		return gpus, ""
+	}
+	devices, err := w.listGPUs()
+	if err != nil {
+		if slices.ContainsFunc(gpus, func(g job.GPU) bool { return g.UUID == "" }) {
+			note = err.Error()
+		}
+		return gpus, note
+	}
+	return gpus, gpu.Identify(gpus, devices, env.FindConf().GRES(w.task.Node))
+}
+
+func (w *wrapping) localGPUs() (gpus []job.GPU, note string) {
+	devices, err := w.listGPUs()
+	if err != nil {
+		return nil, err.Error()
+	}
+	variable, isSet := w.env.Lookup("CUDA_VISIBLE_DEVICES")
+	return gpu.Visible(devices, variable, isSet), ""
+}

@@ -1,0 +1,41 @@
+package wrapper
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/job"
+)
+
+// record is the run's record, which the sampling and the tracing both change.
+type record struct {
+	mu  sync.Mutex
+	run job.Run
+}
+
+func (r *record) change(edit func(*job.Run)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	edit(&r.run)
+}
+
+// snapshot returns a copy that later changes do not reach.
+func (r *record) snapshot() *job.Run {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	run := r.run
+	run.UpdatedAt = time.Now().UTC()
+	if run.Tracing != nil {
+		tracing := *run.Tracing
+		tracing.Windows, tracing.Processes = slices.Clone(tracing.Windows), slices.Clone(tracing.Processes)
+		run.Tracing = &tracing
+	}
+	return &run
+}
+
+func (r *record) startedAt() time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.run.StartedAt
+}

@@ -1,0 +1,153 @@
+// Package wrapper runs one task's workload, records what it was given and what
+// it used, and traces it.
+//
+// The workload is the wrapper's own child and runs exactly once. Nothing that
+// goes wrong here after its command has been found may stop it, or change how it ends.
+package wrapper
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/child"
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/environ"
+	"github.com/gpuwrap/gpuwrap/internal/inject"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/limits"
+	"github.com/gpuwrap/gpuwrap/internal/peers"
+	"github.com/gpuwrap/gpuwrap/internal/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/usage"
+)
+
+// wrapping is the state of one run.
+type wrapping struct {
+	settings config.Config
+	command  command
+	// env is the wrapper's own, without an outer gpuwrap's tracing.
+	env    environ.List
+	task   slurm.Task
+	kernel limits.Kernel
+
+	family    *child.Family
+	relay     *child.Relay
+	record    *record
+	workspace *workspace
+	tracer    *tracer // nil unless nsys has started
+
+	// lazily holds what a very short run does without.
+	lazily []func()
+	// stopServing ends the listening for other processes of the job.
+	stopServing func()
+	captures    chan capture
+	// prepared is closed once tracer has its final value.
+	prepared chan struct{}
+}
+
+// Run runs argv and returns how it ended. Call it from the main goroutine.
+func Run(settings config.Config, argv []string) syscall.WaitStatus {
+	w := &wrapping{
+		settings: settings, env: inject.Remove(os.Environ()),
+		stopServing: func() {}, captures: make(chan capture), prepared: make(chan struct{}),
+	}
+	inSlurm := w.readTask()
+	var err error
+	if w.command, err = findCommand(argv, w.env.Get("PATH"), inSlurm && w.task.InStep()); err != nil {
+		return refuse(argv[0], err)
+	}
+	w.family = child.NewFamily()
+	if w.relay, err = w.family.CatchSignals(); err != nil {
+		Warn("running unwrapped: %v", err)
+		return refuse(argv[0], syscall.Exec(w.command.path, argv, os.Environ()))
+	}
+
+	w.describe(inSlurm)
+	env := w.startTracing()
+	close(w.prepared)
+	meter := usage.Start(w.family, w.kernel.Groups.Memory)
+	w.record.change(func(run *job.Run) { run.StartedAt = time.Now().UTC() })
+	workload, err := w.family.StartWorkload(w.command.path, argv, env)
+	if err != nil {
+		w.abandon()
+		return refuse(argv[0], err)
+	}
+
+	go guarded(func() { w.relay.Forward(workload) })
+	guarded(func() { w.accompany(workload, meter) })
+	<-workload.Done
+	guarded(w.finish)
+	return workload.Status
+}
+
+// guarded keeps a bug in gpuwrap from taking the workload down with the wrapper.
+func guarded(step func()) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			Warn("internal error, the workload is not affected: %v", fault)
+		}
+	}()
+	step()
+}
+
+// accompany samples the workload and follows its tracing, until both are over.
+func (w *wrapping) accompany(workload *child.Process, meter *usage.Meter) {
+	var tracing sync.WaitGroup
+	defer tracing.Wait()
+	if w.tracer != nil {
+		tracing.Go(func() { guarded(func() { w.tracer.follow(workload.Done) }) })
+	}
+	w.lazily = append(w.lazily, child.ReleaseInherited)
+	var saved time.Time
+	for !workload.Wait(min(meter.Interval(), job.Heartbeat/2)) {
+		for _, step := range w.lazily {
+			step()
+		}
+		w.lazily = nil
+		used := meter.Sample()
+		w.record.change(func(run *job.Run) { run.Usage = used })
+		// Often at first, so that a run that is killed young leaves its figures.
+		if age := time.Since(w.record.startedAt()); time.Since(saved) >= min(max(age/2, time.Second), job.Heartbeat/2) {
+			w.workspace.save()
+			saved = time.Now()
+		}
+	}
+	exit := exitOf(workload.Status)
+	w.stopServing()
+	used := meter.Sample()
+	w.record.change(func(run *job.Run) { run.Usage, run.Exit = used, exit })
+	if w.tracer != nil {
+		// Saving the trace takes a while, and SIGKILL may come first.
+		child.ReleaseInherited()
+		w.workspace.save()
+	}
+}
+
+// serve lets "gpuwrap capture" reach this run, and keeps importers away from it.
+func (w *wrapping) serve() {
+	run := w.record.snapshot()
+	w.stopServing = peers.Serve([]string{w.task.ID, run.JobID()}, w.answerCapture)
+}
+
+func exitOf(status syscall.WaitStatus) *job.Exit {
+	exit := &job.Exit{Code: status.ExitStatus(), At: time.Now().UTC()}
+	if status.Signaled() {
+		exit.Code = 128 + int(status.Signal())
+		if exit.Signal = unix.SignalName(status.Signal()); exit.Signal == "" {
+			exit.Signal = fmt.Sprint("signal ", int(status.Signal()))
+		}
+	}
+	return exit
+}
+
+// abandon undoes the preparations for a workload that could not be started.
+func (w *wrapping) abandon() {
+	if w.tracer != nil {
+		w.tracer.session.Kill()
+	}
+	w.workspace.discard()
+}
