@@ -49,7 +49,7 @@ type wrapping struct {
 	prepared chan struct{}
 }
 
-// Run runs argv and returns how it ended. Call it from the main goroutine.
+// Run runs argv and returns how it ended.
 func Run(settings config.Config, argv []string) syscall.WaitStatus {
 	w := &wrapping{
 		settings: settings, env: inject.Remove(os.Environ()),
@@ -69,7 +69,6 @@ func Run(settings config.Config, argv []string) syscall.WaitStatus {
 	w.describe(inSlurm)
 	env := w.startTracing()
 	close(w.prepared)
-	meter := usage.Start(w.family, w.kernel.Groups.Memory)
 	w.record.change(func(run *job.Run) { run.StartedAt = time.Now().UTC() })
 	workload, err := w.family.StartWorkload(w.command.path, argv, env)
 	if err != nil {
@@ -78,7 +77,7 @@ func Run(settings config.Config, argv []string) syscall.WaitStatus {
 	}
 
 	go guarded(func() { w.relay.Forward(workload) })
-	guarded(func() { w.accompany(workload, meter) })
+	guarded(func() { w.accompany(workload) })
 	<-workload.Done
 	guarded(w.finish)
 	return workload.Status
@@ -95,13 +94,14 @@ func guarded(step func()) {
 }
 
 // accompany samples the workload and follows its tracing, until both are over.
-func (w *wrapping) accompany(workload *child.Process, meter *usage.Meter) {
+func (w *wrapping) accompany(workload *child.Process) {
 	var tracing sync.WaitGroup
 	defer tracing.Wait()
 	if w.tracer != nil {
 		tracing.Go(func() { guarded(func() { w.tracer.follow(workload.Done) }) })
 	}
 	w.lazily = append(w.lazily, child.ReleaseInherited)
+	meter := usage.Start(w.family, w.kernel.Groups.Memory)
 	var saved time.Time
 	for !workload.Wait(min(meter.Interval(), job.Heartbeat/2)) {
 		for _, step := range w.lazily {

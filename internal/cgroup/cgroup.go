@@ -5,7 +5,6 @@ package cgroup
 import (
 	"fmt"
 	"iter"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -13,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/containerd/cgroups/v3"
+
+	"github.com/gpuwrap/gpuwrap/internal/kernelfile"
 )
 
 // Group is one control group in one hierarchy. The zero Group stands for a
@@ -41,15 +42,19 @@ func (m Membership) Version() string {
 
 // Self finds the process's groups. root is "/" except in tests.
 func Self(root string) (Membership, error) {
-	legacy, unified, err := cgroups.ParseCgroupFileUnified(filepath.Join(root, "proc/self/cgroup"))
+	list, err := kernelfile.Read(filepath.Join(root, "proc/self/cgroup"))
 	if err != nil {
 		return Membership{}, fmt.Errorf("reading the process's cgroups: %w", err)
 	}
-	mountinfo, err := os.ReadFile(filepath.Join(root, "proc/self/mountinfo"))
+	legacy, unified, err := cgroups.ParseCgroupFromReaderUnified(strings.NewReader(list))
+	if err != nil {
+		return Membership{}, fmt.Errorf("reading the process's cgroups: %w", err)
+	}
+	mountinfo, err := kernelfile.Read(filepath.Join(root, "proc/self/mountinfo"))
 	if err != nil {
 		return Membership{}, fmt.Errorf("finding cgroup mounts: %w", err)
 	}
-	mounts := parseMounts(string(mountinfo))
+	mounts := parseMounts(mountinfo)
 	locate := func(controller string) Group {
 		// A hybrid system lists a unified group too, but its controllers are v1.
 		group, onV1 := legacy[controller]
@@ -112,9 +117,9 @@ func (g Group) lineage() iter.Seq[Group] {
 
 // numbers reads a file of integers. It is empty for "max", -1 and a missing file.
 func (g Group) numbers(name string) []int64 {
-	content, _ := os.ReadFile(filepath.Join(g.Mount, g.Path, name))
+	content, _ := kernelfile.Read(filepath.Join(g.Mount, g.Path, name))
 	var numbers []int64
-	for field := range strings.FieldsSeq(string(content)) {
+	for field := range strings.FieldsSeq(content) {
 		n, err := strconv.ParseInt(field, 10, 64)
 		if err != nil || n < 0 {
 			return nil

@@ -34,10 +34,6 @@ const PlaceholderArg = C.GW_PLACEHOLDER
 // PlaceholderName is the process name that it then has.
 const PlaceholderName = C.GW_PLACEHOLDER_NAME
 
-// The workload dies with the thread that started it, so that has to be the
-// main thread, which never ends.
-func init() { runtime.LockOSThread() }
-
 // Process is a child, or a helper's descendant that the Family has adopted.
 type Process struct {
 	PID int
@@ -117,6 +113,10 @@ func (f *Family) Workload() ([]proc.Stat, Spent) {
 	f.mu.Lock()
 	spent := f.spent
 	f.mu.Unlock()
+	var info unix.Siginfo
+	if unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT|unix.WNOHANG, nil) != nil {
+		return nil, spent // no children at all
+	}
 	return proc.Host.Descendants(os.Getpid(), f.isHelper), spent
 }
 
@@ -139,7 +139,8 @@ func (f *Family) Adopt(stat proc.Stat) *Process {
 }
 
 // StartWorkload runs a program with the descriptors, signal dispositions, signal
-// mask and limits that the wrapper was given. Call it from the main goroutine.
+// mask and limits that the wrapper was given.
+// It dies with the thread that starts it; Go ends only threads that are locked.
 func (f *Family) StartWorkload(path string, argv, env []string) (*Process, error) {
 	return f.spawn(&C.struct_gw_spawn{workload: 1}, path, argv, env)
 }

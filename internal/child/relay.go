@@ -49,7 +49,6 @@ type Relay struct {
 }
 
 // CatchSignals starts collecting signals, which wait until Forward is called.
-// Call it from the main goroutine.
 func (f *Family) CatchSignals() (*Relay, error) {
 	fd := int(C.gw_catch_signals())
 	if fd < 0 {

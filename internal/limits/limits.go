@@ -4,12 +4,12 @@ package limits
 import (
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/cgroup"
 	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/kernelfile"
 	"github.com/gpuwrap/gpuwrap/internal/slurm"
 )
 
@@ -48,18 +48,18 @@ func Read(root string) (Kernel, error) {
 // affinity reads the mask from /proc, where it has no 1,024-CPU ceiling. The
 // mask there may name offline CPUs, which sched_getaffinity leaves out.
 func affinity(root string) (list string, count int, err error) {
-	status, err := os.ReadFile(filepath.Join(root, "proc/self/status"))
+	status, err := kernelfile.Read(filepath.Join(root, "proc/self/status"))
 	if err != nil {
 		return "", 0, fmt.Errorf("reading the CPU affinity: %w", err)
 	}
-	_, rest, _ := strings.Cut(string(status), "\nCpus_allowed_list:")
+	_, rest, _ := strings.Cut(status, "\nCpus_allowed_list:")
 	list, _, _ = strings.Cut(strings.TrimSpace(rest), "\n")
 	allowed, err := slurm.ParseNumbers(list)
 	if err != nil {
 		return "", 0, fmt.Errorf("reading the CPU affinity: %w", err)
 	}
-	content, _ := os.ReadFile(filepath.Join(root, "sys/devices/system/cpu/online"))
-	online, err := slurm.ParseNumbers(strings.TrimSpace(string(content)))
+	content, _ := kernelfile.Read(filepath.Join(root, "sys/devices/system/cpu/online"))
+	online, err := slurm.ParseNumbers(strings.TrimSpace(content))
 	if err != nil {
 		online = allowed
 	}

@@ -2,7 +2,6 @@
 package proc
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/kernelfile"
 )
 
 // FS is a mounted proc file system.
@@ -47,11 +47,11 @@ func (fs FS) path(pid int, name string) string {
 
 // Stat reads one process.
 func (fs FS) Stat(pid int) (Stat, error) {
-	content, err := os.ReadFile(fs.path(pid, "stat"))
+	content, err := kernelfile.Read(fs.path(pid, "stat"))
 	if err != nil {
 		return Stat{}, err
 	}
-	return parseStat(string(content))
+	return parseStat(content)
 }
 
 func parseStat(line string) (Stat, error) {
@@ -102,8 +102,8 @@ func (fs FS) childLister(root int) func(pid int) []int {
 	if _, err := os.Stat(fs.path(root, fmt.Sprintf("task/%d/children", root))); err == nil {
 		return func(pid int) (children []int) {
 			for _, thread := range numbersIn(fs.path(pid, "task")) {
-				content, _ := os.ReadFile(fs.path(pid, fmt.Sprintf("task/%d/children", thread)))
-				children = append(children, parseNumbers(strings.Fields(string(content)))...)
+				content, _ := kernelfile.Read(fs.path(pid, fmt.Sprintf("task/%d/children", thread)))
+				children = append(children, parseNumbers(strings.Fields(content))...)
 			}
 			return children
 		}
@@ -150,13 +150,13 @@ func (fs FS) PeakMemory(pid int) (int64, error) {
 }
 
 func kibField(path, name string) (int64, error) {
-	content, err := os.ReadFile(path)
+	content, err := kernelfile.Read(path)
 	if err != nil {
 		return 0, err
 	}
-	_, rest, _ := bytes.Cut(content, []byte("\n"+name+":"))
-	value, _, _ := bytes.Cut(rest, []byte("kB"))
-	kib, err := strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64)
+	_, rest, _ := strings.Cut(content, "\n"+name+":")
+	value, _, _ := strings.Cut(rest, "kB")
+	kib, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
 	if err != nil {
 		return 0, errors.New(path + " has no " + name)
 	}
@@ -165,8 +165,8 @@ func kibField(path, name string) (int64, error) {
 
 // Environ returns the environment that a process was started with.
 func (fs FS) Environ(pid int) ([]string, error) {
-	content, err := os.ReadFile(fs.path(pid, "environ"))
-	return strings.FieldsFunc(string(content), func(r rune) bool { return r == 0 }), err
+	content, err := kernelfile.Read(fs.path(pid, "environ"))
+	return strings.FieldsFunc(content, func(r rune) bool { return r == 0 }), err
 }
 
 // Namespace names one of a process's namespaces, as in "pid:[4026531836]".
@@ -183,8 +183,8 @@ func (fs FS) Sees(pid int, path string) bool {
 
 // BootID differs between machines, and between boots of one machine.
 func (fs FS) BootID() string {
-	content, _ := os.ReadFile(filepath.Join(string(fs), "sys/kernel/random/boot_id"))
-	return strings.TrimSpace(string(content))
+	content, _ := kernelfile.Read(filepath.Join(string(fs), "sys/kernel/random/boot_id"))
+	return strings.TrimSpace(content)
 }
 
 // Self identifies the calling process.

@@ -29,7 +29,7 @@ type Meter struct {
 	inherited int64
 }
 
-// Start is called just before the workload starts.
+// Start is called as the workload starts.
 func Start(family *child.Family, memory cgroup.Group) *Meter {
 	m := &Meter{family: family, started: time.Now()}
 	if group, use, ok := memory.NearestAccounted(); ok {
