@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/cgroup"
@@ -50,7 +52,7 @@ func describe(call hook.Call) job.Manifest {
 		return manifest
 	}
 	manifest.GPUs = gpu.Allocated(given)
-	if devices, err := gpu.List(runHelper, libraryPath()); err != nil {
+	if devices, err := gpu.List(runHelper, siteEnvironment()); err != nil {
 		manifest.GPUNote = err.Error()
 	} else {
 		manifest.GPUNote = gpu.Identify(manifest.GPUs, devices, call.Env.FindConf().GRES(call.Node))
@@ -61,13 +63,12 @@ func describe(call hook.Call) job.Manifest {
 	return manifest
 }
 
-// libraryPath is all of the hook's environment that the helper gets. Slurm
-// never sets it, so it can only come from the site's own script.
-func libraryPath() []string {
-	if path := os.Getenv("LD_LIBRARY_PATH"); path != "" {
-		return []string{"LD_LIBRARY_PATH=" + path}
-	}
-	return nil
+// siteEnvironment is what a site's own script has set. Slurm's variables are
+// left out, since the job's user chooses some of their values.
+func siteEnvironment() []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return strings.HasPrefix(entry, "SLURM") || strings.HasPrefix(entry, "SPANK") || strings.HasPrefix(entry, "CUDA_")
+	})
 }
 
 // runHelper does not wait for a helper that is stuck in the driver, where not

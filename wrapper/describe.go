@@ -92,7 +92,8 @@ func (w *wrapping) manifest(inSlurm bool) job.Manifest {
 
 func (w *wrapping) listGPUs() ([]gpu.Device, error) {
 	return gpu.List(func(path string, args, env []string) ([]byte, error) {
-		return w.family.Output(child.Helper{Path: path, Argv: append([]string{path}, args...), Env: env}, false, gpu.InventoryTimeout)
+		helper := child.Helper{Path: path, Argv: append([]string{path}, args...), Env: env, Cancel: w.relay.Interrupted}
+		return w.family.Output(helper, false, gpu.InventoryTimeout)
 	}, w.env)
 }
 

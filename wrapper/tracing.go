@@ -125,7 +125,7 @@ func (w *wrapping) launchNsys(plan schedule) (environ.List, setback) {
 		session.Kill()
 		return nil, setback{job.CauseNsysFailed, fmt.Sprint("nsys ended as it started: ", err)}
 	}
-	w.record.change(func(run *job.Run) { run.Tracing.Nsys, run.Tracing.Flush = path, libraries.Flush != "" })
+	w.record.change(func(run *job.Run) { run.Tracing.Nsys, run.Tracing.Flush = session.Program(), libraries.Flush != "" })
 	w.tracer = newTracer(w, session, signs, plan, limits, libraries)
 
 	set := inject.Variables(w.env, session.Injected, libraries, signs)

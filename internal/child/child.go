@@ -142,6 +142,14 @@ func (f *Family) Adopt(stat proc.Stat) *Process {
 // mask and limits that the wrapper was given.
 // It dies with the thread that starts it; Go ends only threads that are locked.
 func (f *Family) StartWorkload(path string, argv, env []string) (*Process, error) {
+	// Whatever has run so far, such as the remains of a failed nsys, is no part of it.
+	strays, _ := f.Workload()
+	for _, stray := range strays {
+		f.Adopt(stray)
+	}
+	f.mu.Lock()
+	f.spent = Spent{}
+	f.mu.Unlock()
 	return f.spawn(&C.struct_gw_spawn{workload: 1}, path, argv, env)
 }
 
@@ -155,6 +163,8 @@ type Helper struct {
 	Files []*os.File
 	// Expendable makes the OOM killer take it before the workload.
 	Expendable bool
+	// Cancel makes Output give up early.
+	Cancel <-chan struct{}
 	// group is a process group to join, in place of a new session.
 	group int
 }

@@ -16,6 +16,9 @@ const maxOutput = 1 << 20
 // ErrTimeout marks a helper that had to be killed.
 var ErrTimeout = errors.New("no answer")
 
+// ErrCancelled marks a helper that the job had no time left for.
+var ErrCancelled = errors.New("the job was signalled while it started")
+
 // Output runs a helper to its end and returns its stdout, together with its
 // stderr if asked. A helper that outlasts the timeout is killed and not waited for.
 func (f *Family) Output(helper Helper, withStderr bool, timeout time.Duration) ([]byte, error) {
@@ -39,7 +42,12 @@ func (f *Family) Output(helper Helper, withStderr bool, timeout time.Duration) (
 		_, _ = io.Copy(io.Discard, reader)
 		collected <- output
 	}()
-	if !process.Wait(timeout) {
+	select {
+	case <-process.Done:
+	case <-helper.Cancel:
+		process.KillTree()
+		return nil, ErrCancelled
+	case <-time.After(timeout):
 		process.KillTree()
 		return nil, fmt.Errorf("%w in %v", ErrTimeout, timeout.Round(time.Second))
 	}

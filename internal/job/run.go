@@ -80,8 +80,9 @@ type Limits struct {
 
 // Usage is what the workload and its descendants used, without nsys's processes.
 type Usage struct {
-	CPU        time.Duration `json:"cpu_ns"`
-	PeakMemory int64         `json:"peak_memory_bytes"`
+	CPU time.Duration `json:"cpu_ns"`
+	// PeakMemory is 0 for a run that was too short to measure.
+	PeakMemory int64 `json:"peak_memory_bytes"`
 	// OOMKills counts kills in OOMCgroup while the workload ran; nil where no
 	// cgroup counts them.
 	OOMKills  *int64 `json:"oom_kills,omitempty"`

@@ -75,7 +75,7 @@ func Start(family *child.Family, options Options, cancel <-chan struct{}) (*Sess
 		directives = own + ";" + directives
 	}
 	s.env = options.Env.With("TMPDIR="+options.Dir, "NSYS_CONFIG_DIRECTIVES="+directives)
-	argv, err := s.profileCommand()
+	argv, err := s.profileCommand(cancel)
 	if err == nil {
 		err = s.launch(argv, cancel)
 	}
@@ -91,8 +91,8 @@ func Start(family *child.Family, options Options, cancel <-chan struct{}) (*Sess
 	return s, nil
 }
 
-func (s *Session) run(timeout time.Duration, args ...string) (string, error) {
-	helper := child.Helper{Path: s.options.Nsys, Argv: append([]string{s.options.Nsys}, args...), Env: s.env, Expendable: true}
+func (s *Session) run(cancel <-chan struct{}, timeout time.Duration, args ...string) (string, error) {
+	helper := child.Helper{Path: s.options.Nsys, Argv: append([]string{s.options.Nsys}, args...), Env: s.env, Expendable: true, Cancel: cancel}
 	output, err := s.family.Output(helper, true, timeout)
 	if err != nil {
 		err = failure("nsys "+args[0], err, string(output))
@@ -100,8 +100,8 @@ func (s *Session) run(timeout time.Duration, args ...string) (string, error) {
 	return string(output), err
 }
 
-func (s *Session) profileCommand() ([]string, error) {
-	help, err := s.run(helpTimeout, "profile", "--help")
+func (s *Session) profileCommand(cancel <-chan struct{}) ([]string, error) {
+	help, err := s.run(cancel, helpTimeout, "profile", "--help")
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +158,7 @@ func (s *Session) launch(argv []string, cancel <-chan struct{}) error {
 	case <-s.cli.Done:
 		return failure("nsys profile", errors.New(child.Describe(s.cli.Status)), s.Log())
 	case <-cancel:
-		return errors.New("the job was signalled while nsys started")
+		return fmt.Errorf("nsys profile: %w", child.ErrCancelled)
 	case <-time.After(startTimeout):
 		return fmt.Errorf("nsys was not ready in %v", startTimeout)
 	}
@@ -195,6 +195,16 @@ func (s *Session) findMembers() {
 	}
 }
 
+// Program is the nsys that can convert this session's files. The one that was
+// asked for may be a script, far from its importer.
+func (s *Session) Program() string {
+	behind := filepath.Join(filepath.Dir(s.Injected.Get("NVTX_INJECTION64_PATH")), "nsys")
+	if len(importers(s.options.Nsys)) == 0 && filepath.IsAbs(behind) && len(importers(behind)) > 0 {
+		return behind
+	}
+	return s.options.Nsys
+}
+
 // Agent is the process that traced programs connect to.
 func (s *Session) Agent() *child.Process { return s.agent }
 
@@ -210,7 +220,7 @@ func (s *Session) Log() string {
 // Open starts a window that will be saved under output.
 func (s *Session) Open(output string) error {
 	if s.startFlags == nil {
-		help, err := s.run(helpTimeout, "start", "--help")
+		help, err := s.run(nil, helpTimeout, "start", "--help")
 		if err != nil {
 			return err
 		}
@@ -218,13 +228,13 @@ func (s *Session) Open(output string) error {
 	}
 	// Some options belong to a window and not to the session, and must be repeated.
 	options := slices.DeleteFunc(slices.Clone(s.collection), func(o option) bool { return s.startFlags[o.name] == "" })
-	_, err := s.run(startTimeout, append([]string{"start"}, words(append(options, setting("--session", s.name), outputOption(output)))...)...)
+	_, err := s.run(nil, startTimeout, append([]string{"start"}, words(append(options, setting("--session", s.name), outputOption(output)))...)...)
 	return err
 }
 
 // Save closes the open window, and returns what nsys said. The workload runs on.
 func (s *Session) Save(timeout time.Duration) (string, error) {
-	return s.run(timeout, "stop", "--session="+s.name)
+	return s.run(nil, timeout, "stop", "--session="+s.name)
 }
 
 // End lets nsys exit, and kills it if it does not. Save comes first.

@@ -22,7 +22,7 @@ func (r *Report) Gist() []string {
 		case trace.Cause == nil:
 			continue
 		case *trace.Cause == job.CauseNotImported:
-			return append(lines, "the trace is saved, and the report will convert it")
+			return append(lines, "the trace is saved, but not yet converted")
 		}
 		return append(lines, fmt.Sprintf("trace %s: %s", trace.State, trace.Explanation))
 	}

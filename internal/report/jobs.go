@@ -52,6 +52,10 @@ func sumUp(contents *archive.Contents, runs []archive.Run) Job {
 		Cluster: first.Manifest.Cluster, Job: first.JobID(), Name: cmp.Or(first.JobName, first.Program),
 		StartedAt: first.StartedAt, Tasks: len(runs), Archive: first.Dir,
 	}
+	// srun names a job after its command.
+	if j.Name == "gpuwrap" {
+		j.Name = first.Program
+	}
 	if parent := filepath.Dir(first.Dir); filepath.Base(parent) == job.RunsDir {
 		j.Archive = filepath.Dir(parent)
 	}

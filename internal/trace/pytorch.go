@@ -10,11 +10,13 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/sqlite"
 )
 
 const gzipMagic = "\x1f\x8b"
 
-var errNotPyTorch = fmt.Errorf("%w: this JSON is not from the PyTorch profiler", ErrNotATrace)
+var errNotPyTorch = fmt.Errorf("%w: it is not the JSON of the PyTorch profiler", ErrNotATrace)
 
 type pyTorchEvent struct {
 	Ph, Cat, Name string
@@ -35,6 +37,9 @@ func readPyTorch(file io.Reader, visit func(*Event)) (Info, error) {
 			return Info{}, err
 		}
 		input = bufio.NewReader(unzipped)
+		if head, _ := input.Peek(len(sqlite.Magic)); string(head) == sqlite.Magic {
+			return Info{}, errors.New("a compressed SQLite file: unpack it with gunzip first")
+		}
 	}
 	if mark, _, _ := input.ReadRune(); mark != '\ufeff' {
 		_ = input.UnreadRune()

@@ -25,8 +25,6 @@ type Meter struct {
 
 	oomGroup cgroup.Group
 	oomBase  int64
-	// inherited is the peak that the kernel credits a child with from birth.
-	inherited int64
 }
 
 // Start is called as the workload starts.
@@ -80,15 +78,14 @@ func (m *Meter) Sample() job.Usage {
 	return m.usage
 }
 
-// addExactPeak catches a spike between samples, unless the figure may be the wrapper's own.
+// addExactPeak catches a spike between samples. The kernel credits a child with
+// its parent's size at birth, so a figure near the wrapper's own says nothing.
 func (m *Meter) addExactPeak(largest int64) {
+	const counterError = 1 << 20
 	if largest <= m.usage.PeakMemory {
 		return
 	}
-	if m.inherited == 0 && m.usage.PeakMemory > 0 {
-		m.inherited, _ = proc.Host.PeakMemory(os.Getpid())
-	}
-	if largest > m.inherited {
+	if own, err := proc.Host.PeakMemory(os.Getpid()); err == nil && largest > own+counterError {
 		m.usage.PeakMemory = largest
 	}
 }

@@ -1,0 +1,210 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/ledger"
+	. "github.com/gpuwrap/gpuwrap/test/testbed"
+)
+
+func TestWrongCommandLinesAreRefused(t *testing.T) {
+	u := newUser(t)
+	for line, want := range map[string]string{
+		"--profle=off -- probe say ran":              "unknown flag --profle; did you mean --profile?",
+		"--profile=trcae -- probe say ran":           "did you mean trace?",
+		"--delay=soon -- probe say ran":              `--delay: "soon" is not a duration`,
+		"--tasks=3-1 -- probe say ran":               "--tasks:",
+		"--range=cuda --delay=1 -- probe say ran":    "choose one",
+		"--nsys-arg=--duration=5 -- probe say ran":   "use --duration",
+		"--nsys-arg=--kill=sigkill -- probe say ran": "--kill is gpuwrap's to set",
+		"--nsys-arg=python -- probe say ran":         "is not an option",
+		"--output -- probe say ran":                  "--output needs a value",
+		"--quiet stray -- probe say ran":             `"stray" before --`,
+		"python train.py":                            "gpuwrap -- python train.py",
+		"reprot 12":                                  "did you mean report?",
+		"report 12 --jsno":                           "did you mean --json?",
+		"capture":                                    "one job id",
+		"--":                                         "no command to run",
+		"":                                           "no command to run",
+	} {
+		p := u.gpuwrap(line).Exits(125)
+		Contains(t, p.Err.String(), want)
+		Equal(t, "stdout", p.Out.String(), "")
+	}
+	Contains(t, u.with("GPUWRAP_FLUSH=maybe").gpuwrap("-- true").Exits(125).Err.String(), "GPUWRAP_FLUSH")
+	Write(t, u.path(".config/gpuwrap/gpuwrap.toml"), "\nprofil = 'off'\n")
+	Contains(t, u.gpuwrap("-- true").Exits(125).Err.String(), "gpuwrap.toml:2", "did you mean profile?")
+}
+
+func TestGistAndListing(t *testing.T) {
+	u := newUser(t)
+	Contains(t, u.gpuwrap("report").Exits(1).Err.String(), "no jobs yet")
+	Equal(t, "stderr of a short run", u.gpuwrap("--quiet -- true").Exits(0).Err.String(), "")
+	gist := u.gpuwrap("-- probe hold 30 exit 4").Exits(4).Err.String()
+	Contains(t, gist, "exit 4 after", "peak memory")
+	_, id, _ := strings.Cut(strings.TrimSpace(gist), "for more: gpuwrap report ")
+	Contains(t, u.gpuwrap("report", id).Exits(0).Out.String(), "Job "+id+" (probe): failed", "Not traced: the task has no GPU")
+	listing := strings.Split(u.gpuwrap("ls").Exits(0).Out.String(), "\n")
+	Equal(t, "lines", len(listing), 4)
+	Contains(t, listing[1], id, "failed")
+	Contains(t, listing[2], "true", "completed")
+	Contains(t, u.gpuwrap("report 999").Exits(1).Err.String(), "job 999 is not in")
+}
+
+func TestJSONKeepsTheContract(t *testing.T) {
+	u := newUser(t)
+	u.gpuwrap("--output out -- true").Exits(0)
+	var decoded struct {
+		Schema                  int
+		Tasks, Traces, Findings []map[string]any
+	}
+	output := u.gpuwrap("report out", Trace(t, "train/healthy.sqlite"), "--json").Exits(0).Out.String()
+	if err := json.Unmarshal([]byte(output), &decoded); err != nil || decoded.Schema != 1 || decoded.Findings == nil {
+		t.Fatal("not the contract's JSON:", err)
+	}
+	for _, key := range []string{"task", "node", "cpus", "memory_limit_bytes", "exit_code"} {
+		if _, ok := decoded.Tasks[0][key]; !ok {
+			t.Errorf("a task lacks %q", key)
+		}
+	}
+	for key, want := range map[string]any{
+		"task": 0.0, "state": "complete", "cause": nil, "kernels": 1140.0, "kernel_ns": 227385294.0, "gpu_busy_ns": 247620651.0, "nvtx_ranges": 60.0,
+	} {
+		if got, ok := decoded.Traces[0][key]; !ok || got != want {
+			t.Errorf("a trace's %q is %v, want %v", key, got, want)
+		}
+	}
+}
+
+func TestBadFilesAreNamedAndTheRestReported(t *testing.T) {
+	u := newUser(t)
+	good := Trace(t, "train/healthy.sqlite")
+	content := Read(t, good)
+	bad := []string{
+		Write(t, u.path("notes.txt"), "hello"), Write(t, u.path("empty.nsys-rep"), ""), Write(t, u.path("other.json"), `{"a": 1}`),
+		Write(t, u.path("cut.sqlite"), content[:len(content)/2]), u.path("fifo"),
+	}
+	_ = syscall.Mkfifo(u.path("fifo"), 0o600)
+	r := u.report(append(bad, good, "gone.sqlite")...)
+	Equal(t, "traces", Verdicts(r), strings.Repeat("unreadable:bad-file ", len(bad))+"complete")
+	Equal(t, "kernels", r.Totals.Kernels, 1140)
+	Contains(t, u.gpuwrap("report", append(bad, good, "gone.sqlite")...).Exits(0).Out.String(), append(bad, "gone.sqlite", "1,140", "cut short")...)
+	Contains(t, u.gpuwrap("report notes.txt").Exits(1).Err.String(), "notes.txt: not a trace")
+	Equal(t, "the input afterwards", Read(t, good), content)
+}
+
+func TestOutputDirectoryIsPrivateAndFoundByID(t *testing.T) {
+	u := newUser(t)
+	u.shell("umask 0; for i in 1 2; do gpuwrap --output 'my dir' -- probe exit $i; done").Exits(2)
+	Equal(t, "default archives", len(Glob(u.home, "gpuwrap")), 0)
+	Equal(t, "runs in the directory", len(u.report("my dir").Tasks), 2)
+	latest := u.report()
+	Equal(t, "runs of the latest job", len(u.report(latest.Jobs[0].Job).Tasks), 1)
+	for _, path := range append(Glob(u.home, "my dir/runs/*/*"), u.path("my dir")) {
+		if info, _ := os.Stat(path); info.Mode()&0o077 != 0 {
+			t.Errorf("%s has mode %v", path, info.Mode())
+		}
+	}
+}
+
+func TestUnwritableArchiveKeepsTheFilesOnTheNode(t *testing.T) {
+	inBothModes(t, func(t *testing.T, u *user) {
+		u.touch("gpuwrap")
+		said := u.gpuwrap("-- probe ranges 3 sleep 150 exit 8").Exits(8).Err.String()
+		Contains(t, said, "not a directory", "files stay in")
+		_, dir, _ := strings.Cut(strings.TrimSpace(said), "for more: gpuwrap report ")
+		r := u.report(dir)
+		Equal(t, "exit code", *r.Tasks[0].ExitCode, 8)
+		Equal(t, "ranges", r.Totals.NVTXRanges, int64(3*len(r.Traces)))
+	})
+}
+
+func TestLocalGPUsComeFromNVML(t *testing.T) {
+	u := newUser(t).withGPU("gpu GPU-second 1 /dev/null Other GPU").with("GPUWRAP_NSYS=/missing", "LD_BIND_NOW=1")
+	Contains(t, u.with("CUDA_VISIBLE_DEVICES=1").gpuwrap("-- true").Exits(0).Err.String(), "running without a trace")
+	r := u.report()
+	Equal(t, "GPUs", fmt.Sprint(r.Tasks[0].GPUs), fmt.Sprint([]job.GPU{{UUID: "GPU-second", Name: "Other GPU", MemoryBytes: 80 << 30}}))
+	Equal(t, "trace", Verdicts(r), "missing:no-nsys")
+
+	u.withGPU("hang").gpuwrap("-- probe exit 3").Exits(3)
+	Contains(t, u.report().Tasks[0].GPUNote, "no answer")
+	u.leavesNothing()
+}
+
+func TestHooksAlwaysSucceed(t *testing.T) {
+	for _, name := range []string{"prolog", "epilog"} {
+		for _, env := range [][]string{{}, {"SLURM_JOB_ID=../x", "SLURM_JOB_UID=1"}, {"SLURM_JOB_ID=1"}} {
+			command := exec.Command(filepath.Join(prefix, "libexec/gpuwrap", name))
+			command.Env = env
+			Contains(t, Start(t, command).Exits(0).Err.String(), "is not set to a number")
+		}
+	}
+}
+
+// node runs the hooks as the calling user, on directories of its own.
+type node struct{ *user }
+
+func newNode(t *testing.T) node {
+	u := newUser(t).withGPU()
+	Write(t, u.path("site.toml"), fmt.Sprintf("state_dir = %q\nspool_dir = %q\n", u.path("state"), u.path("spool")))
+	return node{u.with("SLURM_JOB_ID=7", "SLURM_JOB_GPUS=0", "SLURMD_NODENAME=n1", "SLURM_CONF="+u.path("site.toml"), "GPUWRAP_PROFILE=off",
+		fmt.Sprint("SLURM_JOB_UID=", os.Getuid()), fmt.Sprint("SLURM_JOB_GID=", os.Getgid()), "GPUWRAP_STATE_DIR="+u.path("state"))}
+}
+
+func (n node) hook(name string) string {
+	return n.gpuwrap("hook " + name + " --config site.toml").Exits(0).Err.String()
+}
+
+func (n node) reservations() []ledger.Reservation {
+	var l ledger.Ledger
+	if err := job.ReadFile(n.path("state/ledger.json"), ledger.Format, &l); err != nil {
+		n.t.Fatal(err)
+	}
+	return l.Reservations
+}
+
+func TestHooksInAnyOrder(t *testing.T) {
+	n := newNode(t)
+	Equal(t, "an Epilog with no state", n.hook("epilog"), "")
+	Equal(t, "two Prologs", n.hook("prolog")+n.hook("prolog"), "")
+	Equal(t, "reservations", len(n.reservations()), 1)
+	Equal(t, "UUID", n.reservations()[0].GPUs[0].UUID, "GPU-stub")
+	Equal(t, "two Epilogs", n.hook("epilog")+n.hook("epilog"), "")
+	Equal(t, "reservations", len(n.reservations()), 0)
+	Equal(t, "files left", fmt.Sprint(Glob(n.home, "spool/*"), Glob(n.home, "state/jobs/*"), Glob(n.home, "gpuwrap")), "[] [] []")
+}
+
+func TestPrologOutlivesHungNVMLAndDamage(t *testing.T) {
+	n := newNode(t)
+	n.withGPU("hang")
+	Write(t, n.path("state/ledger.json"), "{broken")
+	n.touch("spool")
+	Contains(t, n.hook("prolog"), "no answer", "starting a new ledger", "making the spool")
+	Equal(t, "the GPU's number", *n.reservations()[0].GPUs[0].Position, 0)
+	n.withGPU().gpuwrap("-- probe exit 3").Exits(3)
+	Equal(t, "exit code", *n.report("7").Tasks[0].ExitCode, 3)
+}
+
+func TestSpoolStaysUntilItsCopyIsMade(t *testing.T) {
+	n := newNode(t)
+	n.hook("prolog")
+	n.touch("gpuwrap")
+	Contains(t, n.gpuwrap("-- probe exit 3").Exits(3).Err.String(), "the Epilog will try again")
+	run := Glob(n.home, "spool/*/runs/*")[0]
+	_ = syscall.Mkfifo(run+"/fifo", 0o600)
+	_ = os.Symlink("/etc/passwd", run+"/link")
+	n.hook("epilog")
+	Eventually(t, "the archiver to fail", func() bool { return strings.Contains(n.hook("archive"), "stays for a later try") })
+	_ = os.Remove(n.path("gpuwrap"))
+	Eventually(t, "the spool to go", func() bool { n.hook("archive"); return len(Glob(n.home, "spool/*")) == 0 })
+	Equal(t, "exit code", *n.report("7").Tasks[0].ExitCode, 3)
+	Equal(t, "archived files", len(n.archived("*")), 1)
+}

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Runs the linters, and installs those that come through micromamba or Go.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=test/tools.sh
+. test/tools.sh
+export CGO_CFLAGS=${CGO_CFLAGS:--O2 -g -Wno-deprecated-declarations}
+
+version=2.12.2
+PATH=$GPUWRAP_TEST_TOOLS/lint-$version/bin:$PATH
+conda_tool "lint-$version" "golangci-lint=$version" ruff ||
+	GOBIN=$GPUWRAP_TEST_TOOLS/lint-$version/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
+
+go vet ./...
+golangci-lint run ./...
+git ls-files -z --cached --others --exclude-standard '*.sh' '*.sbatch' .ci/run | xargs -0 shellcheck --external-sources
+ruff check --no-cache --quiet .
+# cgo's generated code cannot take these flags, so the C beside it is checked here.
+cc -fsyntax-only -Wall -Wextra -Werror internal/child/*.c

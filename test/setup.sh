@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Installs what the tests need, and says what it could not.
+set -euo pipefail
+cd "$(dirname "$0")"
+# shellcheck source=test/tools.sh
+. ./tools.sh
+mkdir -p "$GPUWRAP_TEST_TOOLS"
+
+note() { echo "setup: $*" >&2; }
+
+system_packages() {
+	local package missing=()
+	for package in slurmctld slurmd slurm-client munge iproute2 util-linux procps libdw1 libssh-4 python3 tini shellcheck; do
+		dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q ' installed' || missing+=("$package")
+	done
+	[ ${#missing[@]} -eq 0 ] && return
+	if [ "$(id -u)" -ne 0 ]; then
+		note "not root, so these are not installed: ${missing[*]}"
+		return
+	fi
+	note "installing ${missing[*]}"
+	apt-get update -qq || note "apt-get update failed; trying the lists that are there"
+	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Unpacks Debian's non-free nsys from the system's own mirror. That needs no
+# root, and leaves the system's package sources as they are.
+debian_nsys() (
+	local dir=$GPUWRAP_TEST_TOOLS/nsys-2023.4 mirror work
+	[ -e "$dir/.complete" ] && exit
+	mirror=$(apt-get update --print-uris | sed -n "s|^'\([^']*debian[^']*\)/dists/[a-z]*/InRelease'.*|\1|p" | head -n 1)
+	[ -n "$mirror" ] || exit
+	note "fetching nsys 2023.4"
+	work=$(mktemp -d)
+	trap 'rm -rf "$work"' EXIT
+	chmod 755 "$work"
+	cd "$work" || exit
+	mkdir -p lists/partial cache
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie non-free" >sources.list
+	local options=(-qq -o "Dir::Etc::sourcelist=$work/sources.list" -o Dir::Etc::sourceparts=-
+		-o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work/cache" -o "APT::Sandbox::User=$(id -un)")
+	apt-get "${options[@]}" update && apt-get "${options[@]}" download nsight-systems nsight-systems-target || exit
+	for package in ./*.deb; do
+		dpkg -x "$package" "$dir" || exit
+	done
+	# The importer's link to the system's libssh is relative, and so dangles here.
+	ln -sf /usr/lib/x86_64-linux-gnu/libssh.so.4 "$dir/usr/lib/nsight-systems/host-linux-x64/"
+	touch "$dir/.complete"
+)
+
+if command -v apt-get >/dev/null; then
+	system_packages
+	debian_nsys || note "nsys 2023.4 could not be fetched"
+else
+	note "not a Debian system: install Slurm, munge, iproute2 and nsys yourself"
+fi
+
+# Nsight Compute bundles an nsys, under a version number of its own.
+{
+	conda_tool nsys-2024.4 --no-deps nsight-compute=2024.3.2 &&
+		conda_tool nsys-2025.6 --no-deps nsight-compute=2026.1.0 &&
+		conda_tool apptainer apptainer
+} || note "nsys 2024.4, nsys 2025.6 and Apptainer come through micromamba, and are left out"

@@ -1,0 +1,163 @@
+/* A workload that does what its arguments say, one after the other.
+ *
+ *   ranges N        emit N NVTX ranges called "step"     range NAME MS   one range of that length
+ *   tick MS         emit "step" ranges for that long     flood MS        the same, as fast as it can
+ *   sleep MS        burn MS         hold MIB             cuda            start CUDA, as cuInit would
+ *   say TEXT        touch FILE      await FILE           pid FILE        append "pid PID"
+ *   catch           print each signal as it comes        signals N       wait until N have come
+ *   fork            go on in a child, and wait for it    exit N, _exit N, raise N
+ *   state           print the descriptors, signal state and limits that it inherited
+ */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifdef WITH_NVTX
+#include <nvtx3/nvToolsExt.h>
+#else
+#define nvtxRangePushA(name) ((void)(name))
+#define nvtxRangePop() ((void)0)
+#endif
+
+static volatile sig_atomic_t caught;
+
+static long milliseconds(clockid_t clock)
+{
+	struct timespec now;
+	clock_gettime(clock, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static void sleep_for(long length)
+{
+	for (long end = milliseconds(CLOCK_MONOTONIC) + length; milliseconds(CLOCK_MONOTONIC) < end;)
+		usleep(1000);
+}
+
+static void range(const char *name, long length)
+{
+	nvtxRangePushA(name);
+	sleep_for(length);
+	nvtxRangePop();
+}
+
+static void on_signal(int number)
+{
+	char line[] = {'s', 'i', 'g', (char)('0' + number / 10), (char)('0' + number % 10), '\n'};
+	if (write(1, line, sizeof line) < 0)
+		_exit(99);
+	caught += number != SIGCONT;
+}
+
+static void print_state(void)
+{
+	sigset_t blocked;
+	sigprocmask(SIG_BLOCK, NULL, &blocked);
+	for (int number = 1; number < NSIG; number++) {
+		struct sigaction action;
+		if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+			printf("ignored %d\n", number);
+		if (sigismember(&blocked, number) == 1)
+			printf("blocked %d\n", number);
+	}
+	for (int fd = 0; fd < 256; fd++)
+		if (fcntl(fd, F_GETFD) >= 0)
+			printf("descriptor %d, terminal %d\n", fd, isatty(fd));
+	struct rlimit files;
+	getrlimit(RLIMIT_NOFILE, &files);
+	printf("files %ld of %ld, umask %03o, controlling terminal %d\n", (long)files.rlim_cur, (long)files.rlim_max, umask(0),
+	       open("/dev/tty", O_RDONLY) >= 0);
+}
+
+static void start_cuda(void)
+{
+	const char *path = getenv("CUDA_INJECTION64_PATH");
+	int (*initialize)(void) = NULL;
+	if (path)
+		*(void **)&initialize = dlsym(dlopen(path, RTLD_NOW), "InitializeInjection");
+	if (initialize)
+		initialize();
+}
+
+/* At about 100 MiB a second, like a program that loads its data. */
+static void hold(long mebibytes)
+{
+	for (; mebibytes > 0; mebibytes--, sleep_for(8)) {
+		volatile char *block = malloc(1 << 20);
+		for (int at = 0; at < 1 << 20; at += 4096)
+			block[at] = 1;
+	}
+}
+
+static void append_pid(const char *path)
+{
+	FILE *file = fopen(path, "a");
+	fprintf(file, "pid %d\n", (int)getpid());
+	fclose(file);
+}
+
+int main(int argc, char **argv)
+{
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	alarm(150);
+	for (int i = 1; i < argc; i++) {
+		const char *verb = argv[i];
+		int status;
+#define IS(name) (strcmp(verb, name) == 0)
+#define NUMBER atol(argv[++i])
+		if (IS("ranges"))
+			for (long n = NUMBER; n > 0; n--)
+				range("step", 0);
+		else if (IS("range"))
+			range(argv[i + 1], atol(argv[i + 2])), i += 2;
+		else if (IS("tick") || IS("flood"))
+			for (long end = milliseconds(CLOCK_MONOTONIC) + NUMBER; milliseconds(CLOCK_MONOTONIC) < end;)
+				range("step", IS("tick") ? 10 : 0);
+		else if (IS("sleep"))
+			sleep_for(NUMBER);
+		else if (IS("burn"))
+			for (long end = milliseconds(CLOCK_PROCESS_CPUTIME_ID) + NUMBER; milliseconds(CLOCK_PROCESS_CPUTIME_ID) < end;)
+				;
+		else if (IS("hold"))
+			hold(NUMBER);
+		else if (IS("cuda"))
+			start_cuda();
+		else if (IS("say"))
+			puts(argv[++i]);
+		else if (IS("touch"))
+			close(creat(argv[++i], 0666));
+		else if (IS("await"))
+			for (i++; access(argv[i], F_OK) != 0;)
+				range("step", 10);
+		else if (IS("pid"))
+			append_pid(argv[++i]);
+		else if (IS("catch"))
+			for (int number = 1; number < NSIG; number++)
+				signal(number, number == SIGCHLD || number == SIGALRM || number == SIGTSTP ? SIG_DFL : on_signal);
+		else if (IS("signals"))
+			for (long n = NUMBER; caught < n;)
+				range("step", 10);
+		else if (IS("state"))
+			print_state();
+		else if (IS("exit"))
+			exit((int)NUMBER);
+		else if (IS("_exit"))
+			_exit((int)NUMBER);
+		else if (IS("raise"))
+			raise((int)NUMBER);
+		else if (!IS("fork"))
+			return fprintf(stderr, "probe: what is %s?\n", verb), 98;
+		else if (fork() > 0)
+			return wait(&status) > 0 ? WEXITSTATUS(status) : 97;
+	}
+	return 0;
+}
