@@ -61,10 +61,10 @@ lint:
 	test/lint.sh
 
 bench: build
-	$(GO) run ./test/bench $(BUILD)
+	$(GO) run ./test/bench $(BUILD) $(SUITES)
 
 test-gpu: build
-	test/gpu/run.sh $(BUILD)
+	python3 test/gpu/suite.py $(BUILD)
 
 clean:
 	rm -rf $(BUILD) dist

@@ -14,6 +14,10 @@ conda_tool "lint-$version" "golangci-lint=$version" ruff ||
 go vet ./...
 golangci-lint run ./...
 git ls-files -z --cached --others --exclude-standard '*.sh' '*.sbatch' .ci/run | xargs -0 shellcheck --external-sources
-ruff check --no-cache --quiet .
+if command -v ruff >/dev/null || [ "${CI:-}" = true ]; then
+	ruff check --no-cache --quiet .
+else
+	echo "lint: ruff is not installed, and is left out" >&2
+fi
 # cgo's generated code cannot take these flags, so the C beside it is checked here.
 cc -fsyntax-only -Wall -Wextra -Werror internal/child/*.c

@@ -16,6 +16,8 @@ import (
 const (
 	// saveRate is how much capture data nsys saves in a second, at worst.
 	saveRate = 8 * units.MiB
+	// saveDelay is how long even an empty window takes to save.
+	saveDelay = time.Second
 
 	diskToStart = 256 * units.MiB
 	diskToGoOn  = 128 * units.MiB
@@ -90,20 +92,38 @@ func (b bounds) exceeded(storage nsys.Storage, free int64) setback {
 	return setback{}
 }
 
-// watchMemory calls low once there is just enough memory left to save, and
+// memoryAlarm is word from watchMemory. Unless it is final, tracing may go on
+// once the open window is saved.
+type memoryAlarm struct {
+	setback
+	final bool
+}
+
+// watchMemory raises an alarm when memory is filling so fast that a save must
+// begin now, and a final one when there is just enough left to save. It calls
 // critical once nsys has to go at once. It looks more often as the room shrinks.
-func (b bounds) watchMemory(stop <-chan struct{}, low, critical func(setback)) {
-	for warned := false; len(b.memory) > 0; {
+func (b bounds) watchMemory(stop <-chan struct{}, alarms chan<- memoryAlarm, critical func(setback)) {
+	var earlierRoom int64
+	var earlier time.Time
+	for len(b.memory) > 0 {
 		room, known := cgroup.Headroom(b.memory)
-		switch {
-		case !known:
+		if !known {
 			return
-		case room < memoryCritical:
+		}
+		if room < memoryCritical {
 			critical(memorySetback(room))
 			return
-		case room < b.memoryToGoOn() && !warned:
-			warned = true
-			low(memorySetback(room))
+		}
+		expected := room
+		if age := time.Since(earlier); age >= saveDelay/8 {
+			expected -= int64(float64(earlierRoom-room) * saveDelay.Seconds() / age.Seconds())
+			earlierRoom, earlier = room, time.Now()
+		}
+		if final := room < b.memoryToGoOn(); final || expected < b.memoryToGoOn() {
+			select {
+			case alarms <- memoryAlarm{memorySetback(room), final}:
+			default:
+			}
 		}
 		pause := time.Duration(float64(room-memoryCritical) / float64(fillRate) * float64(time.Second))
 		select {

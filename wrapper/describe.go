@@ -105,17 +105,22 @@ func (w *wrapping) slurmGPUs(manifest job.Manifest) (gpus []job.GPU, note string
 		Warn("the task's GPUs are unknown: %v", err)
 		return nil, err.Error()
 	}
-	if gpus = gpu.Allocated(given); gpu.FromManifest(gpus, manifest.GPUs) {
+	// Only NVML, from inside the task's device cgroup, knows which GPUs a bound task has.
+	if gpus = gpu.Allocated(given); !given.Bound && gpu.FromManifest(gpus, manifest.GPUs) {
 		return gpus, ""
 	}
-	devices, err := w.listGPUs()
-	if err != nil {
-		if slices.ContainsFunc(gpus, func(g job.GPU) bool { return g.UUID == "" }) {
-			note = err.Error()
-		}
-		return gpus, note
+	if devices, err := w.listGPUs(); err != nil {
+		note = err.Error()
+	} else {
+		note = gpu.Identify(gpus, devices, env.FindConf().GRES(w.task.Node))
 	}
-	return gpus, gpu.Identify(gpus, devices, env.FindConf().GRES(w.task.Node))
+	if note == "" || !given.Bound {
+		gpu.FromManifest(gpus, manifest.GPUs)
+	}
+	if !slices.ContainsFunc(gpus, func(g job.GPU) bool { return g.UUID == "" }) {
+		note = ""
+	}
+	return gpus, note
 }
 
 func (w *wrapping) localGPUs() (gpus []job.GPU, note string) {

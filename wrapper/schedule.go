@@ -19,6 +19,7 @@ const (
 	// Where utilisation cannot be read, start-up is taken to be over after this
 	// many start windows.
 	blindStartWindows = 2
+	maxResumes        = 3
 )
 
 // schedule decides when windows open and close. It does nothing itself.
@@ -32,6 +33,12 @@ type schedule struct {
 	firstClosed time.Time
 	steadyTaken bool
 	loads       []float64
+
+	// resume means that the start window closed for fear of memory, and opens
+	// again at calmAt. A program that loads its data often stops well short of the limit.
+	resume  bool
+	resumed int
+	calmAt  time.Time
 }
 
 func newSchedule(settings config.Config) schedule {
@@ -48,6 +55,17 @@ func (s *schedule) noteLoad(percent float64) {
 	if s.loads = append(s.loads, percent); len(s.loads) > loadSamples {
 		s.loads = s.loads[1:]
 	}
+}
+
+func (s *schedule) interrupt(kind string) {
+	s.resume = kind == job.WindowStart && s.resumed < maxResumes
+}
+
+func (s *schedule) noteOpened(kind string) {
+	if kind == job.WindowStart {
+		s.resumed++
+	}
+	s.resume, s.steadyTaken = false, s.steadyTaken || kind == job.WindowSteady
 }
 
 // closeAt returns when a window should close; the zero time while that is open-ended.
@@ -67,6 +85,12 @@ func (s *schedule) closeAt(window job.Window) time.Time {
 
 // due returns the kind of window that should open now, or "".
 func (s *schedule) due(now time.Time) string {
+	if now.Before(s.calmAt) {
+		return ""
+	}
+	if s.resume && (s.cudaStarted.IsZero() || now.Sub(s.cudaStarted) < s.start) {
+		return job.WindowStart
+	}
 	if s.firstClosed.IsZero() {
 		if s.first == job.WindowTimed && now.Sub(s.launched) >= s.delay {
 			return job.WindowTimed

@@ -68,8 +68,8 @@ func (t *tracer) follow(workloadDone <-chan struct{}) {
 	defer t.gpus.stop()
 	t.workspace.save()
 
-	lowMemory := make(chan setback, 1)
-	go guarded(func() { t.bounds.watchMemory(t.over, func(s setback) { lowMemory <- s }, t.starve) })
+	lowMemory := make(chan memoryAlarm, 1)
+	go guarded(func() { t.bounds.watchMemory(t.over, lowMemory, t.starve) })
 	for terminated := t.relay.Terminated; ; {
 		pause := closedTick
 		if t.window != nil || t.schedule.firstClosed.IsZero() {
@@ -79,10 +79,17 @@ func (t *tracer) follow(workloadDone <-chan struct{}) {
 		case <-workloadDone:
 			t.end(setback{})
 			return
-		case reason := <-lowMemory:
-			Warn("tracing stops: %s", reason.detail)
-			t.end(reason)
-			return
+		case alarm := <-lowMemory:
+			if alarm.final {
+				Warn("tracing stops: %s", alarm.detail)
+				t.end(alarm.setback)
+				return
+			}
+			if t.window != nil && !t.window.OpenedAt.IsZero() {
+				t.schedule.interrupt(t.window.Kind)
+				t.close(alarm.setback)
+			}
+			t.schedule.calmAt = time.Now().Add(saveDelay / 2)
 		case <-terminated:
 			// SIGKILL may follow, and the workload may use all of the time until then.
 			terminated, t.refusal = nil, "the job is being ended"
@@ -146,7 +153,7 @@ func (t *tracer) open(kind string) {
 	if kind != job.WindowTimed {
 		t.window.Index = len(t.record.snapshot().Tracing.Windows)
 	}
-	t.schedule.steadyTaken = t.schedule.steadyTaken || kind == job.WindowSteady
+	t.schedule.noteOpened(kind)
 	if reason := t.bounds.exceeded(nsys.Storage{}, freeSpace(string(t.signs))); reason.cause != "" {
 		t.markClosed(reason)
 		return

@@ -37,15 +37,21 @@ func Identify(gpus []job.GPU, devices []Device, gres slurm.GRES) (note string) {
 			}
 		case gpu.Position != nil && *gpu.Position < len(listed) && listed[*gpu.Position].UUID != "":
 			describe(gpu, listed[*gpu.Position])
-		case len(devices) == len(gpus) && !slices.ContainsFunc(devices, isSliced):
-			// A device cgroup shows the task's GPUs and no others.
-			describe(gpu, devices[i])
-		}
-		if gpu.UUID == "" {
-			note = "Slurm's GPU numbers do not match the GPUs that NVML shows"
 		}
 	}
-	return note
+	if !slices.ContainsFunc(gpus, func(gpu job.GPU) bool { return gpu.UUID == "" }) {
+		return ""
+	}
+	if len(devices) != len(gpus) || slices.ContainsFunc(devices, isSliced) {
+		return "Slurm's GPU numbers do not match the GPUs that NVML shows"
+	}
+	// A device cgroup shows the task's GPUs and no others. It outranks the
+	// numbers, which Slurm 22.05 gets wrong for a task that is bound to GPUs.
+	for i := range gpus {
+		gpus[i] = job.GPU{}
+		describe(&gpus[i], devices[i])
+	}
+	return ""
 }
 
 func isSliced(device Device) bool { return device.MIG }

@@ -50,7 +50,7 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 	},
 	job.CauseKilled: {
 		"The task got SIGKILL while this window was open, and nsys cannot save after that",
-		"Slurm sends it at once for scancel JOB.STEP, a killed srun, a second Ctrl-C and --kill-on-bad-exit. Use scancel JOB, or close the window sooner with --duration.",
+		"Slurm sends it at once for scancel JOB.STEP, a killed srun, Ctrl-C at srun (without --pty) and --kill-on-bad-exit. Use scancel JOB, or close the window sooner with --duration.",
 	},
 	job.CauseCapturing: {
 		"The task is still running, and this window has not been saved yet",

@@ -166,6 +166,8 @@ type GPUs struct {
 	Positions []int
 	// UUIDs is set where Slurm names devices outright: for MIG, and in newer releases.
 	UUIDs []string
+	// Bound means that the task has only some of its step's GPUs on the node.
+	Bound bool
 }
 
 // JobGPUs reads the job's GPUs on this node, for hooks and batch scripts.
@@ -188,7 +190,8 @@ func (env Env) readGPUs(variable string) (GPUs, error) {
 	} else if gpus.Positions, err = ParseNumbers(list); err != nil {
 		return GPUs{}, fmt.Errorf("%s: %w", variable, err)
 	} else {
-		gpus.Count = len(gpus.Positions)
+		onNode, _ := env.Number("SLURM_GPUS_ON_NODE")
+		gpus.Count, gpus.Bound = len(gpus.Positions), len(gpus.Positions) < onNode
 	}
 	if gpus.Count > maxGPUs {
 		return GPUs{}, fmt.Errorf("%d GPUs on one node is not credible", gpus.Count)

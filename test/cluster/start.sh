@@ -99,9 +99,11 @@ controller() {
 	ip link set bridge up
 
 	cpus=$(getconf _NPROCESSORS_ONLN)
-	echo "NodeName=n[1-2] CPUs=$cpus RealMemory=4096 Gres=gpu:2" >>/etc/slurm/slurm.conf
-	echo "PartitionName=main Nodes=ALL Default=YES PriorityTier=1 PreemptMode=cancel" >>/etc/slurm/slurm.conf
-	echo "PartitionName=urgent Nodes=ALL PriorityTier=2" >>/etc/slurm/slurm.conf
+	cat >>/etc/slurm/slurm.conf <<-END
+		NodeName=n[1-2] CPUs=$cpus RealMemory=4096 Gres=gpu:2
+		PartitionName=main Nodes=ALL Default=YES PriorityTier=1 PreemptMode=cancel
+		PartitionName=urgent Nodes=ALL PriorityTier=2
+	END
 	if [ "$CLUSTER_CGROUPS" = no ]; then
 		sed -i 's|proctrack/cgroup|proctrack/linuxproc|; s|,task/cgroup||; s|jobacct_gather/cgroup|jobacct_gather/none|' /etc/slurm/slurm.conf
 	fi

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/ledger"
+	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
@@ -40,7 +41,7 @@ func TestWrongCommandLinesAreRefused(t *testing.T) {
 		Equal(t, "stdout", p.Out.String(), "")
 	}
 	Contains(t, u.with("GPUWRAP_FLUSH=maybe").gpuwrap("-- true").Exits(125).Err.String(), "GPUWRAP_FLUSH")
-	Write(t, u.path(".config/gpuwrap/gpuwrap.toml"), "\nprofil = 'off'\n")
+	WriteFile(t, u.path(".config/gpuwrap/gpuwrap.toml"), "\nprofil = 'off'\n")
 	Contains(t, u.gpuwrap("-- true").Exits(125).Err.String(), "gpuwrap.toml:2", "did you mean profile?")
 }
 
@@ -66,7 +67,7 @@ func TestJSONKeepsTheContract(t *testing.T) {
 		Schema                  int
 		Tasks, Traces, Findings []map[string]any
 	}
-	output := u.gpuwrap("report out", Trace(t, "train/healthy.sqlite"), "--json").Exits(0).Out.String()
+	output := u.gpuwrap("report out", Capture(t, "train/healthy.sqlite"), "--json").Exits(0).Out.String()
 	if err := json.Unmarshal([]byte(output), &decoded); err != nil || decoded.Schema != 1 || decoded.Findings == nil {
 		t.Fatal("not the contract's JSON:", err)
 	}
@@ -86,11 +87,11 @@ func TestJSONKeepsTheContract(t *testing.T) {
 
 func TestBadFilesAreNamedAndTheRestReported(t *testing.T) {
 	u := newUser(t)
-	good := Trace(t, "train/healthy.sqlite")
-	content := Read(t, good)
+	good := Capture(t, "train/healthy.sqlite")
+	content := Content(t, good)
 	bad := []string{
-		Write(t, u.path("notes.txt"), "hello"), Write(t, u.path("empty.nsys-rep"), ""), Write(t, u.path("other.json"), `{"a": 1}`),
-		Write(t, u.path("cut.sqlite"), content[:len(content)/2]), u.path("fifo"),
+		WriteFile(t, u.path("notes.txt"), "hello"), WriteFile(t, u.path("empty.nsys-rep"), ""), WriteFile(t, u.path("other.json"), `{"a": 1}`),
+		WriteFile(t, u.path("cut.sqlite"), content[:len(content)/2]), u.path("fifo"),
 	}
 	_ = syscall.Mkfifo(u.path("fifo"), 0o600)
 	r := u.report(append(bad, good, "gone.sqlite")...)
@@ -98,7 +99,7 @@ func TestBadFilesAreNamedAndTheRestReported(t *testing.T) {
 	Equal(t, "kernels", r.Totals.Kernels, 1140)
 	Contains(t, u.gpuwrap("report", append(bad, good, "gone.sqlite")...).Exits(0).Out.String(), append(bad, "gone.sqlite", "1,140", "cut short")...)
 	Contains(t, u.gpuwrap("report notes.txt").Exits(1).Err.String(), "notes.txt: not a trace")
-	Equal(t, "the input afterwards", Read(t, good), content)
+	Equal(t, "the input afterwards", Content(t, good), content)
 }
 
 func TestOutputDirectoryIsPrivateAndFoundByID(t *testing.T) {
@@ -154,7 +155,7 @@ type node struct{ *user }
 
 func newNode(t *testing.T) node {
 	u := newUser(t).withGPU()
-	Write(t, u.path("site.toml"), fmt.Sprintf("state_dir = %q\nspool_dir = %q\n", u.path("state"), u.path("spool")))
+	WriteFile(t, u.path("site.toml"), fmt.Sprintf("state_dir = %q\nspool_dir = %q\n", u.path("state"), u.path("spool")))
 	return node{u.with("SLURM_JOB_ID=7", "SLURM_JOB_GPUS=0", "SLURMD_NODENAME=n1", "SLURM_CONF="+u.path("site.toml"), "GPUWRAP_PROFILE=off",
 		fmt.Sprint("SLURM_JOB_UID=", os.Getuid()), fmt.Sprint("SLURM_JOB_GID=", os.Getgid()), "GPUWRAP_STATE_DIR="+u.path("state"))}
 }
@@ -185,7 +186,7 @@ func TestHooksInAnyOrder(t *testing.T) {
 func TestPrologOutlivesHungNVMLAndDamage(t *testing.T) {
 	n := newNode(t)
 	n.withGPU("hang")
-	Write(t, n.path("state/ledger.json"), "{broken")
+	WriteFile(t, n.path("state/ledger.json"), "{broken")
 	n.touch("spool")
 	Contains(t, n.hook("prolog"), "no answer", "starting a new ledger", "making the spool")
 	Equal(t, "the GPU's number", *n.reservations()[0].GPUs[0].Position, 0)

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/environ"
 	"github.com/gpuwrap/gpuwrap/internal/inject"
 	"github.com/gpuwrap/gpuwrap/internal/job"
+	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 

@@ -15,6 +15,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/proc"
 	"github.com/gpuwrap/gpuwrap/internal/report"
+	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
@@ -46,8 +47,7 @@ type user struct {
 }
 
 func newUser(t *testing.T) *user {
-	// t.TempDir's names have characters that Apptainer's options cannot carry.
-	home, err := os.MkdirTemp(filepath.Dir(prefix), "home")
+	home, err := os.MkdirTemp(filepath.Dir(prefix), "home") //nolint:usetesting // Apptainer's options cannot carry t.TempDir's names
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -77,7 +77,7 @@ func (u *user) with(variables ...string) *user {
 
 // withGPU gives the stub NVML a GPU, and further lines of scenario.
 func (u *user) withGPU(lines ...string) *user {
-	Write(u.t, u.path("nvml"), "gpu GPU-stub 0 /dev/null Stub GPU\n"+strings.Join(append(lines, ""), "\n"))
+	WriteFile(u.t, u.path("nvml"), "gpu GPU-stub 0 /dev/null Stub GPU\n"+strings.Join(append(lines, ""), "\n"))
 	return u
 }
 
@@ -108,7 +108,7 @@ func (u *user) report(args ...string) *report.Report {
 	return u.gpuwrap("report --json", args...).Report()
 }
 
-func (u *user) touch(name string) { Write(u.t, u.path(name), "") }
+func (u *user) touch(name string) { WriteFile(u.t, u.path(name), "") }
 
 // archived lists the files of all runs that match a pattern.
 func (u *user) archived(pattern string) []string {

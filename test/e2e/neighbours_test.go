@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
@@ -36,7 +37,7 @@ func TestInnerGpuwrapTakesOver(t *testing.T) {
 	u.gpuwrap("--output outer -- sh -c", "probe range outer 1; gpuwrap --output inner -- probe range inner 1; gpuwrap --profile=off -- env >env").Exits(0)
 	Equal(t, "the outer's ranges", rangeNames(u.report("outer")), "outer")
 	Equal(t, "the inner's ranges", rangeNames(u.report("inner")), "inner")
-	Equal(t, "--profile=off leaves nsys in", strings.Contains(Read(t, u.path("env")), "INJECTION"), false)
+	Equal(t, "--profile=off leaves nsys in", strings.Contains(Content(t, u.path("env")), "INJECTION"), false)
 }
 
 func canUnshare() bool {

@@ -13,6 +13,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/proc"
 	"github.com/gpuwrap/gpuwrap/internal/report"
+	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
@@ -56,7 +57,7 @@ func TestTraceIsExactAndKeepsSecretsOutOfOurFiles(t *testing.T) {
 		Equal(t, "ranges in the .nsys-rep", u.report(r.Traces[0].Path).Totals.NVTXRanges, 42)
 		var names []string
 		for _, file := range Glob(u.home, "100%p/runs/*/*") {
-			if names = append(names, filepath.Base(file)); strings.HasSuffix(file, ".json") && strings.Contains(Read(t, file), "hunter2") {
+			if names = append(names, filepath.Base(file)); strings.HasSuffix(file, ".json") && strings.Contains(Content(t, file), "hunter2") {
 				t.Errorf("%s holds a secret", file)
 			}
 		}
@@ -68,7 +69,7 @@ func TestNsysIsFoundOnPathAndInPrefixes(t *testing.T) {
 	u := newTracingUser(t).with("GPUWRAP_NSYS=")
 	_ = os.MkdirAll(u.path("cuda/bin"), 0o700)
 	_ = os.Symlink(anyNsys(), u.path("cuda/bin/nsys"))
-	script := Write(t, u.path("module/nsys"), "#!/bin/sh\nexec "+anyNsys()+` "$@"`)
+	script := WriteFile(t, u.path("module/nsys"), "#!/bin/sh\nexec "+anyNsys()+` "$@"`)
 	for _, variable := range []string{"GPUWRAP_NSYS=" + script, "CUDA_HOME=" + u.path("cuda"), "PATH=" + u.path("cuda/bin") + ":" + prefix + "/bin"} {
 		u.with(variable).gpuwrap("-- probe ranges 2").Exits(0)
 		Equal(t, "ranges with "+variable, u.report().Totals.NVTXRanges, 2)
@@ -83,7 +84,7 @@ func TestBrokenNsysCostsOnlyTheProfile(t *testing.T) {
 		"kill -KILL $$":             "killed",
 		`[ "$2" = --help ] && exec ` + anyNsys() + ` "$@"; echo no licence`: "no licence",
 	} {
-		fake := Write(t, u.path("nsys"), "#!/bin/sh\n"+script)
+		fake := WriteFile(t, u.path("nsys"), "#!/bin/sh\n"+script)
 		p := u.gpuwrap("--quiet --nsys", fake, "--", "probe", "say", "ran", "exit", "4").Exits(4)
 		Equal(t, "stdout", p.Out.String(), "ran\n")
 		Contains(t, p.Err.String(), "running without a trace", want)
@@ -97,7 +98,7 @@ func TestBrokenNsysCostsOnlyTheProfile(t *testing.T) {
 
 func TestSignalWhileNsysStartsIsNotHeldUp(t *testing.T) {
 	u := newTracingUser(t)
-	fake := Write(t, u.path("nsys"), "#!/bin/sh\necho >starting; exec sleep 600")
+	fake := WriteFile(t, u.path("nsys"), "#!/bin/sh\necho >starting; exec sleep 600")
 	p := u.gpuwrap("--nsys", fake, "--", "probe", "await", "never")
 	Eventually(t, "nsys to start", func() bool { return len(Glob(u.path("starting"))) > 0 })
 	_ = p.Process.Signal(syscall.SIGTERM)
@@ -250,7 +251,7 @@ func TestLeftoverDaemonNeitherDelaysNorSuffers(t *testing.T) {
 		Equal(t, "trace", Verdicts(u.report()), "complete")
 		u.touch("go")
 		u.leavesNothing()
-		Equal(t, "the daemon's output", Read(t, u.path("log")), "fine\n[]\n")
+		Equal(t, "the daemon's output", Content(t, u.path("log")), "fine\n[]\n")
 	})
 }
 
@@ -260,13 +261,13 @@ func TestWholeStreamIsImportedLater(t *testing.T) {
 	u.shell(`real=$(realpath $GPUWRAP_NSYS); cp -rs $(dirname $real) . && cp --remove-destination $real target-*/`).Exits(0)
 	u.with("GPUWRAP_NSYS=" + Glob(u.home, "target-*/nsys")[0]).gpuwrap("-- probe ranges 6").Exits(0)
 	stream := u.archived("*.qdstrm")[0]
-	Write(t, strings.TrimSuffix(stream, ".qdstrm")+".nsys-rep", "") // as a killed importer leaves it
+	WriteFile(t, strings.TrimSuffix(stream, ".qdstrm")+".nsys-rep", "") // as a killed importer leaves it
 	r := u.with("GPUWRAP_NSYS=").report()
 	Equal(t, "trace with no importer", Verdicts(r), "unreadable:not-imported")
 	Equal(t, "its path", r.Traces[0].Path, stream)
 
-	whole := Read(t, stream)
-	Equal(t, "loose streams", Verdicts(u.report(stream, Write(t, u.path("cut.qdstrm"), whole[:len(whole)/2]))), "partial:no-cuda-process unreadable:bad-file")
+	whole := Content(t, stream)
+	Equal(t, "loose streams", Verdicts(u.report(stream, WriteFile(t, u.path("cut.qdstrm"), whole[:len(whole)/2]))), "partial:no-cuda-process unreadable:bad-file")
 	Equal(t, "summarize", u.gpuwrap("summarize").Exits(0).Out.String(), "summarized 1 trace\n")
 	Equal(t, "summarize again", u.gpuwrap("summarize").Exits(0).Out.String(), "summarized 0 traces\n")
 	Equal(t, "ranges", u.with("GPUWRAP_NSYS=").report().Totals.NVTXRanges, 6)
@@ -306,7 +307,7 @@ func TestUnloadableFlushLibraryIsLeftOut(t *testing.T) {
 	u.shell("cp -r " + prefix + " own && echo junk >own/libexec/gpuwrap/libgpuwrap-flush.so").Exits(0)
 	for _, want := range []string{"cannot be preloaded", "is not installed"} {
 		p := u.shell(`own/bin/gpuwrap --quiet -- sh -c 'probe ranges 2; env' 2>said`).Exits(0)
-		said := Read(t, u.path("said"))
+		said := Content(t, u.path("said"))
 		Contains(t, said, "killed processes will lose their kernels", want)
 		Equal(t, "lines on stderr", strings.Count(said, "\n"), 1)
 		Equal(t, "the library is in the environment", strings.Contains(p.Out.String(), "flush"), false)

@@ -10,10 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/creack/pty"
-
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/proc"
+	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
@@ -32,9 +31,9 @@ func TestArgumentsAndStreamsAreUntouched(t *testing.T) {
 func TestInheritedStateIsUntouched(t *testing.T) {
 	inBothModes(t, func(t *testing.T, u *user) {
 		const setUp = "umask 027; ulimit -Sn 300; exec 3</dev/null 9>/dev/null 0<&-; exec env --ignore-signal=TERM,USR1,PIPE,CHLD --block-signal=HUP,INT,URG "
-		bare := u.shell(setUp + "probe state").Exits(0).Out.String()
+		bare := u.shell(setUp + "inherited").Exits(0).Out.String()
 		Contains(t, bare, "ignored 15", "blocked 1\n", "descriptor 9", "files 300")
-		Equal(t, "state", u.shell(setUp+"gpuwrap -- probe state").Exits(0).Out.String(), bare)
+		Equal(t, "state", u.shell(setUp+"gpuwrap -- inherited").Exits(0).Out.String(), bare)
 	})
 }
 
@@ -103,25 +102,10 @@ func TestKillingTheWrapperKillsTheWorkload(t *testing.T) {
 	Equal(t, "exit code", task.ExitCode, nil)
 }
 
-func onTerminal(t *testing.T, u *user, name string, args ...string) (p *Process, keyboard io.Writer) {
-	master, terminal, err := pty.Open()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer terminal.Close()
-	t.Cleanup(func() { _ = master.Close() })
-	command := u.command(name, args...)
-	command.Stdin, command.Stdout, command.Stderr = terminal, terminal, terminal
-	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	p = Start(t, command)
-	go func() { _, _ = io.Copy(&p.Out, master) }()
-	return p, master
-}
-
 func TestTerminalAndJobControl(t *testing.T) {
 	inBothModes(t, func(t *testing.T, u *user) {
-		p, keyboard := onTerminal(t, u, "bash", "--norc", "-i")
-		fmt.Fprintln(keyboard, `gpuwrap -- probe state catch sleep 100 say "u"p signals 1 sleep 300 exit 6`)
+		p, keyboard := StartOnTerminal(t, u.command("bash", "--norc", "-i"))
+		fmt.Fprintln(keyboard, `gpuwrap -- inherited probe catch sleep 100 say "u"p signals 1 sleep 300 exit 6`)
 		p.Await("up\r")
 		fmt.Fprint(keyboard, "\x1a")
 		p.Await("Stopped")
@@ -136,7 +120,7 @@ func TestTerminalAndJobControl(t *testing.T) {
 
 func TestInteractiveShellRunsUntraced(t *testing.T) {
 	u := newTracingUser(t)
-	p, keyboard := onTerminal(t, u, "gpuwrap", "--", "bash", "--norc")
+	p, keyboard := StartOnTerminal(t, u.command("gpuwrap", "--", "bash", "--norc"))
 	fmt.Fprintln(keyboard, `echo "[$LD_PRELOAD]"; exit 3`)
 	p.Await("interactive shell; in it, run: gpuwrap -- COMMAND").Await("[]").Exits(3)
 }
@@ -165,8 +149,8 @@ func TestBrokenStderrDoesNotEndTheWrapper(t *testing.T) {
 
 func TestCommandsAreFoundAsByAShell(t *testing.T) {
 	u := newUser(t)
-	Write(t, u.path("plain"), "echo plain $1")
-	Write(t, u.path("orphan"), "#!/missing/interpreter\n")
+	WriteFile(t, u.path("plain"), "echo plain $1")
+	WriteFile(t, u.path("orphan"), "#!/missing/interpreter\n")
 	Contains(t, u.gpuwrap("-- no-such-command").Exits(127).Err.String(), "no-such-command: command not found")
 	Contains(t, u.gpuwrap("-- ./missing").Exits(127).Err.String(), "no such file")
 	Contains(t, u.gpuwrap("-- ./orphan").Exits(127).Err.String(), "interpreter")

@@ -4,15 +4,18 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/creack/pty"
+
 	"github.com/gpuwrap/gpuwrap/internal/report"
+	"github.com/gpuwrap/gpuwrap/test/expect"
 )
 
 // Output collects what a running process prints.
@@ -66,17 +69,33 @@ func Start(t testing.TB, command *exec.Cmd) *Process {
 	t.Cleanup(func() {
 		_ = command.Process.Kill()
 		<-p.done
-		if t.Failed() && !slices.Contains(command.Args, "--json") {
+		if t.Failed() && !strings.Contains(command.String(), "--json") {
 			t.Logf("%s\nstdout: %.1500s\nstderr: %.1500s", command, &p.Out, &p.Err)
 		}
 	})
 	return p
 }
 
+// StartOnTerminal runs a command on a terminal of its own. The screen goes to Out.
+func StartOnTerminal(t testing.TB, command *exec.Cmd) (p *Process, keyboard io.Writer) {
+	t.Helper()
+	master, terminal, err := pty.Open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer terminal.Close()
+	t.Cleanup(func() { _ = master.Close() })
+	command.Stdin, command.Stdout, command.Stderr = terminal, terminal, terminal
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	p = Start(t, command)
+	go func() { _, _ = io.Copy(&p.Out, master) }()
+	return p, master
+}
+
 // Await waits until the process has printed text on stdout.
 func (p *Process) Await(text string) *Process {
 	p.t.Helper()
-	Eventually(p.t, fmt.Sprintf("%q on stdout", text), func() bool {
+	expect.Eventually(p.t, fmt.Sprintf("%q on stdout", text), func() bool {
 		select {
 		case <-p.done:
 			if !strings.Contains(p.Out.String(), text) {

@@ -6,7 +6,6 @@
  *   say TEXT        touch FILE      await FILE           pid FILE        append "pid PID"
  *   catch           print each signal as it comes        signals N       wait until N have come
  *   fork            go on in a child, and wait for it    exit N, _exit N, raise N
- *   state           print the descriptors, signal state and limits that it inherited
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -15,8 +14,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -58,34 +55,16 @@ static void on_signal(int number)
 	caught += number != SIGCONT;
 }
 
-static void print_state(void)
-{
-	sigset_t blocked;
-	sigprocmask(SIG_BLOCK, NULL, &blocked);
-	for (int number = 1; number < NSIG; number++) {
-		struct sigaction action;
-		if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
-			printf("ignored %d\n", number);
-		if (sigismember(&blocked, number) == 1)
-			printf("blocked %d\n", number);
-	}
-	for (int fd = 0; fd < 256; fd++)
-		if (fcntl(fd, F_GETFD) >= 0)
-			printf("descriptor %d, terminal %d\n", fd, isatty(fd));
-	struct rlimit files;
-	getrlimit(RLIMIT_NOFILE, &files);
-	printf("files %ld of %ld, umask %03o, controlling terminal %d\n", (long)files.rlim_cur, (long)files.rlim_max, umask(0),
-	       open("/dev/tty", O_RDONLY) >= 0);
-}
-
+/* nsys's own CUDA library crashes without a driver, so the flush library is
+ * given a harmless one to load in its place. */
 static void start_cuda(void)
 {
-	const char *path = getenv("CUDA_INJECTION64_PATH");
-	int (*initialize)(void) = NULL;
-	if (path)
-		*(void **)&initialize = dlsym(dlopen(path, RTLD_NOW), "InitializeInjection");
-	if (initialize)
-		initialize();
+	int (*initialize)(void);
+	if (!getenv("GPUWRAP_SESSION_CUDA"))
+		return;
+	setenv("GPUWRAP_SESSION_CUDA", "libm.so.6", 1);
+	*(void **)&initialize = dlsym(dlopen(getenv("CUDA_INJECTION64_PATH"), RTLD_NOW), "InitializeInjection");
+	initialize();
 }
 
 /* At about 100 MiB a second, like a program that loads its data. */
@@ -146,8 +125,6 @@ int main(int argc, char **argv)
 		else if (IS("signals"))
 			for (long n = NUMBER; caught < n;)
 				range("step", 10);
-		else if (IS("state"))
-			print_state();
 		else if (IS("exit"))
 			exit((int)NUMBER);
 		else if (IS("_exit"))

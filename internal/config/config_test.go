@@ -1,0 +1,71 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/gpuwrap/gpuwrap/test/expect"
+)
+
+func load(t *testing.T, site, user, variables string) (c Config, warnings string, err error) {
+	dir := Tree(t, map[string]string{"site.toml": site, ".config/gpuwrap/gpuwrap.toml": user})
+	c, err = ForUser(dir+"/site.toml", Getenv("HOME="+dir+" "+variables), func(err error) { warnings += err.Error() })
+	return c, warnings, err
+}
+
+func TestShippedFileShowsEveryDefault(t *testing.T) {
+	shipped := regexp.MustCompile(`(?m)^#(\w)`).ReplaceAllString(Content(t, InCheckout("etc/gpuwrap.toml")), "$1")
+	c, warnings, err := load(t, shipped, "", "")
+	Must(t, err)
+	Equal(t, "warnings", warnings, "")
+	Equal(t, "settings", fmt.Sprintf("%+v", c), fmt.Sprintf("%+v", Default()))
+	manual := Content(t, InCheckout("docs/settings.md"))
+	for _, setting := range Settings() {
+		Contains(t, shipped, "\n"+setting.Key+" = ")
+		Contains(t, manual, "`"+setting.Key+"`")
+	}
+}
+
+func TestLayersRiseInRank(t *testing.T) {
+	c, _, err := load(t, "delay = 1\nduration = 1\nstart_window = 1", "duration = 2\nstart_window = 2", "GPUWRAP_START_WINDOW=3")
+	Must(t, err)
+	Equal(t, "values", [3]time.Duration{c.Delay, c.Duration, c.StartWindow}, [3]time.Duration{time.Second, 2 * time.Second, 3 * time.Second})
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	want, _, _ := load(t, "", "profile = 'off'\ndelay = '90s'\nwindow_size = '4G'\nflush = false\ntasks = '0,2-3'\n", "")
+	got, _, err := load(t, "", "\ufeff  Profile=\" OFF \"\r\ndelay = \"1:30\"  \r\nwindow-size = '4 GiB'\rflush = 'No'\r\ntasks = [0, '2-3']", "")
+	Must(t, err)
+	Equal(t, "settings", fmt.Sprint(got), fmt.Sprint(want))
+}
+
+func TestFaultsAreNamed(t *testing.T) {
+	for file, want := range map[string]string{
+		"\n\nprofiel = 'off'":   `:3: unknown setting "profiel"; did you mean profile?`,
+		"[wrapper]\nquiet=true": ":1: unknown section [wrapper]",
+		"archive = '/x'":        "lacks {job}",
+		"spool_dir = 'x'":       "not an absolute path",
+		"p\x00r\x00":            "UTF-16",
+		"delay = ":              "line 1",
+	} {
+		_, _, err := load(t, "", file, "")
+		Fails(t, err, want)
+		_, warnings, err := load(t, file, "", "")
+		Must(t, err)
+		Contains(t, warnings, want)
+	}
+	c, _, _ := load(t, "bad = 1\nquiet = true", "", "")
+	Equal(t, "a good key after a bad one", c.Quiet, true)
+}
+
+func TestHooksRefuseAFileThatOthersCanWrite(t *testing.T) {
+	path := WriteFile(t, t.TempDir()+"/site.toml", "spool_dir = '/elsewhere'")
+	Must(t, os.Chmod(path, 0o664))
+	c, err := ForHook(path)
+	Fails(t, err, "is ignored")
+	Equal(t, "the setting was taken", strings.Contains(c.SpoolDir, "elsewhere"), false)
+}

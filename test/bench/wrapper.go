@@ -1,0 +1,47 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/proc"
+	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/test/testbed"
+)
+
+func (b *bench) wrapper() {
+	times := medians(300,
+		func() *exec.Cmd { return b.command("tini", "-s", "--", "/bin/true") },
+		func() *exec.Cmd { return b.command(b.gpuwrap, "--profile=off", "--", "/bin/true") })
+	b.show("tini -s -- /bin/true", units.Duration(times[0]))
+	b.show("gpuwrap --profile=off -- /bin/true", units.Duration(times[1]))
+	ratio := float64(times[1]) / float64(times[0])
+	b.goal("gpuwrap against tini", fmt.Sprintf("%.1f times", ratio), "at most 5", ratio <= 5)
+
+	for _, profile := range []string{"off", "trace"} {
+		command := b.command(b.gpuwrap, "--profile="+profile, "--nsys="+testbed.AnyNsys(), "--", "sleep", "21")
+		check(command.Start())
+		time.Sleep(20 * time.Second)
+		peak := must(proc.Host.PeakMemory(command.Process.Pid))
+		check(command.Wait())
+		b.goal("resident wrapper after 20 s, --profile="+profile, units.Size(peak), "under 20 MiB", peak < 20*units.MiB)
+	}
+}
+
+func (b *bench) hooks() {
+	site := filepath.Join(b.scratch, "site.toml")
+	check(os.WriteFile(site, fmt.Appendf(nil, "state_dir = '%s/state'\nspool_dir = '%[1]s/spool'\n", b.scratch), 0o600))
+	hook := func(name string) func() *exec.Cmd {
+		return func() *exec.Cmd {
+			command := b.command(b.gpuwrap, "hook", name, "--config", site)
+			command.Env = []string{"SLURM_JOB_ID=1", "SLURMD_NODENAME=n1", fmt.Sprint("SLURM_JOB_UID=", os.Getuid()), fmt.Sprint("SLURM_JOB_GID=", os.Getgid())}
+			return command
+		}
+	}
+	for i, took := range medians(100, hook("prolog"), hook("epilog")) {
+		b.goal([]string{"Prolog", "Epilog"}[i]+", no GPU and nothing to archive", units.Duration(took), "under 50 ms", took < 50*time.Millisecond)
+	}
+}

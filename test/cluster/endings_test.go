@@ -1,0 +1,175 @@
+package cluster
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/gpuwrap/gpuwrap/internal/report"
+	. "github.com/gpuwrap/gpuwrap/test/expect"
+	. "github.com/gpuwrap/gpuwrap/test/testbed"
+)
+
+// pair runs a workload wrapped and bare side by side in one step, on both nodes,
+// and so under both ways of tracking processes. Tasks 0 and 2 are wrapped.
+const pair = `srun --label bash -c '((SLURM_PROCID %% 2)) || set -- gpuwrap --quiet -- "$@"; exec "$@"' - probe catch sleep 100 say up %s`
+
+func startPair(u *user, flags, workload string) batch {
+	return u.sbatch("-N2 -n4 --gres=gpu:1 "+flags, "exec "+fmt.Sprintf(pair, workload)).await(": up", 4)
+}
+
+// heard lists what one task printed. Slurm's SIGCONTs come in no fixed number.
+func heard(output string, task int) string {
+	var words []string
+	for _, match := range regexp.MustCompile(fmt.Sprintf(`%d: (sig\d\d|done)`, task)).FindAllStringSubmatch(output, -1) {
+		if match[1] != "sig18" {
+			words = append(words, match[1])
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// awaitPair checks that all four tasks, wrapped or bare, printed what the pattern says.
+func awaitPair(b batch, want string) *report.Report {
+	b.t.Helper()
+	r := b.finish()
+	for task := range 4 {
+		got := heard(b.output(), task)
+		if matched, _ := regexp.MatchString("^"+want+"$", got); !matched {
+			b.t.Errorf("task %d (wrapped: %v) heard %q, want %q", task, task%2 == 0, got, want)
+		}
+	}
+	return r
+}
+
+func TestScancelLeavesTheWholeGracePeriod(t *testing.T) {
+	b := startPair(logIn(t), "", "signals 1 sleep 7500 say done exit 3")
+	b.run("scancel " + b.id)
+	r := awaitPair(b, "sig15 done")
+	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "3 3 complete complete")
+}
+
+func TestScancelOfAWorkloadThatIgnoresIt(t *testing.T) {
+	b := startPair(logIn(t), "", "await never")
+	b.run("scancel " + b.id)
+	r := awaitPair(b, "sig15")
+	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "killed killed complete complete")
+}
+
+func TestScancelOfAWorkloadWithNoHandler(t *testing.T) {
+	b := logIn(t).sbatch("-N2 --gres=gpu:1", "srun gpuwrap -- probe ranges 5 say up await never").await("up\n", 2)
+	b.run("scancel " + b.id)
+	r := b.finish()
+	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "143 143 complete complete")
+}
+
+// Slurm sends two SIGTERMs here, so close together that any process may take them for one.
+const terminated = "sig15( sig15)? done"
+
+func TestTimeLimit(t *testing.T) {
+	b := startPair(logIn(t), "--time=5", "signals 1 sleep 1000 say done exit 3")
+	b.as("root").run("scontrol update EndTime=now+1 JobId=" + b.id)
+	r := awaitPair(b, terminated)
+	Contains(t, b.output(), "DUE TO TIME LIMIT")
+	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "3 3 complete complete")
+}
+
+func TestPreemption(t *testing.T) {
+	b := startPair(logIn(t), "", "signals 1 sleep 1000 say done exit 3")
+	b.as("user2").run("srun --partition=urgent -N2 --exclusive true")
+	r := awaitPair(b, terminated)
+	Contains(t, b.output(), "DUE TO PREEMPTION")
+	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "3 3 complete complete")
+}
+
+func TestWarningSignalBeforeTheTimeLimit(t *testing.T) {
+	b := startPair(logIn(t), "--time=20 --signal=USR1@300", "signals 1 range checkpoint 200 say done exit 3")
+	b.run("scontrol update TimeLimit=4 JobId=" + b.id)
+	r := awaitPair(b, "sig10 done")
+	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "3 3 complete complete")
+}
+
+func TestCheckpointSignalsDoNotDisturbNsys(t *testing.T) {
+	b := startPair(logIn(t), "", "signals 3 range after 10 say done exit 3")
+	for _, signal := range [][2]string{{"USR1", "sig10"}, {"USR2", "sig12"}, {"INT", "sig02"}} {
+		b.run("scancel --signal=" + signal[0] + " " + b.id)
+		b.await(signal[1], 4)
+	}
+	r := awaitPair(b, "sig10 sig12 sig02 done")
+	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "3 3 complete complete")
+	Contains(t, fmt.Sprint(r.TopRanges), "{after 2 ")
+}
+
+func TestCtrlCAtSrun(t *testing.T) {
+	u := logIn(t)
+	// This makes srun act on the first Ctrl-C, as it otherwise does on the second: SIGINT, and SIGKILL at once.
+	p, keyboard := StartOnTerminal(t, u.command("SLURM_DISABLE_STATUS=1 exec "+
+		strings.Replace(fmt.Sprintf(pair, "signals 1 sleep 300 say done exit 3"), "srun", "srun -N2 -n4 --gres=gpu:1", 1)))
+	Eventually(t, "the tasks to start", func() bool { return strings.Count(p.Out.String(), ": up") == 4 })
+	fmt.Fprint(keyboard, "\x03")
+	p.Finish()
+	r := batch{u, u.report("").Jobs[0].Job}.finish()
+	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "killed killed missing:killed missing:killed")
+	Contains(t, r.Traces[0].Remedy, "Ctrl-C at srun")
+}
+
+func TestCtrlCUnderPty(t *testing.T) {
+	u := logIn(t)
+	for _, node := range nodes {
+		p, keyboard := StartOnTerminal(t, u.command("exec srun --pty --gres=gpu:1 -w "+node+" gpuwrap -- probe catch sleep 100 say up signals 1 sleep 300 exit 3"))
+		p.Await("up\r")
+		fmt.Fprint(keyboard, "\x03")
+		Equal(t, "SIGINTs on "+node, strings.Count(p.Exits(3).Out.String(), "sig02"), 1)
+		Equal(t, "trace on "+node, Verdicts(u.report("")), "complete")
+	}
+}
+
+func TestImmediateSIGKILLKeepsClosedWindows(t *testing.T) {
+	u := logIn(t)
+	b := u.sbatch("-N2 --gres=gpu:1", "srun gpuwrap -- probe say up await never").await("up\n", 2)
+	u.start("gpuwrap capture --duration=1h " + b.id)
+	Eventually(t, "the second windows", func() bool {
+		runs := u.runs(b.id)
+		return len(runs) == 2 && len(runs[0].Tracing.Windows) == 2 && len(runs[1].Tracing.Windows) == 2
+	})
+	b.run("scancel " + b.id + ".0")
+	r := b.finish()
+	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "killed killed complete missing:killed complete missing:killed")
+	Contains(t, u.run("gpuwrap report "+b.id), "SIGKILL while this window was open", "scancel JOB.STEP")
+}
+
+func TestLeftoverDaemonDoesNotHoldTheJob(t *testing.T) {
+	b := logIn(t).sbatch("-w n1 --gres=gpu:1", "srun gpuwrap -- sh -c 'probe ranges 2; setsid probe await never >/dev/null 2>&1 &'")
+	r := b.finish()
+	Equal(t, "ending and trace", endings(r)+" "+Verdicts(r), "0 complete")
+}
+
+func TestOOMKillIsRecorded(t *testing.T) {
+	u := logIn(t)
+	needCgroups(t)
+	b := u.sbatch("-w n1 --mem=400M --gres=gpu:1", "srun gpuwrap -- probe ranges 5 hold 600")
+	r := b.finish()
+	Equal(t, "ending and trace", endings(r)+" "+Verdicts(r), "137 partial:memory-limit")
+	Equal(t, "OOM kills and ranges", fmt.Sprint(*r.Tasks[0].OOMKills, r.Totals.NVTXRanges), "1 5")
+	Contains(t, u.run("gpuwrap report "+b.id), "SIGKILL, 1 OOM kill", "of 400 MiB")
+}
+
+// Each workload here fits its limit unwrapped, and would not beside a plain nsys.
+func TestJobNearItsMemoryLimitSurvives(t *testing.T) {
+	u := logIn(t)
+	needCgroups(t)
+	for workload, want := range map[string]string{
+		"ranges 5 hold 560 flood 1500": "partial:memory-limit",
+		// The second window opens once the memory has stopped filling.
+		"ranges 5 hold 400 flood 5000": "partial:(memory|size)-limit",
+	} {
+		b := u.sbatch("-w n1 --mem=600M --gres=gpu:1", "srun gpuwrap -- probe "+workload+" exit 3")
+		r := b.finish()
+		Equal(t, "ending and OOM kills", fmt.Sprint(endings(r), " ", *r.Tasks[0].OOMKills), "3 0")
+		if matched, _ := regexp.MatchString("^("+want+" ?)+$", Verdicts(r)); !matched || strings.Contains(want, "size") != (r.Totals.NVTXRanges > 5) {
+			t.Errorf("%s: the traces are %s with %d ranges, want %s", workload, Verdicts(r), r.Totals.NVTXRanges, want)
+		}
+		Equal(t, "Slurm saw an OOM kill", strings.Contains(b.output(), "oom"), false)
+	}
+}

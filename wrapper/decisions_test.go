@@ -1,0 +1,76 @@
+package wrapper
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/limits"
+	"github.com/gpuwrap/gpuwrap/internal/nsys"
+	"github.com/gpuwrap/gpuwrap/internal/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/units"
+	. "github.com/gpuwrap/gpuwrap/test/expect"
+)
+
+func TestWhoIsTraced(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*situation)
+		want   string
+	}{
+		"a GPU task":        {func(*situation) {}, ""},
+		"no GPU":            {func(s *situation) { s.gpus = 0 }, "no GPU"},
+		"no GPU, but asked": {func(s *situation) { s.gpus, s.settings.Profile = 0, config.ProfileTrace }, ""},
+		"requeued":          {func(s *situation) { s.task.Attempt = 1 }, "first attempt"},
+		"fourth node":       {func(s *situation) { s.task.NodeIndex = 3 }, ""},
+		"fifth node":        {func(s *situation) { s.task.NodeIndex = 4 }, "first four nodes"},
+		"fifth node, named": {func(s *situation) { s.task.NodeIndex, s.settings.Tasks = 4, []int{0} }, ""},
+		"fifth in an array": {func(s *situation) { s.task.ArrayPosition = 4 }, "first four tasks"},
+		"not named":         {func(s *situation) { s.settings.Tasks = []int{1} }, "--tasks"},
+		"srun":              {func(s *situation) { s.command.argv[0] = "/usr/bin/srun" }, "runs srun"},
+	} {
+		s := situation{settings: config.Default(), task: slurm.Task{}, gpus: 1, command: command{argv: []string{"python"}}}
+		c.change(&s)
+		if reason, _ := s.untraced(); (reason == "") != (c.want == "") || !strings.Contains(reason, c.want) {
+			t.Errorf("%s: the reason is %q, want %q", name, reason, c.want)
+		}
+	}
+}
+
+func TestInteractiveShells(t *testing.T) {
+	for line, want := range map[string]bool{
+		"bash": true, "/bin/zsh -l": true, "bash --rcfile rc -o vi": true, "bash job.sh": false, "bash -lc ls": false, "python": false,
+	} {
+		Equal(t, line, command{argv: strings.Fields(line)}.isInteractiveShell(true), want)
+	}
+	Equal(t, "bash on a pipe", command{argv: []string{"bash"}}.isInteractiveShell(false), false)
+}
+
+func TestDefaultSchedule(t *testing.T) {
+	s, launch := newSchedule(config.Default()), time.Unix(1000, 0)
+	at := func(seconds int) time.Time { return launch.Add(time.Duration(seconds) * time.Second) }
+	s.launched = launch
+	Equal(t, "open-ended before CUDA starts", s.closeAt(job.Window{Kind: job.WindowStart}).IsZero(), true)
+	s.cudaStarted = at(100)
+	Equal(t, "the first window's end", s.closeAt(job.Window{Kind: job.WindowStart}), at(130))
+	s.firstClosed = at(130)
+	Equal(t, "with no word on the load, at first", s.due(at(189)), "")
+	Equal(t, "with no word on the load, later", s.due(at(190)), job.WindowSteady)
+	for _, c := range []struct {
+		earlier, later float64
+		now            int
+		want           string
+	}{{0, 0, 9000, ""}, {20, 90, 200, ""}, {20, 90, 430, job.WindowSteady}, {85, 90, 131, job.WindowSteady}} {
+		for i := range loadSamples {
+			s.noteLoad([]float64{c.earlier, c.later}[2*i/loadSamples])
+		}
+		Equal(t, "the window that is due", s.due(at(c.now)), c.want)
+	}
+}
+
+func TestWindowCanBeSavedInAThirdOfTheGracePeriod(t *testing.T) {
+	b := newBounds(config.Default(), 30*time.Second, limits.Kernel{}, 1)
+	Equal(t, "below the bound", b.exceeded(nsys.Storage{Events: 10*saveRate - 1}, units.TiB).cause, "")
+	Equal(t, "at the bound", b.exceeded(nsys.Storage{Events: 10 * saveRate}, units.TiB).cause, job.CauseSizeLimit)
+}
