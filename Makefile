@@ -7,7 +7,8 @@ CFLAGS ?= -O2
 
 LIBEXEC := $(BUILD)/libexec/gpuwrap
 LIBRARIES := $(LIBEXEC)/libgpuwrap-flush.so $(LIBEXEC)/libgpuwrap-guard.so
-HOOKS := prolog epilog
+PYTHON := $(patsubst wrapper/%,$(LIBEXEC)/%,$(wildcard wrapper/python/*.py))
+HOOKS := prolog epilog task-prolog
 
 # The tag drops a Markdown library, whose start-up every task would pay for.
 GO_BUILD := $(GO) build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w -X main.version=$(VERSION)'
@@ -17,7 +18,7 @@ export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 .PHONY: build programs install uninstall demo test check lint bench test-gpu clean
 
 # $(BUILD) has the layout of an installation, so it runs in place.
-build: programs $(LIBRARIES)
+build: programs $(LIBRARIES) $(PYTHON)
 	@for hook in $(HOOKS); do ln -sfn ../../bin/gpuwrap $(LIBEXEC)/$$hook; done
 
 programs:
@@ -31,12 +32,17 @@ $(LIBEXEC)/libgpuwrap-%.so: wrapper/preload/%.c wrapper/preload/session.h
 	$(CC) $(CFLAGS) -std=gnu11 -Wall -Wextra -Werror -fPIC -fvisibility=hidden -shared \
 		-Wl,-z,now,-z,nodelete,-z,defs $(LDFLAGS) -o $@ $< $(LIBS)
 
+$(LIBEXEC)/python/%: wrapper/python/%
+	install -D -m 644 $< $@
+
 # Each file arrives by rename, as running jobs use the old ones.
 install: build
-	install -d -m 755 "$(DESTDIR)$(PREFIX)/bin" "$(DESTDIR)$(PREFIX)/libexec" "$(DESTDIR)$(PREFIX)/libexec/gpuwrap"
-	for file in bin/gpuwrap libexec/gpuwrap/gpuwrap-gpu $(LIBRARIES:$(BUILD)/%=%); do \
+	install -d -m 755 "$(DESTDIR)$(PREFIX)/bin" "$(DESTDIR)$(PREFIX)/libexec" "$(DESTDIR)$(PREFIX)/libexec/gpuwrap" \
+		"$(DESTDIR)$(PREFIX)/libexec/gpuwrap/python"
+	for file in bin/gpuwrap libexec/gpuwrap/gpuwrap-gpu $(LIBRARIES:$(BUILD)/%=%) $(PYTHON:$(BUILD)/%=%); do \
 		target="$(DESTDIR)$(PREFIX)/$$file"; \
-		install -m 755 $(BUILD)/$$file "$$target.new" && mv -f "$$target.new" "$$target" || exit; \
+		case $$file in *.py) mode=644;; *) mode=755;; esac; \
+		install -m $$mode $(BUILD)/$$file "$$target.new" && mv -f "$$target.new" "$$target" || exit; \
 	done
 	for hook in $(HOOKS); do ln -sfn ../../bin/gpuwrap "$(DESTDIR)$(PREFIX)/libexec/gpuwrap/$$hook"; done
 	install -d -m 755 "$(DESTDIR)$(PREFIX)/share/gpuwrap"

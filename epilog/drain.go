@@ -9,6 +9,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/archive"
 	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
 	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/ray"
 )
 
 // Drain moves what is left in a spool's runs directory to the job's archive. It
@@ -38,6 +39,10 @@ func archiveRun(dir string, manifest job.Manifest, layout archive.Layout) error 
 	switch run, err := job.ReadRun(dir); {
 	case err == nil && filepath.IsAbs(run.Archive):
 		jobDir = run.Archive
+		// The wrapper removes Ray's directory itself, unless it was killed.
+		if run.Ray != nil && !run.Finished {
+			_ = ray.TempDir(run.Ray.TempDir).Salvage(dir) // the traces matter more
+		}
 	case errors.Is(err, fs.ErrNotExist) && !archive.HasFiles(dir):
 		return nil
 	default:

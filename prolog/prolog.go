@@ -2,14 +2,11 @@
 package prolog
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/cgroup"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
@@ -52,7 +49,7 @@ func describe(call hook.Call) job.Manifest {
 		return manifest
 	}
 	manifest.GPUs = gpu.Allocated(given)
-	if devices, err := gpu.List(runHelper, siteEnvironment()); err != nil {
+	if devices, err := gpu.List(gpu.Run, siteEnvironment()); err != nil {
 		manifest.GPUNote = err.Error()
 	} else {
 		manifest.GPUNote = gpu.Identify(manifest.GPUs, devices, call.Env.FindConf().GRES(call.Node))
@@ -69,30 +66,6 @@ func siteEnvironment() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "SLURM") || strings.HasPrefix(entry, "SPANK") || strings.HasPrefix(entry, "CUDA_")
 	})
-}
-
-// runHelper does not wait for a helper that is stuck in the driver, where not
-// even SIGKILL ends it.
-func runHelper(path string, args, env []string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), gpu.InventoryTimeout)
-	defer cancel()
-	command := exec.CommandContext(ctx, path, args...)
-	command.Env = env
-	var output []byte
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		output, err = command.Output()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		if ctx.Err() == nil {
-			return output, err
-		}
-	case <-time.After(gpu.InventoryTimeout + 100*time.Millisecond):
-	}
-	return nil, fmt.Errorf("no answer in %v", gpu.InventoryTimeout)
 }
 
 func reserve(call hook.Call, manifest job.Manifest) error {

@@ -8,7 +8,7 @@ export CGO_CFLAGS=${CGO_CFLAGS:--O2 -g -Wno-deprecated-declarations}
 
 version=2.12.2
 PATH=$GPUWRAP_TEST_TOOLS/lint-$version/bin:$PATH
-conda_tool "lint-$version" "golangci-lint=$version" ruff ||
+conda_tool "lint-$version" "golangci-lint=$version" ruff mypy ||
 	GOBIN=$GPUWRAP_TEST_TOOLS/lint-$version/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
 
 go vet ./...
@@ -16,8 +16,9 @@ golangci-lint run ./...
 git ls-files -z --cached --others --exclude-standard '*.sh' '*.sbatch' .ci/run | xargs -0 shellcheck --external-sources
 if command -v ruff >/dev/null || [ "${CI:-}" = true ]; then
 	ruff check --no-cache --quiet .
+	mypy --strict --cache-dir=/dev/null --no-error-summary wrapper/python
 else
-	echo "lint: ruff is not installed, and is left out" >&2
+	echo "lint: ruff and mypy are not installed, and are left out" >&2
 fi
 # cgo's generated code cannot take these flags, so the C beside it is checked here.
 cc -fsyntax-only -Wall -Wextra -Werror internal/child/*.c

@@ -59,5 +59,8 @@ fi
 {
 	conda_tool nsys-2024.4 --no-deps nsight-compute=2024.3.2 &&
 		conda_tool nsys-2025.6 --no-deps nsight-compute=2026.1.0 &&
-		conda_tool apptainer apptainer
-} || note "nsys 2024.4, nsys 2025.6 and Apptainer come through micromamba, and are left out"
+		conda_tool apptainer apptainer &&
+		conda_tool python-3.10 python=3.10 ray-core=2.52 &&
+		conda_tool python-3.12 python=3.12 ray-core=2.54 joblib dask-core distributed numpy threadpoolctl 'pytorch=*=cpu_generic*' &&
+		conda_tool python-3.13 python=3.13 ray-core=2.54
+} || note "nsys 2024.4, nsys 2025.6, Apptainer, Ray and PyTorch come through micromamba, and are left out"

@@ -15,6 +15,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/limits"
 	"github.com/gpuwrap/gpuwrap/internal/proc"
+	"github.com/gpuwrap/gpuwrap/internal/runtimes"
 	"github.com/gpuwrap/gpuwrap/internal/slurm"
 	"github.com/gpuwrap/gpuwrap/internal/spool"
 )
@@ -38,6 +39,8 @@ func (w *wrapping) describe(inSlurm bool) {
 	if w.kernel, err = limits.Read("/"); err != nil {
 		Warn("some limits are unknown: %v", err)
 	}
+	w.share = runtimes.Find(w.env, w.kernel)
+	w.share.Share.Record(&w.kernel.Limits)
 	run := job.Run{
 		Format: job.Format, Manifest: w.manifest(inSlurm),
 		JobName: w.task.Name, ArrayJob: w.task.ArrayJob, ArrayTask: w.task.ArrayTask,
@@ -102,7 +105,6 @@ func (w *wrapping) slurmGPUs(manifest job.Manifest) (gpus []job.GPU, note string
 	env := slurm.Env(w.env.Get)
 	given, err := env.TaskGPUs(w.task)
 	if err != nil {
-		Warn("the task's GPUs are unknown: %v", err)
 		return nil, err.Error()
 	}
 	// Only NVML, from inside the task's device cgroup, knows which GPUs a bound task has.

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/environ"
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/proc"
+	"github.com/gpuwrap/gpuwrap/internal/ray"
 	"github.com/gpuwrap/gpuwrap/internal/spool"
 )
 
@@ -236,7 +237,13 @@ func (ws *workspace) rescueOrphans() {
 			if err != nil || !filepath.IsAbs(run.Archive) {
 				continue
 			}
-			if alive, known := proc.Host.Alive(run.Wrapper); known && !alive && archive.CopyRun(dir, filepath.Join(run.Archive, job.RunsDir, run.DirName())) == nil {
+			if alive, known := proc.Host.Alive(run.Wrapper); alive || !known {
+				continue
+			}
+			if run.Ray != nil {
+				_ = ray.TempDir(run.Ray.TempDir).Salvage(dir) // the traces matter more
+			}
+			if archive.CopyRun(dir, filepath.Join(run.Archive, job.RunsDir, run.DirName())) == nil {
 				_ = os.RemoveAll(dir)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/limits"
 	"github.com/gpuwrap/gpuwrap/internal/peers"
+	"github.com/gpuwrap/gpuwrap/internal/runtimes"
 	"github.com/gpuwrap/gpuwrap/internal/slurm"
 	"github.com/gpuwrap/gpuwrap/internal/usage"
 )
@@ -30,8 +32,10 @@ type wrapping struct {
 	settings config.Config
 	command  command
 	// env is the wrapper's own, without an outer gpuwrap's tracing.
-	env    environ.List
-	task   slurm.Task
+	env  environ.List
+	task slurm.Task
+	// share is what the task may use, and kernel the limits that are enforced.
+	share  runtimes.Task
 	kernel limits.Kernel
 
 	family    *child.Family
@@ -40,6 +44,8 @@ type wrapping struct {
 	workspace *workspace
 	tracer    *tracer // nil unless nsys has started
 
+	// launched means that the command has its descriptors. Under --ray that comes late.
+	launched atomic.Bool
 	// lazily holds what a very short run does without.
 	lazily []func()
 	// stopServing ends the listening for other processes of the job.
@@ -67,20 +73,34 @@ func Run(settings config.Config, argv []string) syscall.WaitStatus {
 	}
 
 	w.describe(inSlurm)
-	env := w.startTracing()
+	env := w.adjust(w.startTracing())
 	close(w.prepared)
 	w.record.change(func(run *job.Run) { run.StartedAt = time.Now().UTC() })
-	workload, err := w.family.StartWorkload(w.command.path, argv, env)
+	w.family.Begin()
+	launch := w.launch
+	if settings.Ray {
+		launch = w.launchRay
+	}
+	workload, err := launch(env)
 	if err != nil {
 		w.abandon()
 		return refuse(argv[0], err)
 	}
 
-	go guarded(func() { w.relay.Forward(workload) })
 	guarded(func() { w.accompany(workload) })
 	<-workload.Done
 	guarded(w.finish)
 	return workload.Status
+}
+
+// launch starts the command, and relays signals to it.
+func (w *wrapping) launch(env environ.List) (*child.Process, error) {
+	workload, err := w.family.StartWorkload(w.command.path, w.command.argv, env)
+	if err == nil {
+		w.launched.Store(true)
+		go guarded(func() { w.relay.Forward(workload) })
+	}
+	return workload, err
 }
 
 // guarded keeps a bug in gpuwrap from taking the workload down with the wrapper.
@@ -100,14 +120,16 @@ func (w *wrapping) accompany(workload *child.Process) {
 	if w.tracer != nil {
 		tracing.Go(func() { guarded(func() { w.tracer.follow(workload.Done) }) })
 	}
-	w.lazily = append(w.lazily, child.ReleaseInherited)
+	release := sync.OnceFunc(child.ReleaseInherited)
 	meter := usage.Start(w.family, w.kernel.Groups.Memory)
 	var saved time.Time
 	for !workload.Wait(min(meter.Interval(), job.Heartbeat/2)) {
 		for _, step := range w.lazily {
 			step()
 		}
-		w.lazily = nil
+		if w.lazily = nil; w.launched.Load() {
+			release()
+		}
 		used := meter.Sample()
 		w.record.change(func(run *job.Run) { run.Usage = used })
 		// Often at first, so that a run that is killed young leaves its figures.
@@ -122,7 +144,7 @@ func (w *wrapping) accompany(workload *child.Process) {
 	w.record.change(func(run *job.Run) { run.Usage, run.Exit = used, exit })
 	if w.tracer != nil {
 		// Saving the trace takes a while, and SIGKILL may come first.
-		child.ReleaseInherited()
+		release()
 		w.workspace.save()
 	}
 }

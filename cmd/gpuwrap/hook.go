@@ -34,11 +34,13 @@ func hookCommand() *cli.Command {
 				func(file string) { hook.Run("prolog", file, prolog.Run) }),
 			subcommand("epilog", "release the job's GPUs and archive its spool",
 				func(file string) { hook.Run("epilog", file, epilog.Run) }),
+			subcommand("task-prolog", "print the plain limit variables for a task that may never call gpuwrap",
+				func(file string) { prolog.RunForTask(file, os.Stdout) }),
 			subcommand(epilog.ArchiveCommand, "archive the spools of all ended jobs, as the Epilog does in the background", archiveSpools),
 			{Name: epilog.DrainCommand, Hidden: true, Action: drainSpool},
 		},
 		Action: func(c *cli.Context) error {
-			return fmt.Errorf("unknown hook %q; the hooks are prolog and epilog", c.Args().First())
+			return fmt.Errorf("unknown hook %q; the hooks are prolog, epilog and task-prolog", c.Args().First())
 		},
 	}
 }

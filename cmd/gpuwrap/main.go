@@ -1,6 +1,6 @@
 // Command gpuwrap runs a GPU job's workload within its limits and under Nsight
-// Systems, and reports on it afterwards. Linked as "prolog" or "epilog", it is
-// that Slurm hook.
+// Systems, and reports on it afterwards. Linked as "prolog", "epilog" or
+// "task-prolog", it is that Slurm hook.
 package main
 
 import (
@@ -31,7 +31,7 @@ type failure struct{ error }
 
 func main() {
 	args := os.Args
-	if name := filepath.Base(args[0]); name == "prolog" || name == "epilog" {
+	if name := filepath.Base(args[0]); slices.Contains([]string{"prolog", "epilog", "task-prolog"}, name) {
 		args = []string{"gpuwrap", "hook", name}
 	}
 	err := run(args)
@@ -55,7 +55,7 @@ func run(args []string) error {
 			"gpuwrap SUBCOMMAND [flags] [ARG...]",
 		Version:                   buildVersion(),
 		Flags:                     settingFlags(),
-		Commands:                  []*cli.Command{reportCommand(), lsCommand(), summarizeCommand(), captureCommand(), hookCommand()},
+		Commands:                  []*cli.Command{reportCommand(), lsCommand(), envCommand(), summarizeCommand(), captureCommand(), hookCommand()},
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {},
 		OnUsageError:              explainUsage,

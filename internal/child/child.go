@@ -127,6 +127,22 @@ func (f *Family) isHelper(pid int) bool {
 	return process != nil && process.helper
 }
 
+// KillWorkload ends every process of the workload, and waits a while for them to go.
+func (f *Family) KillWorkload() {
+	for range 100 {
+		living, _ := f.Workload()
+		if len(living) == 0 {
+			return
+		}
+		for _, stat := range living {
+			if now, err := proc.Host.Stat(stat.PID); err == nil && now.StartTicks == stat.StartTicks {
+				_ = syscall.Kill(stat.PID, syscall.SIGKILL)
+			}
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
 // Adopt marks a descendant as a helper, so that it never counts as workload.
 // Its Done closes only if it ends as an orphan.
 func (f *Family) Adopt(stat proc.Stat) *Process {
@@ -138,11 +154,9 @@ func (f *Family) Adopt(stat proc.Stat) *Process {
 	return f.living[stat.PID]
 }
 
-// StartWorkload runs a program with the descriptors, signal dispositions, signal
-// mask and limits that the wrapper was given.
-// It dies with the thread that starts it; Go ends only threads that are locked.
-func (f *Family) StartWorkload(path string, argv, env []string) (*Process, error) {
-	// Whatever has run so far, such as the remains of a failed nsys, is no part of it.
+// Begin rules that whatever has run so far, such as the remains of a failed
+// nsys, is no part of the workload.
+func (f *Family) Begin() {
 	strays, _ := f.Workload()
 	for _, stray := range strays {
 		f.Adopt(stray)
@@ -150,6 +164,12 @@ func (f *Family) StartWorkload(path string, argv, env []string) (*Process, error
 	f.mu.Lock()
 	f.spent = Spent{}
 	f.mu.Unlock()
+}
+
+// StartWorkload runs a program with the descriptors, signal dispositions, signal
+// mask and limits that the wrapper was given.
+// It dies with the thread that starts it; Go ends only threads that are locked.
+func (f *Family) StartWorkload(path string, argv, env []string) (*Process, error) {
 	return f.spawn(&C.struct_gw_spawn{workload: 1}, path, argv, env)
 }
 
@@ -163,6 +183,9 @@ type Helper struct {
 	Files []*os.File
 	// Expendable makes the OOM killer take it before the workload.
 	Expendable bool
+	// Service makes it count as workload and die with the wrapper. It takes
+	// signals, but ignores SIGUSR1 and SIGUSR2, which are meant for the workload.
+	Service bool
 	// Cancel makes Output give up early.
 	Cancel <-chan struct{}
 	// group is a process group to join, in place of a new session.
@@ -187,6 +210,9 @@ func (f *Family) Start(helper Helper) (*Process, error) {
 	if helper.Expendable {
 		spec.expendable = 1
 	}
+	if helper.Service {
+		spec.service = 1
+	}
 	defer runtime.KeepAlive(helper.Files)
 	return f.spawn(spec, helper.Path, helper.Argv, helper.Env)
 }
@@ -205,7 +231,7 @@ func (f *Family) spawn(spec *C.struct_gw_spawn, path string, argv, env []string)
 	if pid < 0 {
 		return nil, &os.PathError{Op: "exec", Path: path, Err: syscall.Errno(-pid)}
 	}
-	process := &Process{PID: pid, Done: make(chan struct{}), family: f, helper: spec.workload == 0}
+	process := &Process{PID: pid, Done: make(chan struct{}), family: f, helper: spec.workload == 0 && spec.service == 0}
 	f.living[pid] = process
 	select {
 	case f.spawned <- struct{}{}:

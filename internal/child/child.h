@@ -25,6 +25,8 @@ struct gw_spawn {
 	/* A helper joins this process group, or starts a session if it is 0. */
 	int group;
 	int expendable;
+	/* A service is a helper that does the job's own work, and takes signals. */
+	int service;
 };
 
 struct gw_signal {

@@ -105,6 +105,13 @@ func (r *Relay) Forward(workload *Process) {
 	}
 }
 
+// Discard drops signals for good, in a task that has no workload to take them.
+func (r *Relay) Discard() {
+	for range r.queue {
+		continue
+	}
+}
+
 func (r *Relay) placeCanary(workload *Process) {
 	group, err := syscall.Getpgid(workload.PID)
 	if err != nil || r.canary != nil && r.canary.group == group {

@@ -66,6 +66,12 @@ static int prepare_helper(const struct gw_spawn *spec)
 	sigset_t blocked;
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGCHLD);
+	if (spec->service) {
+		sigemptyset(&blocked);
+		signal(SIGUSR1, SIG_IGN);
+		signal(SIGUSR2, SIG_IGN);
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+	}
 	return sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 

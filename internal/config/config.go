@@ -24,6 +24,22 @@ const (
 	RangeNVTX = "nvtx:"
 )
 
+// The runtimes whose adjustment can be turned off.
+const (
+	RuntimePython  = "python"
+	RuntimeThreads = "threads"
+	RuntimeJoblib  = "joblib"
+	RuntimeDask    = "dask"
+	RuntimeRay     = "ray"
+	RuntimeTorch   = "torch"
+	RuntimeGPUs    = "gpus"
+)
+
+// Runtimes lists them.
+func Runtimes() []string {
+	return []string{RuntimePython, RuntimeThreads, RuntimeJoblib, RuntimeDask, RuntimeRay, RuntimeTorch, RuntimeGPUs}
+}
+
 // Config holds every setting; Settings describes each.
 type Config struct {
 	StateDir string
@@ -45,6 +61,12 @@ type Config struct {
 	StartWindow  time.Duration
 	SteadyWindow time.Duration
 	WindowSize   int64
+
+	NoAdjust         []string
+	TorchDistributed bool
+	Ray              bool
+	RayArgs          []string
+	RayTimeout       time.Duration
 }
 
 // Default returns the settings of a system with no configuration.
@@ -57,5 +79,6 @@ func Default() Config {
 		Flush:        true,
 		StartWindow:  30 * time.Second,
 		SteadyWindow: 10 * time.Second,
+		RayTimeout:   5 * time.Minute,
 	}
 }

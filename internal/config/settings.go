@@ -71,6 +71,16 @@ func Settings() []Setting {
 			one(parseSwitch, func(c *Config) *bool { return &c.FollowForks })},
 		{"flush", SwitchFlag, "save the kernels of processes that are killed or end by _exit; --flush=false turns it off",
 			one(parseSwitch, func(c *Config) *bool { return &c.Flush })},
+		{"no_adjust", ValueFlag, "let the runtimes in `LIST` see the whole node: all, or some of " + strings.Join(Runtimes(), ","),
+			one(parseRuntimes, func(c *Config) *[]string { return &c.NoAdjust })},
+		{"torch_distributed", SwitchFlag, "set RANK, WORLD_SIZE, LOCAL_RANK, MASTER_ADDR and MASTER_PORT for each task",
+			one(parseSwitch, func(c *Config) *bool { return &c.TorchDistributed })},
+		{"ray", SwitchFlag, "start a Ray node in each task, and run the command once, as the driver",
+			one(parseSwitch, func(c *Config) *bool { return &c.Ray })},
+		{"ray_args", RepeatedFlag, "pass `ARG` to ray start, as in --ray-arg=--num-cpus=4; may be repeated",
+			func(c *Config, values []string) error { c.RayArgs = values; return nil }},
+		{"ray_timeout", ValueFlag, "give up if Ray's nodes have not all joined in this `TIME`",
+			one(units.ParseDuration, func(c *Config) *time.Duration { return &c.RayTimeout })},
 		{"quiet", SwitchFlag, "print only warnings",
 			one(parseSwitch, func(c *Config) *bool { return &c.Quiet })},
 		{"start_window", NoFlag, "how long the first default window stays open after CUDA starts",
@@ -100,16 +110,40 @@ func one[T any](parse func(string) (T, error), field func(*Config) *T) func(*Con
 
 func parseText(text string) (string, error) { return text, nil }
 
-func parseProfile(text string) (Profile, error) {
-	modes := []string{string(ProfileAuto), string(ProfileOff), string(ProfileTrace), string(ProfileCounters)}
-	if mode := strings.ToLower(text); slices.Contains(modes, mode) {
-		return Profile(mode), nil
+// choose finds text among choices, whatever its case.
+func choose(text string, choices ...string) (string, error) {
+	if choice := strings.ToLower(text); slices.Contains(choices, choice) {
+		return choice, nil
 	}
-	message := fmt.Sprintf("%q is not auto, off, trace or counters", text)
-	if near := spelling.Nearest(text, modes); near != "" {
+	last := len(choices) - 1
+	message := fmt.Sprintf("%q is not %s or %s", text, strings.Join(choices[:last], ", "), choices[last])
+	if near := spelling.Nearest(text, choices); near != "" {
 		message += "; did you mean " + near + "?"
 	}
 	return "", errors.New(message)
+}
+
+func parseProfile(text string) (Profile, error) {
+	mode, err := choose(text, string(ProfileAuto), string(ProfileOff), string(ProfileTrace), string(ProfileCounters))
+	return Profile(mode), err
+}
+
+func splitList(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+func parseRuntimes(text string) (runtimes []string, err error) {
+	for _, word := range splitList(text) {
+		switch runtime, err := choose(word, append(Runtimes(), "all", "none")...); {
+		case err != nil:
+			return nil, err
+		case runtime == "all":
+			return Runtimes(), nil
+		case runtime != "none":
+			runtimes = append(runtimes, runtime)
+		}
+	}
+	return runtimes, nil
 }
 
 func parseTasks(text string) ([]int, error) {

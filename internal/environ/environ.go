@@ -51,6 +51,9 @@ func (l List) Without(names ...string) List {
 	return slices.DeleteFunc(append(List{}, l...), func(entry string) bool { return slices.Contains(names, Name(entry)) })
 }
 
+// Dropped returns the names that base has and l lacks.
+func (l List) Dropped(base List) []string { return base.Without(l.Names()...).Names() }
+
 // Changes returns the entries that base lacks or has with another value.
 func (l List) Changes(base List) List {
 	return slices.DeleteFunc(slices.Clone(l), func(entry string) bool { return slices.Contains(base, entry) })

@@ -4,9 +4,11 @@
 package gpu
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os/exec"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/environ"
@@ -67,3 +69,27 @@ func List(run Runner, env []string) ([]Device, error) {
 
 // HelperEnv removes LD_BIND_NOW, under which NVIDIA's bindings cannot load.
 func HelperEnv(env environ.List) environ.List { return env.Without("LD_BIND_NOW") }
+
+// Run is the Runner for a program that may use os/exec. It does not wait for a
+// helper that is stuck in the driver, where not even SIGKILL ends it.
+func Run(path string, args, env []string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), InventoryTimeout)
+	defer cancel()
+	command := exec.CommandContext(ctx, path, args...)
+	command.Env = env
+	var output []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		output, err = command.Output()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if ctx.Err() == nil {
+			return output, err
+		}
+	case <-time.After(InventoryTimeout + 100*time.Millisecond):
+	}
+	return nil, fmt.Errorf("no answer in %v", InventoryTimeout)
+}

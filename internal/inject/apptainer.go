@@ -34,16 +34,22 @@ func ForApptainer(prefix string, env, set environ.List, dir string) environ.List
 			}
 		}
 	}
-	// Apptainer joins its three bind variables. This is the one that nobody sets by hand.
-	mounts := make([]string, len(paths))
-	for i, path := range paths {
-		mounts[i] = "type=bind,src=" + path + ",dst=" + path
-	}
-	if own := env.Get(prefix + "_MOUNT"); own != "" {
-		mounts = append(mounts, own)
-	} else {
+	if env.Get(prefix+"_MOUNT") == "" {
 		set = set.With(addedVar + "=" + set.Get(addedVar) + " " + prefix + "_MOUNT")
 	}
 	set = set.With(addedVar + "=" + set.Get(addedVar) + " " + strings.Join(copies.Names(), " "))
-	return set.With(append(copies, prefix+"_MOUNT="+strings.Join(mounts, "\n"))...)
+	return set.With(append(copies, ApptainerBinds(prefix, env, paths...))...)
+}
+
+// ApptainerBinds returns the variable that adds paths to a container. Apptainer
+// joins its three bind variables, and this is the one that nobody sets by hand.
+func ApptainerBinds(prefix string, env environ.List, paths ...string) string {
+	var mounts []string
+	for _, path := range paths {
+		mounts = append(mounts, "type=bind,src="+path+",dst="+path)
+	}
+	if own := env.Get(prefix + "_MOUNT"); own != "" {
+		mounts = append(mounts, own)
+	}
+	return prefix + "_MOUNT=" + strings.Join(mounts, "\n")
 }

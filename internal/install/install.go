@@ -9,9 +9,10 @@ import (
 
 // The parts under libexec/gpuwrap.
 const (
-	GPUHelper    = "gpuwrap-gpu"
-	FlushLibrary = "libgpuwrap-flush.so"
-	GuardLibrary = "libgpuwrap-guard.so"
+	GPUHelper     = "gpuwrap-gpu"
+	FlushLibrary  = "libgpuwrap-flush.so"
+	GuardLibrary  = "libgpuwrap-guard.so"
+	Sitecustomize = "python/sitecustomize.py"
 )
 
 // Find returns the path of a part. It also looks beside the program, where

@@ -51,6 +51,19 @@ type Run struct {
 	// Untraced says why the run was not meant to be traced.
 	Untraced string   `json:"untraced,omitempty"`
 	Tracing  *Tracing `json:"tracing,omitempty"`
+	Ray      *Ray     `json:"ray,omitempty"`
+}
+
+// Ray is the node that a task started under --ray.
+type Ray struct {
+	// Address is the head's, as in RAY_ADDRESS, and IP is this node's.
+	Address string `json:"address,omitempty"`
+	IP      string `json:"ip,omitempty"`
+	// Ports are this node's, by their use.
+	Ports   map[string]int `json:"ports,omitempty"`
+	TempDir string         `json:"temp_dir,omitempty"`
+	// Failure says why the cluster did not start, or ended early.
+	Failure string `json:"failure,omitempty"`
 }
 
 // Identity names one process for good: ids are reused, start times are not.
@@ -63,14 +76,18 @@ type Identity struct {
 
 // Limits is what a task may really use.
 type Limits struct {
-	// CPUs is the affinity, cut down by the quota where there is one.
-	CPUs     int      `json:"cpus"`
-	Affinity string   `json:"affinity"`
-	CPUQuota *float64 `json:"cpu_quota,omitempty"`
+	// CPUs is the task's share: its affinity, cut down by any quota, or by
+	// Slurm's grant where the task is not bound.
+	CPUs      int      `json:"cpus"`
+	CPUSource string   `json:"cpu_source,omitempty"`
+	Affinity  string   `json:"affinity"`
+	CPUQuota  *float64 `json:"cpu_quota,omitempty"`
 	// MemoryBytes is the tightest limit up the cgroup tree, which other tasks
-	// may share; nil where there is none. MemoryCgroup carries it.
+	// may share; nil where there is none. MemoryCgroup carries it, unless it
+	// is a grant of Slurm's that nothing enforces.
 	MemoryBytes   *int64 `json:"memory_bytes,omitempty"`
 	MemoryCgroup  string `json:"memory_cgroup,omitempty"`
+	MemorySource  string `json:"memory_source,omitempty"`
 	Cgroup        string `json:"cgroup,omitempty"`
 	CgroupVersion string `json:"cgroup_version,omitempty"`
 	GPUs          []GPU  `json:"gpus,omitempty"`

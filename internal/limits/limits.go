@@ -16,18 +16,24 @@ import (
 // Kernel holds a task's CPU and memory limits, and the groups to watch for them.
 type Kernel struct {
 	job.Limits
-	Groups       cgroup.Membership
-	MemoryLimits []cgroup.MemoryLimit
+	AffinityCPUs int
+	// NodeCPUs and NodeMemory are what a program takes for its own if it knows no better.
+	NodeCPUs, NodeMemory int64
+	Groups               cgroup.Membership
+	MemoryLimits         []cgroup.MemoryLimit
 }
 
 // Read finds the calling process's limits. root is "/" except in tests. With an
 // error it still returns what it found.
 func Read(root string) (Kernel, error) {
 	var kernel Kernel
-	var err error
-	if kernel.Affinity, kernel.CPUs, err = affinity(root); err != nil {
+	err := kernel.readAffinity(root)
+	if err != nil {
 		return kernel, err
 	}
+	meminfo, _ := kernelfile.Read(filepath.Join(root, "proc/meminfo"))
+	_, _ = fmt.Sscanf(meminfo, "MemTotal: %d kB", &kernel.NodeMemory) // else it stays unknown
+	kernel.CPUs, kernel.NodeMemory = kernel.AffinityCPUs, kernel.NodeMemory<<10
 	if kernel.Groups, err = cgroup.Self(root); err != nil {
 		return kernel, err
 	}
@@ -45,18 +51,18 @@ func Read(root string) (Kernel, error) {
 	return kernel, nil
 }
 
-// affinity reads the mask from /proc, where it has no 1,024-CPU ceiling. The
+// readAffinity reads the mask from /proc, where it has no 1,024-CPU ceiling. The
 // mask there may name offline CPUs, which sched_getaffinity leaves out.
-func affinity(root string) (list string, count int, err error) {
+func (k *Kernel) readAffinity(root string) error {
 	status, err := kernelfile.Read(filepath.Join(root, "proc/self/status"))
 	if err != nil {
-		return "", 0, fmt.Errorf("reading the CPU affinity: %w", err)
+		return fmt.Errorf("reading the CPU affinity: %w", err)
 	}
 	_, rest, _ := strings.Cut(status, "\nCpus_allowed_list:")
-	list, _, _ = strings.Cut(strings.TrimSpace(rest), "\n")
-	allowed, err := slurm.ParseNumbers(list)
+	k.Affinity, _, _ = strings.Cut(strings.TrimSpace(rest), "\n")
+	allowed, err := slurm.ParseNumbers(k.Affinity)
 	if err != nil {
-		return "", 0, fmt.Errorf("reading the CPU affinity: %w", err)
+		return fmt.Errorf("reading the CPU affinity: %w", err)
 	}
 	content, _ := kernelfile.Read(filepath.Join(root, "sys/devices/system/cpu/online"))
 	online, err := slurm.ParseNumbers(strings.TrimSpace(content))
@@ -69,8 +75,9 @@ func affinity(root string) (list string, count int, err error) {
 	}
 	for _, cpu := range allowed {
 		if isOnline[cpu] {
-			count++
+			k.AffinityCPUs++
 		}
 	}
-	return list, count, nil
+	k.NodeCPUs = int64(len(online))
+	return nil
 }

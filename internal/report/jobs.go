@@ -103,11 +103,11 @@ func sumUp(contents *archive.Contents, runs []archive.Run) Job {
 
 // WriteJobs prints a line for each job.
 func WriteJobs(out io.Writer, jobs []Job) error {
-	t := newTable("JOB", "CLUSTER", "NAME", "STATE", "STARTED", ">TIME", ">TASKS", ">GPUS", ">TRACES")
+	t := text.NewTable("JOB", "CLUSTER", "NAME", "STATE", "STARTED", ">TIME", ">TASKS", ">GPUS", ">TRACES")
 	for _, j := range jobs {
-		t.add(j.Job, j.Cluster, text.Clip(j.Name, 30), j.State, j.StartedAt.Local().Format("2006-01-02 15:04"),
+		t.Add(j.Job, j.Cluster, text.Clip(j.Name, 30), j.State, j.StartedAt.Local().Format("2006-01-02 15:04"),
 			units.Duration(j.ElapsedNS), strconv.Itoa(j.Tasks), strconv.Itoa(j.GPUs), strconv.Itoa(j.Windows))
 	}
-	_, err := io.WriteString(out, strings.Join(t.lines(), "\n")+"\n")
+	_, err := io.WriteString(out, strings.Join(t.Lines(), "\n")+"\n")
 	return err
 }

@@ -71,6 +71,7 @@ type Task struct {
 	GPUs            []job.GPU `json:"gpus"`
 	GPUNote         string    `json:"gpu_note,omitempty"`
 	Untraced        string    `json:"untraced,omitempty"`
+	Ray             *job.Ray  `json:"ray,omitempty"`
 }
 
 // Finding is something that the job's owner should know or change.
@@ -172,7 +173,7 @@ func tasks(contents *archive.Contents) []Task {
 			Key: keyOf(run.Run), Program: run.Program, State: contents.State(run), StartedAt: run.StartedAt, ElapsedNS: run.Elapsed(),
 			CPUs: run.Limits.CPUs, Affinity: run.Limits.Affinity, CPUQuota: run.Limits.CPUQuota, CPUNS: run.Usage.CPU,
 			MemoryLimitBytes: run.Limits.MemoryBytes, OOMKills: run.Usage.OOMKills,
-			GPUs: append([]job.GPU{}, run.Limits.GPUs...), GPUNote: run.Limits.GPUNote, Untraced: run.Untraced,
+			GPUs: append([]job.GPU{}, run.Limits.GPUs...), GPUNote: run.Limits.GPUNote, Untraced: run.Untraced, Ray: run.Ray,
 		}
 		if run.Exit != nil {
 			task.ExitCode, task.Signal = &run.Exit.Code, run.Exit.Signal

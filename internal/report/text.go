@@ -42,7 +42,7 @@ func (r *Report) WriteText(out io.Writer) error {
 	p.section("Incomplete traces", r.explanationLines(names))
 	var notes []string
 	for _, finding := range r.Findings {
-		notes = append(notes, wrap(finding.Summary+" "+finding.Fix, pageWidth-2)...)
+		notes = append(notes, text.Wrap(finding.Summary+" "+finding.Fix, pageWidth-2)...)
 	}
 	p.section("Notes", notes)
 	p.section("Top kernels", tallyLines(r.TopKernels, "KERNEL", kernelName))
@@ -175,16 +175,19 @@ func (r *Report) taskLines(name func(Key) string) []string {
 	if len(r.Tasks) == 0 {
 		return nil
 	}
-	t := newTable("TASK", "NODE", "END", ">TIME", "CPUS USED", "PEAK MEMORY", "GPUS")
+	t := text.NewTable("TASK", "NODE", "END", ">TIME", "CPUS USED", "PEAK MEMORY", "GPUS")
 	shown := firstRows(r.Tasks, func(task Task) bool { return task.ExitCode == nil || *task.ExitCode != 0 })
 	for _, task := range shown {
-		t.add(name(task.Key), task.Node, task.ending(), units.Duration(task.ElapsedNS), task.cpuUse(), task.memoryUse(), task.gpuList())
+		t.Add(name(task.Key), task.Node, task.ending(), units.Duration(task.ElapsedNS), task.cpuUse(), task.memoryUse(), task.gpuList())
 	}
-	lines := withRest(t.lines(), len(r.Tasks)-len(shown))
+	lines := withRest(t.Lines(), len(r.Tasks)-len(shown))
 	var remarks []string
 	for _, task := range r.Tasks {
 		if task.GPUNote != "" && len(task.GPUs) > 0 {
 			remarks = append(remarks, "GPUs not identified: "+task.GPUNote)
+		}
+		if task.Ray != nil && task.Ray.Failure != "" {
+			remarks = append(remarks, "Ray failed: "+task.Ray.Failure)
 		}
 		if task.Untraced != "" {
 			remarks = append(remarks, "Not traced: "+task.Untraced)
@@ -252,7 +255,7 @@ func (r *Report) traceLines(name func(Key) string) []string {
 	if len(r.Traces) == 0 {
 		return nil
 	}
-	t := newTable("TASK", "WINDOW", "FILE", "STATE", ">KERNELS", ">KERNEL TIME", "GPU BUSY", ">NVTX RANGES")
+	t := text.NewTable("TASK", "WINDOW", "FILE", "STATE", ">KERNELS", ">KERNEL TIME", "GPU BUSY", ">NVTX RANGES")
 	shown := firstRows(r.Traces, func(trace Trace) bool { return trace.State != analysis.Complete })
 	for _, trace := range shown {
 		window, file := trace.Kind, ""
@@ -276,9 +279,9 @@ func (r *Report) traceLines(name func(Key) string) []string {
 		if trace.summary != nil {
 			ranges = units.Count(trace.NVTXRanges)
 		}
-		t.add(name(trace.Key), window, file, string(trace.State), kernels, kernelTime, busy, ranges)
+		t.Add(name(trace.Key), window, file, string(trace.State), kernels, kernelTime, busy, ranges)
 	}
-	return withRest(t.lines(), len(r.Traces)-len(shown))
+	return withRest(t.Lines(), len(r.Traces)-len(shown))
 }
 
 // explanationLines gives each cause once, with the traces that it hit.
@@ -311,7 +314,7 @@ func (r *Report) explanationLines(name func(Key) string) []string {
 			labels = append(labels[:maxNames], fmt.Sprintf("%d more", len(labels)-maxNames))
 		}
 		lines = append(lines, text.Printable(strings.Join(labels, ", ")+": "+string(*trace.Cause)))
-		for _, line := range slices.Concat(wrap(trace.Explanation, pageWidth-4), wrap(trace.Remedy, pageWidth-4)) {
+		for _, line := range slices.Concat(text.Wrap(trace.Explanation, pageWidth-4), text.Wrap(trace.Remedy, pageWidth-4)) {
 			lines = append(lines, "  "+line)
 		}
 	}
@@ -322,7 +325,7 @@ func tallyLines(tallies []analysis.Tally, heading string, shorten func(string) s
 	if len(tallies) == 0 {
 		return nil
 	}
-	t := newTable(">TIME", ">COUNT", ">MEAN", ">BYTES", ">RATE", heading)
+	t := text.NewTable(">TIME", ">COUNT", ">MEAN", ">BYTES", ">RATE", heading)
 	for _, tally := range tallies[:min(len(tallies), maxNames)] {
 		name, bytes, rate := tally.Name, "", ""
 		if shorten != nil {
@@ -331,9 +334,9 @@ func tallyLines(tallies []analysis.Tally, heading string, shorten func(string) s
 		if tally.Bytes > 0 && tally.TotalNS > 0 {
 			bytes, rate = units.Size(tally.Bytes), units.Size(int64(float64(tally.Bytes)/float64(tally.TotalNS)*1e9))+"/s"
 		}
-		t.add(duration(tally.TotalNS), units.Count(tally.Count), duration(tally.TotalNS/max(tally.Count, 1)), bytes, rate, text.Clip(name, nameWidth))
+		t.Add(duration(tally.TotalNS), units.Count(tally.Count), duration(tally.TotalNS/max(tally.Count, 1)), bytes, rate, text.Clip(name, nameWidth))
 	}
-	return t.lines()
+	return t.Lines()
 }
 
 func duration(ns int64) string { return units.Duration(time.Duration(ns)) }

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,6 +32,27 @@ func (c Conf) KillWait() time.Duration {
 		}
 	}
 	return max(wait, 5*time.Second)
+}
+
+// MayScheduleGPUs is false only where slurm.conf shows that Slurm knows of no GPUs.
+// A job there has whichever it finds.
+func (c Conf) MayScheduleGPUs() bool {
+	lines := readConf(c.path, 0)
+	return len(lines) == 0 || slices.ContainsFunc(lines, func(line map[string]string) bool {
+		return slices.Contains(strings.Split(strings.ToLower(line["grestypes"]), ","), "gpu")
+	})
+}
+
+// Address is the name under which a node is reached, which need not be Slurm's name for it.
+func (c Conf) Address(node string) string {
+	for _, line := range readConf(c.path, 0) {
+		nodes, _ := ExpandList(line["nodename"])
+		addresses, _ := ExpandList(cmp.Or(line["nodeaddr"], line["nodehostname"]))
+		if at := slices.Index(nodes, node); at >= 0 && len(addresses) > 0 {
+			return addresses[min(at, len(addresses)-1)]
+		}
+	}
+	return node
 }
 
 // GRES describes one node's list of GPUs, which Slurm's GPU numbers index.

@@ -116,8 +116,8 @@ type Task struct {
 	Step          string
 	Task          int
 	Tasks         int
-	// NodeTasks counts the step's tasks on this node.
-	NodeTasks int
+	// NodeTasks counts the step's tasks on this node, and LocalTask is this one's place among them.
+	NodeTasks, LocalTask int
 }
 
 // ReadTask returns false outside a Slurm job.
@@ -139,6 +139,8 @@ func (env Env) ReadTask() (Task, bool) {
 		if counts, _ := ExpandCounts(env("SLURM_STEP_TASKS_PER_NODE")); node < len(counts) {
 			task.NodeTasks = max(counts[node], 1)
 		}
+		task.LocalTask, _ = env.Number("SLURM_LOCALID")
+		task.NodeTasks = max(task.NodeTasks, task.LocalTask+1)
 	case job.Node != "":
 		task.Step = StepBatch
 	default:
@@ -157,6 +159,35 @@ func (env Env) ReadTask() (Task, bool) {
 // InStep reports whether srun launched the task.
 func (t Task) InStep() bool {
 	return t.Step != StepBatch && t.Step != StepInteractive && t.Step != StepShell
+}
+
+// StepNodes lists the nodes of the task's step. Task 0 is on the first.
+func (env Env) StepNodes(task Task) []string {
+	nodes, _ := ExpandList(env.First("SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"))
+	if !task.InStep() || len(nodes) == 0 {
+		return []string{task.Node}
+	}
+	return nodes
+}
+
+// TaskNodes names the node of each of the step's tasks. Where tasks share
+// nodes under a distribution other than block, the others' names are "".
+func (env Env) TaskNodes(task Task) []string {
+	nodes := env.StepNodes(task)
+	if len(nodes) == task.Tasks {
+		return nodes
+	}
+	placed := make([]string, task.Tasks)
+	counts, _ := ExpandCounts(env("SLURM_STEP_TASKS_PER_NODE"))
+	if layout := env("SLURM_DISTRIBUTION"); len(counts) == len(nodes) && (layout == "" || strings.HasPrefix(layout, "block")) {
+		for i, next := 0, 0; i < len(nodes); i++ {
+			for end := min(next+counts[i], len(placed)); next < end; next++ {
+				placed[next] = nodes[i]
+			}
+		}
+	}
+	placed[task.Task] = task.Node
+	return placed
 }
 
 // GPUs is Slurm's word on which GPUs a job or task has.

@@ -21,9 +21,6 @@ import (
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
-// toolsInside is where the cluster's hosts see Tools().
-const toolsInside = "/var/lib/cluster/tools"
-
 var (
 	nodes = []string{"n1", "n2"}
 	// dir holds the cluster's disks: home, and run, spool and tmp under each node's name.
@@ -49,8 +46,7 @@ var startCluster = sync.OnceValue(func() (err error) {
 		return err
 	}
 	root := filepath.Join(dir, "root")
-	nsys := strings.Replace(anyNsys(), Tools(), toolsInside, 1)
-	if err := cmp.Or(os.Chmod(dir, 0o755), Install(root), os.Symlink(nsys, root+"/usr/bin/nsys")); err != nil {
+	if err := cmp.Or(os.Chmod(dir, 0o755), Install(root), os.Symlink(anyNsys(), root+"/usr/bin/nsys")); err != nil {
 		return err
 	}
 	script := exec.Command(InCheckout("test/cluster/start.sh"), dir)

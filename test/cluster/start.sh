@@ -75,6 +75,9 @@ lay_out_files() {
 	mount -t tmpfs -o mode=755 tmpfs /run
 	chmod 1777 "$dir/login/tmp"
 	mount --bind "$dir/login/tmp" /tmp
+	# Scripts among the tools name their interpreter by its path outside.
+	mount -t tmpfs -o mode=755 tmpfs /root
+	[ -z "${GPUWRAP_TEST_TOOLS:-}" ] || mount --mkdir --bind /var/lib/cluster/tools "$GPUWRAP_TEST_TOOLS"
 	printf '127.0.0.1 localhost\n10.77.0.1 login\n10.77.0.11 n1\n10.77.0.12 n2\n' >/var/lib/cluster/hosts
 	mount --bind /var/lib/cluster/hosts /etc/hosts
 }

@@ -37,9 +37,9 @@ func TestInheritedStateIsUntouched(t *testing.T) {
 	})
 }
 
-func TestEnvironmentIsUntouchedWhenNotTracing(t *testing.T) {
+func TestEnvironmentIsUntouchedWhenNeitherTracingNorAdjusting(t *testing.T) {
 	u := newUser(t).with("ODD=a\nb", "LD_BIND_NOW=1")
-	Equal(t, "environment", u.gpuwrap("-- env").Exits(0).Out.String(), Start(t, u.command("env")).Exits(0).Out.String())
+	Equal(t, "environment", u.gpuwrap("--no-adjust=all -- env").Exits(0).Out.String(), Start(t, u.command("env")).Exits(0).Out.String())
 }
 
 func TestTracingKeepsTheUsersVariables(t *testing.T) {

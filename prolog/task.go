@@ -1,0 +1,36 @@
+package prolog
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/environ"
+	"github.com/gpuwrap/gpuwrap/internal/limits"
+	"github.com/gpuwrap/gpuwrap/internal/runtimes"
+)
+
+// RunForTask is Slurm's TaskProlog. It runs as the user, inside the task's limits.
+// A failure would kill the task, and Slurm takes even stderr for commands, so a
+// fault leaves the task as it is and is not reported.
+func RunForTask(configFile string, out io.Writer) {
+	defer func() { _ = recover() }()
+	settings, _ := config.ForHook(configFile)
+	kernel, _ := limits.Read("/")
+	env := environ.List(os.Environ())
+	task := runtimes.Find(env, kernel)
+	if task.Slurm == nil {
+		return
+	}
+	adjusted := task.Plan(env, runtimes.Options{Off: settings.NoAdjust, Plain: true}).Env
+	for _, name := range adjusted.Dropped(env) {
+		fmt.Fprintln(out, "unset", name)
+	}
+	for _, entry := range adjusted.Changes(env) {
+		if !strings.Contains(entry, "\n") {
+			fmt.Fprintln(out, "export", entry)
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package cluster
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/gpuwrap/gpuwrap/internal/report"
+	. "github.com/gpuwrap/gpuwrap/test/expect"
+	. "github.com/gpuwrap/gpuwrap/test/testbed"
+)
+
+const rayJob = "-N2 --mem=2000M --gres=gpu:1"
+
+func rangeCount(r *report.Report, name string) int64 {
+	for _, tally := range r.TopRanges {
+		if tally.Name == name {
+			return tally.Count
+		}
+	}
+	return 0
+}
+
+func leavesNoRay(t *testing.T) {
+	t.Helper()
+	Equal(t, "Ray's directories", fmt.Sprint(Glob(dir, "n?/tmp/ray-gw*")), "[]")
+}
+
+func TestTwoRayJobsShareTheNodes(t *testing.T) {
+	u := logIn(t).withPython("3.12")
+	const script = "srun gpuwrap --profile=auto --ray -- python driver.py %s; echo status $?"
+	staying, passing := u.sbatch(rayJob, fmt.Sprintf(script, "wait")), u.sbatch(rayJob, fmt.Sprintf(script, "7"))
+	const visited = "driver: n1 n2 cpus 2 gpus 2\n"
+	staying.await(visited, 1)
+	head := u.report(staying.id).Tasks[0].Ray
+	stranger := u.as("user2").on("n1")
+	stranger.env = u.env
+	Contains(t, stranger.start("timeout 60 ray status --address="+head.Address).Finish().Err.String(), "token")
+	Contains(t, stranger.start("ls "+head.TempDir).Exits(2).Err.String(), "Permission denied")
+	passed := passing.finish()
+	u.touch("go")
+	stayed := staying.finish()
+
+	Contains(t, passing.output(), visited, "status 7\n", "Ray's logs of n2 are kept")
+	Contains(t, staying.output(), "status 0\n", fmt.Sprint(" metrics=", head.Ports["metrics"]))
+	Equal(t, "drivers", strings.Count(staying.output(), "driver:"), 1)
+	Equal(t, "endings", endings(passed)+" "+endings(stayed), "7 0 0 0")
+	Equal(t, "ranges of killed actors", fmt.Sprint(stayed.Traces[0].NVTXRanges, stayed.Traces[1].NVTXRanges), "1 1")
+	Equal(t, "archived logs", fmt.Sprint(len(u.archived(passing.id, "runs/*/ray-logs.tar.gz")), len(u.archived(staying.id, "runs/*/ray-logs.tar.gz"))), "2 0")
+	Equal(t, "invitations left", len(u.archived("*", ".ray*")), 0)
+	leavesNoRay(t)
+}
+
+func TestRayNodeThatDiesIsNamed(t *testing.T) {
+	u := logIn(t).withPython("3.13")
+	const script = "srun gpuwrap --ray -- python driver.py wait; echo status $?"
+	raylet, wrapper := u.sbatch(rayJob, script), u.sbatch(rayJob, script)
+	raylet.await("driver:", 1)
+	wrapper.await("driver:", 1)
+	onN2 := func(b batch) string { return fmt.Sprint(u.runs(b.id)[1].Wrapper.PID) }
+	u.run("pkill -KILL --exact raylet --parent $(pgrep -d, --parent " + onN2(raylet) + "); kill -KILL " + onN2(wrapper))
+
+	Equal(t, "endings", endings(raylet.finish())+" "+endings(wrapper.finish()), "1 1 1 killed")
+	Contains(t, raylet.output(), "Ray failed: n2 (task 1): ray start ended", "raylet [exit code=-9]", "status 1\n")
+	Contains(t, wrapper.output(), "Ray failed: n2 (task 1): its task was killed")
+	Contains(t, u.run("gpuwrap report "+raylet.id), "Ray failed: n2 (task 1)")
+	// The Epilog keeps the logs of the task that could not.
+	Contains(t, u.run("tar tf ~/gpuwrap/testbed/"+wrapper.id+"/runs/*task1*/ray-logs.tar.gz"), "logs/raylet.out")
+	leavesNoRay(t)
+}
+
+func TestRayNodeThatNeverJoinsIsNamed(t *testing.T) {
+	u := logIn(t).withPython("3.13")
+	const srun = `srun sh -c '[ $SLURM_PROCID != %s; exec gpuwrap --ray --ray-timeout=%s -- probe say ran'; echo status $?`
+	for script, want := range map[string]string{
+		fmt.Sprintf(srun, "1 ] || exit 0", "12s"):       "Ray failed: n2 (task 1) did not join: gave up waiting for Ray after 12s",
+		fmt.Sprintf(srun, "0 ] || exit 0", "1s"):        "no word from the head, n1 (task 0)",
+		fmt.Sprintf(srun, "1 ] || PATH=/usr/bin", "5m"): "Ray failed: n2 (task 1): the command ray is neither",
+	} {
+		b := u.sbatch(rayJob, script)
+		defer func() {
+			b.finish()
+			Contains(t, b.output(), want, "status 1\n")
+			Equal(t, "the driver ran", strings.Contains(b.output(), "ran\n"), false)
+		}()
+	}
+}
+
+func TestCancelledRayDriverKeepsItsGracePeriod(t *testing.T) {
+	u := logIn(t).withPython("3.13")
+	b := u.sbatch(rayJob, "srun gpuwrap --ray -- probe catch say up signals 2 sleep 3000 say saved exit 3").await("up\n", 1)
+	b.run("scancel --signal=USR1 " + b.id)
+	b.await("sig10", 1).run("sleep 2; scancel " + b.id)
+	Equal(t, "endings", endings(b.finish()), "3 0")
+	Contains(t, b.output(), "saved\n")
+	Equal(t, "a failure was reported", strings.Contains(b.output(), "Ray failed"), false)
+	leavesNoRay(t)
+}
+
+func TestOwnRayScriptAndRaysNsightPlugin(t *testing.T) {
+	u := logIn(t).withPython("3.12")
+	b := u.sbatch("-w n1 -c1 --mem=3000M --gres=gpu:1", `export RAY_ADDRESS=10.77.0.11:6379
+		srun --overlap gpuwrap --profile=auto -- ray start --head --block --node-ip-address=10.77.0.11 >head.log &
+		until grep -q 'runtime started' head.log; do sleep 0.2; done
+		python driver.py plugin; scancel --signal=TERM $SLURM_JOB_ID.0; wait`)
+	r := b.finish()
+	Contains(t, b.output(), "driver: n1 cpus 1 gpus 1\n")
+	Equal(t, "ranges of our actor, and of the plugin's", fmt.Sprint(rangeCount(r, "actor"), rangeCount(r, "plugin")), "1 0")
+	Equal(t, "trace", Verdicts(r), "partial:other-profiler")
+}

@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	. "github.com/gpuwrap/gpuwrap/test/expect"
+	. "github.com/gpuwrap/gpuwrap/test/testbed"
+)
+
+// unboundTask is on a site with neither cgroups nor binding.
+func unboundTask(t *testing.T) *user {
+	Want(t, runtime.NumCPU() > 1, "two CPUs")
+	return newUser(t).with("SLURM_JOB_ID=5", "SLURM_STEP_ID=0", "SLURMD_NODENAME=n1", "SLURM_CPUS_ON_NODE=1", "SLURM_MEM_PER_NODE=1000",
+		"SLURM_CONF=/dev/null", "GPUWRAP_QUIET=1")
+}
+
+func TestEnvInEachForm(t *testing.T) {
+	u := unboundTask(t).with("LOKY_MAX_CPU_COUNT=9", "PYTHONPATH=a b'c")
+	Contains(t, u.gpuwrap("env").Exits(0).Out.String(), "1000 MiB  SLURM_MEM_PER_NODE", "OMP_NUM_THREADS", "9 (yours, kept)")
+	var listing struct {
+		CPUs, GPUs struct {
+			Value  int
+			Source string
+		}
+	}
+	Must(t, json.Unmarshal([]byte(u.gpuwrap("env --json").Exits(0).Out.String()), &listing))
+	Equal(t, "figures", fmt.Sprint(listing), "{{1 SLURM_CPUS_ON_NODE} {0 Slurm}}")
+	const show = "env | grep -v -e ^_= -e ^SHLVL= | sort"
+	Equal(t, "after eval, twice", u.shell(`eval "$(gpuwrap env --eval)"; eval "$(gpuwrap env --eval)"; `+show).Exits(0).Out.String(),
+		u.shell("gpuwrap -- "+show).Exits(0).Out.String())
+	Equal(t, "undone", u.shell("gpuwrap -- gpuwrap --no-adjust=all -- "+show).Exits(0).Out.String(), u.shell(show).Exits(0).Out.String())
+	Equal(t, "one runtime left out", u.gpuwrap("--no-adjust=threads -- printenv OMP_NUM_THREADS PYTHON_CPU_COUNT").Finish().Out.String(), "1\n")
+	Contains(t, u.gpuwrap("--no-adjust=dsak -- true").Exits(125).Err.String(), "did you mean dask?")
+	Equal(t, "the report's limit", *u.report("5").Tasks[0].MemoryLimitBytes, 1000<<20)
+}
+
+func TestWrongSlurmVariablesCostAWarning(t *testing.T) {
+	p := unboundTask(t).with("SLURM_CPUS_ON_NODE=many", "SLURM_STEP_GPUS=x").gpuwrap("-- printenv OMP_NUM_THREADS CUDA_VISIBLE_DEVICES").Exits(1)
+	Contains(t, p.Err.String(), `SLURM_CPUS_ON_NODE is "many"`, "SLURM_STEP_GPUS", "the kernel's figures")
+	Equal(t, "variables", p.Out.String(), "")
+}
+
+func TestSiteWithoutGRESKeepsItsGPUs(t *testing.T) {
+	u := unboundTask(t)
+	for conf, want := range map[string]string{"ClusterName=a": "", "GresTypes=nic,gpu": "\n"} {
+		p := u.with("SLURM_CONF=" + WriteFile(t, u.path("slurm.conf"), conf)).gpuwrap("-- printenv CUDA_VISIBLE_DEVICES").Finish()
+		Equal(t, "CUDA_VISIBLE_DEVICES with "+conf, p.Out.String(), want)
+	}
+}
+
+func TestSitecustomizeLoadsTheUsersOwn(t *testing.T) {
+	python, err := exec.LookPath("python3")
+	Need(t, err == nil, "Python")
+	if debians := "/usr/bin/python3"; len(Glob(debians)) > 0 {
+		python = debians
+	}
+	u := unboundTask(t).with("PYTHONPATH=own")
+	const script = `import os, pickle, sys, sitecustomize
+print(pickle.loads(pickle.dumps(os.cpu_count))(), getattr(sitecustomize, "mine", None), [p for p in sys.path if "libexec" in p])`
+	p := u.gpuwrap("--", python, "-c", script).Exits(0)
+	Equal(t, "with none of the user's", p.Out.String()+p.Err.String(), "1 None []\n")
+	WriteFile(t, u.path("own/sitecustomize.py"), "import os; mine = os.cpu_count()")
+	Equal(t, "with the user's", u.gpuwrap("--", python, "-c", script).Exits(0).Out.String(), "1 1 []\n")
+	WriteFile(t, u.path("own/sitecustomize.py"), "import absent_module")
+	Contains(t, u.gpuwrap("--", python, "-c", "pass").Exits(0).Err.String(), "absent_module")
+}
+
+// With OMP_NUM_THREADS in plain view, each launcher would give every worker all of the task's threads.
+func TestWorkersDivideTheThreads(t *testing.T) {
+	bin := filepath.Join(Tools(), "python-3.12/bin")
+	Want(t, len(Glob(bin, "torchrun")) > 0, "PyTorch")
+	// As gpuwrap sets them for an unbound task with eight CPUs, which this machine may not have.
+	u := newUser(t).with("PATH="+bin+":/usr/bin:/bin", "PYTHONPATH="+prefix+"/libexec/gpuwrap/python", "PYTHON_CPU_COUNT=8", "OMP_NUM_THREADS=8",
+		"GPUWRAP_SHARE=cpus=8 memory=0 ray_memory=0 gpus=0 adjust=python,threads")
+	WriteFile(t, u.path("threads.py"), `import ctypes
+def threads():
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_char_p
+    return int(getenv(b"OMP_NUM_THREADS"))`)
+	Equal(t, "the parent's and joblib's workers' threads", u.shell(`python -c 'import joblib, threads
+print(threads.threads(), set(joblib.Parallel(8)(joblib.delayed(threads.threads)() for _ in range(2))))'`).Exits(0).Out.String(), "8 {1}\n")
+	Equal(t, "torchrun's workers' threads", u.shell("torchrun --nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1 --no-python printenv OMP_NUM_THREADS").
+		Exits(0).Out.String(), strings.Repeat("1\n", 2))
+}

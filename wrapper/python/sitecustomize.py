@@ -1,0 +1,36 @@
+"""Makes this Python see its Slurm task's share of the node, then loads the sitecustomize that it shadows.
+
+Every Python in the job loads this file, so its syntax suits them all.
+"""
+
+import os
+import sys
+
+
+def _start():  # type: () -> None
+    here = os.path.dirname(os.path.abspath(__file__))
+    writes_bytecode = sys.dont_write_bytecode
+    try:
+        sys.dont_write_bytecode = True
+        if sys.version_info >= (3, 6):  # noqa: UP036
+            import gpuwrap_share
+
+            gpuwrap_share.install()
+    finally:
+        sys.dont_write_bytecode = writes_bytecode
+        sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
+        _load_shadowed()
+
+
+def _load_shadowed():  # type: () -> None
+    ours = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if (getattr(error, "name", None) or __name__) != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, ours)
+
+
+_start()

@@ -1,0 +1,177 @@
+package wrapper
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/child"
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/environ"
+	"github.com/gpuwrap/gpuwrap/internal/install"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/ray"
+	"github.com/gpuwrap/gpuwrap/internal/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/units"
+)
+
+const (
+	clusterFailed = syscall.WaitStatus(1 << 8)
+	// driverPatience is how long a driver that has lost its cluster gets between SIGTERM and SIGKILL.
+	driverPatience = 10 * time.Second
+)
+
+// launchRay returns a stand-in for the workload, which ends once Ray has stopped
+// on this node. On the head its status is the driver's.
+func (w *wrapping) launchRay(env environ.List) (*child.Process, error) {
+	node := ray.NewNode(w.rayOptions(env))
+	whole := &child.Process{Done: make(chan struct{}), Status: clusterFailed}
+	go guarded(func() {
+		defer close(whole.Done)
+		run, keepLogs := w.runRayHead, true
+		if w.task.Task > 0 {
+			run = w.runRayWorker
+		}
+		defer func() { w.stopRay(node, keepLogs) }()
+		whole.Status, keepLogs = run(node)
+	})
+	return whole, nil
+}
+
+func (w *wrapping) rayOptions(env environ.List) ray.Options {
+	variables, run := slurm.Env(w.env.Get), w.record.snapshot()
+	conf := variables.FindConf()
+	options := ray.Options{
+		Args: append(w.rayResources(), w.settings.RayArgs...), Env: env,
+		Task: w.task.Task, Nodes: variables.TaskNodes(w.task), Host: conf.Address(w.task.Node), Timeout: w.settings.RayTimeout,
+		Invitation: filepath.Join(run.Archive, fmt.Sprintf(".ray-%s-%d-%s", w.task.ID, w.task.Attempt, w.task.Step)),
+		Family:     w.family, Interrupted: w.relay.Interrupted,
+		Record: func(facts job.Ray) {
+			w.record.change(func(run *job.Run) { run.Ray = &facts })
+			w.workspace.save()
+		},
+	}
+	if nodes := variables.StepNodes(w.task); len(nodes) > 1 {
+		options.OtherHosts = []string{conf.Address(nodes[1])}
+	}
+	// The driver's own environment comes first, as it need not be activated.
+	if found, err := findCommand([]string{"ray"}, filepath.Dir(w.command.path)+":"+w.env.Get("PATH"), false); err == nil {
+		options.Program = found.path
+	}
+	// Without hooks, the next run on the node clears up after a kill.
+	if _, err := w.workspace.open(0); err == nil {
+		go guarded(w.workspace.rescueOrphans)
+	}
+	return options
+}
+
+// rayResources stands in for sitecustomize where that is not installed.
+func (w *wrapping) rayResources() []string {
+	if _, err := install.Find(install.Sitecustomize); err == nil || slices.Contains(w.settings.NoAdjust, config.RuntimeRay) {
+		return nil
+	}
+	args := []string{fmt.Sprint("--num-cpus=", w.share.Share.CPUs.Value)}
+	if memory := w.share.RayMemory(); memory.Total > memory.Store {
+		args = append(args, fmt.Sprint("--memory=", memory.Total-memory.Store))
+	}
+	return args
+}
+
+func (w *wrapping) announceRay(node *ray.Node) {
+	facts := node.Facts()
+	var ports []string
+	for _, use := range slices.Sorted(maps.Keys(facts.Ports)) {
+		ports = append(ports, fmt.Sprint(use, "=", facts.Ports[use]))
+	}
+	if !w.settings.Quiet {
+		Warn("Ray task %d on %s (%s), ports: %s", w.task.Task, w.task.Node, facts.IP, strings.Join(ports, " "))
+	}
+}
+
+func (w *wrapping) runRayHead(node *ray.Node) (status syscall.WaitStatus, keepLogs bool) {
+	head := ray.NewHead(node)
+	status, failure := clusterFailed, head.Start()
+	if failure == nil {
+		w.announceRay(node)
+		w.inform("Ray is up with %s; RAY_ADDRESS=%s", units.Plural(w.task.Tasks, "node"), node.Facts().Address)
+		status, failure = w.runDriver(head)
+	}
+	if failure != nil {
+		w.noteRayFailure(node, failure)
+	}
+	head.Dismiss(failure, status != 0)
+	return status, status != 0
+}
+
+func (w *wrapping) runDriver(head *ray.Head) (syscall.WaitStatus, error) {
+	driver, err := w.launch(head.DriverEnv())
+	if err != nil {
+		return refuse(w.command.argv[0], err), nil
+	}
+	select {
+	case <-driver.Done:
+		return driver.Status, nil
+	case err = <-head.Failed:
+	}
+	if w.isBeingEnded() {
+		<-driver.Done
+		return driver.Status, nil
+	}
+	driver.Signal(syscall.SIGTERM)
+	driver.Wait(driverPatience)
+	return clusterFailed, err
+}
+
+// isBeingEnded tells a death from Slurm's signal, which may reach Ray's processes
+// too, and may reach them first. The driver then keeps its grace period.
+func (w *wrapping) isBeingEnded() bool {
+	select {
+	case <-w.relay.Interrupted:
+		return true
+	case <-time.After(time.Second):
+		return false
+	}
+}
+
+// runRayWorker ends with 0 unless the cluster failed, so that srun's status is the driver's.
+func (w *wrapping) runRayWorker(node *ray.Node) (status syscall.WaitStatus, keepLogs bool) {
+	go w.relay.Discard()
+	w.launched.Store(true)
+	err := node.Work(func() { w.announceRay(node) })
+	dismissal, dismissed := errors.AsType[ray.Dismissal](err)
+	switch {
+	case dismissed && dismissal.Failure == "":
+		return 0, dismissal.KeepLogs
+	case dismissed:
+	case w.isBeingEnded():
+		return 0, true
+	default:
+		w.noteRayFailure(node, fmt.Errorf("%s (task %d): %w", w.task.Node, w.task.Task, err))
+	}
+	return clusterFailed, true
+}
+
+func (w *wrapping) noteRayFailure(node *ray.Node, failure error) {
+	Warn("Ray failed: %v", failure)
+	facts := node.Facts()
+	facts.Failure = failure.Error()
+	node.Record(facts)
+}
+
+func (w *wrapping) stopRay(node *ray.Node, keepLogs bool) {
+	dir, err := w.workspace.open(0)
+	if err := errors.Join(err, node.Stop(dir, keepLogs && err == nil)); err != nil {
+		Warn("clearing up after Ray: %v", err)
+	}
+	logs := filepath.Join(dir, ray.LogsFile)
+	if _, err := os.Stat(logs); err == nil {
+		w.workspace.save(logs)
+		Warn("Ray's logs of %s are kept as %s", w.task.Node, filepath.Join(w.workspace.archiveDir, ray.LogsFile))
+	}
+}
