@@ -6,56 +6,58 @@
 package epilog
 
 import (
-	"errors"
+	"context"
 	"fmt"
-	"io/fs"
-	"os"
+	"sync"
+	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/hook"
-	"github.com/gpuwrap/gpuwrap/internal/ledger"
 	"github.com/gpuwrap/gpuwrap/internal/spool"
+	"github.com/gpuwrap/gpuwrap/internal/steward"
 )
+
+// meterTimeout keeps the node from waiting long for a figure that is only logged.
+const meterTimeout = 1500 * time.Millisecond
 
 // Run takes each step whatever became of the ones before it.
 func Run(call hook.Call) {
-	if err := release(call); err != nil {
-		call.Warn(fmt.Errorf("releasing the GPUs: %w", err))
-	}
-	if err := spool.Withdraw(call.Config.StateDir, call.ID); err != nil {
-		call.Warn(fmt.Errorf("removing the manifest: %w", err))
-	}
-	if closeSpools(call) {
+	node := steward.For(call)
+	own := node.End(call.ID, steward.ByEpilog)
+	ended := append(node.Reclaim(), own...)
+
+	var slow sync.WaitGroup
+	defer slow.Wait()
+	slow.Go(func() {
+		ctx, cancel := call.Within(time.Second)
+		defer cancel()
+		if err := node.Settle(ctx); err != nil {
+			call.Warn(err)
+		}
+	})
+	slow.Go(func() {
+		var devices []gpu.Device
+		if len(own) > 0 && len(own[0].StartEnergy) > 0 {
+			devices, _ = steward.ListGPUs(meterTimeout) // the energy is then logged as unknown
+		}
+		node.Account(ended, devices)
+	})
+
+	if node.CloseSpools(func(s spool.Spool) bool { return s.Job() == call.ID || steward.Includes(ended, s) || node.IsOrphan(s) }) {
 		if err := detachArchiver(call.ConfigFile); err != nil {
 			call.Warn(fmt.Errorf("starting the archiver: %w", err))
 		}
 	}
 }
 
-func release(call hook.Call) error {
-	if _, err := os.Lstat(call.Ledger().Path()); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err := spool.CheckOwnDir(call.Config.StateDir); err != nil {
-		return err
-	}
-	return call.UpdateLedger(func(l *ledger.Ledger) { l.Release(call.ID) })
-}
-
-// closeSpools reports whether the job left anything to archive.
-func closeSpools(call hook.Call) (left bool) {
-	spools, err := spool.List(call.Config.SpoolDir)
-	if err != nil {
-		call.Warn(fmt.Errorf("finding the spool: %w", err))
-	}
-	for _, s := range spools {
-		if s.Job() != call.ID || s.RemoveIfEmpty() == nil {
-			continue
+// Tend is what the timer does: the work of Epilogs that never ran or did not finish.
+func Tend(node steward.Steward, configFile string) {
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	node.Reconcile(ctx)
+	if len(node.Waiting()) > 0 {
+		if err := detachArchiver(configFile); err != nil {
+			node.Warn(fmt.Errorf("starting the archiver: %w", err))
 		}
-		if err := s.Close(); err != nil {
-			call.Warn(fmt.Errorf("closing the manifest: %w", err))
-			continue
-		}
-		left = true
 	}
-	return left
 }

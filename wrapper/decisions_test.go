@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/limits"
 	"github.com/gpuwrap/gpuwrap/internal/nsys"
+	"github.com/gpuwrap/gpuwrap/internal/proc"
 	"github.com/gpuwrap/gpuwrap/internal/slurm"
 	"github.com/gpuwrap/gpuwrap/internal/units"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
@@ -73,4 +75,28 @@ func TestWindowCanBeSavedInAThirdOfTheGracePeriod(t *testing.T) {
 	b := newBounds(config.Default(), 30*time.Second, limits.Kernel{}, 1)
 	Equal(t, "below the bound", b.exceeded(nsys.Storage{Events: 10*saveRate - 1}, units.TiB).cause, "")
 	Equal(t, "at the bound", b.exceeded(nsys.Storage{Events: 10 * saveRate}, units.TiB).cause, job.CauseSizeLimit)
+}
+
+func TestRefusedCountersAreTracedToTheirCause(t *testing.T) {
+	const busy = "Illegal --gpu-metrics-devices argument: 0.\nAlready under profiling."
+	exporter := func(arguments, environment string) map[string]string {
+		return map[string]string{"5/comm": "dcgm-exporter\n", "5/cmdline": arguments, "5/environ": environment, "6/comm": "nv-hostengine\n"}
+	}
+	for _, c := range []struct {
+		said  string
+		site  *job.Counters
+		procs map[string]string
+		want  job.Obstacle
+	}{
+		{busy, nil, exporter("dcgm-exporter\x00-f\x00x.csv", ""), job.EmbeddedExporter},
+		{busy, nil, exporter("dcgm-exporter\x00-r\x00localhost:5555", ""), job.NoLease},
+		{busy, nil, exporter("dcgm-exporter", "DCGM_REMOTE_HOSTENGINE_INFO=localhost"), job.NoLease},
+		{busy, nil, nil, job.OtherProfiler},
+		{busy, &job.Counters{}, exporter("dcgm-exporter", ""), job.OtherProfiler},
+		{busy, &job.Counters{Obstacle: job.EmbeddedExporter}, nil, job.EmbeddedExporter},
+		{"GPU 0: Insufficient privilege, see ERR_NVGPUCTRPERM", nil, nil, job.NoPermission},
+		{"Unsupported architecture", nil, nil, job.Unsupported},
+	} {
+		Equal(t, fmt.Sprint(c), whyRefused(c.said, c.site, proc.FS(Tree(t, c.procs))), c.want)
+	}
 }

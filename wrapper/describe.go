@@ -18,6 +18,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/runtimes"
 	"github.com/gpuwrap/gpuwrap/internal/slurm"
 	"github.com/gpuwrap/gpuwrap/internal/spool"
+	"github.com/gpuwrap/gpuwrap/internal/usage"
 )
 
 // readTask reports whether this is a Slurm job. A local run gets an id of its own.
@@ -47,9 +48,11 @@ func (w *wrapping) describe(inSlurm bool) {
 		Step: w.task.Step, Task: w.task.Task, Tasks: w.task.Tasks, Invocation: fmt.Sprintf("%08x", rand.Uint32()),
 		Program: w.command.program(), Wrapper: proc.Host.Self(), Limits: w.kernel.Limits, StartedAt: time.Now().UTC(),
 	}
-	w.record = &record{run: run}
+	w.record, w.site = &record{run: run}, run.Manifest.Counters
 	w.workspace = newWorkspace(w.record, w.settings, w.env)
 
+	w.gpus = &usage.GPUs{Family: w.family, Journal: &w.workspace.journal, Env: w.env, Job: w.task.ID, Heard: w.hear, Guard: guarded}
+	sample := w.startSampling
 	identify := func() {
 		gpus, note := w.localGPUs()
 		w.record.change(func(run *job.Run) { run.Limits.GPUs, run.Limits.GPUNote = gpus, note })
@@ -61,9 +64,13 @@ func (w *wrapping) describe(inSlurm bool) {
 	case w.settings.Profile == config.ProfileOff:
 		// Nothing hangs on the answer, so the workload need not wait for NVML.
 		w.record.change(func(run *job.Run) { run.Limits.GPUNote = "the run was too short to ask NVML" })
-		w.lazily = append(w.lazily, func() { go guarded(identify) })
+		sample = func() { identify(); w.startSampling() }
 	default:
 		identify()
+	}
+	// The tasks below a launcher sample their own GPUs.
+	if !w.command.isSlurmLauncher() {
+		w.lazily = append(w.lazily, func() { go guarded(sample) })
 	}
 }
 

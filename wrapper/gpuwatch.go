@@ -1,18 +1,16 @@
 package wrapper
 
 import (
-	"encoding/json"
+	"cmp"
 	"os"
 	"slices"
 	"strconv"
 	"syscall"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/child"
 	"github.com/gpuwrap/gpuwrap/internal/environ"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/inject"
-	"github.com/gpuwrap/gpuwrap/internal/install"
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/proc"
 )
@@ -20,10 +18,11 @@ import (
 // maxProcesses bounds the record of a job that starts CUDA over and over.
 const maxProcesses = 256
 
-// gpuWatch is the GPU helper, sampling once a second.
+// gpuWatch is what the tracer remembers of the GPUs' samples.
 type gpuWatch struct {
-	samples chan gpu.Sample
-	stop    func()
+	// loads holds each GPU's latest load; first is the GPU whose samples mark the seconds.
+	loads map[string]float64
+	first string
 	// answered is set by the first sample.
 	answered bool
 	// checked is when the known processes were last looked for.
@@ -32,81 +31,55 @@ type gpuWatch struct {
 	considered, gone map[int]bool
 }
 
-// watchGPUs never fails: without NVML there are just no samples.
-func (w *wrapping) watchGPUs() *gpuWatch {
-	watch := &gpuWatch{samples: make(chan gpu.Sample, loadSamples), stop: func() {}, considered: map[int]bool{}, gone: map[int]bool{}}
-	gpus := w.record.snapshot().Limits.GPUs
-	path, err := install.Find(install.GPUHelper)
-	if err != nil || len(gpus) == 0 {
-		return watch
-	}
-	ours, theirs, err := child.SocketPair()
-	if err != nil {
-		return watch
-	}
-	defer theirs.Close()
-	argv := []string{path, "watch"}
-	for _, g := range gpus {
-		argv = append(argv, g.UUID)
-	}
-	helper, err := w.family.Start(child.Helper{Path: path, Argv: argv, Env: gpu.HelperEnv(w.env), Files: []*os.File{theirs, theirs}, Expendable: true})
-	if err != nil {
-		_ = ours.Close()
-		return watch
-	}
-	watch.stop = func() {
-		_ = ours.Close()
-		helper.Signal(syscall.SIGKILL)
-	}
-	go func() {
-		for decoder := json.NewDecoder(ours); ; {
-			var sample gpu.Sample
-			if decoder.Decode(&sample) != nil {
-				return
-			}
-			select {
-			case watch.samples <- sample:
-			default:
-			}
+// meanLoad returns the mean over all GPUs, once in each round of samples.
+func (g *gpuWatch) meanLoad(sample gpu.Sample) (mean float64, due bool) {
+	load, known := sample.Values[job.Utilization]
+	if !known {
+		if load, known = sample.Values[job.SMActivity]; !known {
+			return 0, false
 		}
-	}()
-	return watch
+	}
+	g.loads[sample.UUID], g.first = load, cmp.Or(g.first, sample.UUID)
+	for _, load := range g.loads {
+		mean += load / float64(len(g.loads))
+	}
+	return mean, sample.UUID == g.first
 }
 
 // observe gathers what the libraries and NVML have seen since the last call.
 func (t *tracer) observe() {
 	now := time.Now().UTC()
 	seen := t.signs.CUDAProcesses()
-	for len(t.gpus.samples) > 0 {
-		sample := <-t.gpus.samples
-		t.gpus.answered = true
-		if sample.Utilization != nil {
-			t.schedule.noteLoad(*sample.Utilization)
+	for len(t.samples) > 0 {
+		sample := <-t.samples
+		t.watch.answered = t.watch.answered || sample.Error == ""
+		if load, due := t.watch.meanLoad(sample); due {
+			t.schedule.noteLoad(load)
 		}
-		seen = append(seen, t.newHolders(sample.PIDs, now)...)
+		seen = append(seen, t.newHolders(sample.Processes, now)...)
 	}
 	if t.schedule.cudaStarted.IsZero() {
-		blind := t.libraries.Flush == "" && !t.gpus.answered && now.Sub(t.schedule.launched) > gpu.InventoryTimeout
+		blind := t.libraries.Flush == "" && !t.watch.answered && now.Sub(t.schedule.launched) > gpu.InventoryTimeout
 		if len(seen) > 0 {
 			t.schedule.cudaStarted = time.Now()
 		} else if blind {
 			t.schedule.cudaStarted = t.schedule.launched
 		}
 	}
-	recheck := now.Sub(t.gpus.checked) >= time.Second
+	recheck := now.Sub(t.watch.checked) >= time.Second
 	if recheck {
-		t.gpus.checked = now
+		t.watch.checked = now
 	}
 	profiler, container := t.signs.Profiler(), t.signs.Container()
 	t.record.change(func(run *job.Run) {
 		tracing := run.Tracing
 		for i := range tracing.Processes {
 			// One that was missed once has gone, and its id may be reused.
-			if process := &tracing.Processes[i]; recheck && !t.gpus.gone[process.PID] {
+			if process := &tracing.Processes[i]; recheck && !t.watch.gone[process.PID] {
 				if syscall.Kill(process.PID, 0) == nil {
 					process.LastAt = now
 				} else {
-					t.gpus.gone[process.PID] = true
+					t.watch.gone[process.PID] = true
 				}
 			}
 		}
@@ -124,13 +97,18 @@ func (t *tracer) observe() {
 
 // newHolders describes the workload's processes among those on the GPU, where
 // the flush library has not announced them.
-func (t *tracer) newHolders(pids []int, now time.Time) []job.GPUProcess {
-	pids = slices.DeleteFunc(pids, func(pid int) bool { return t.gpus.considered[pid] })
-	if len(pids) == 0 || len(t.gpus.considered) > 16*maxProcesses {
+func (t *tracer) newHolders(processes []gpu.Process, now time.Time) []job.GPUProcess {
+	var pids []int
+	for _, process := range processes {
+		if !t.watch.considered[process.PID] {
+			pids = append(pids, process.PID)
+		}
+	}
+	if len(pids) == 0 || len(t.watch.considered) > 16*maxProcesses {
 		return nil
 	}
 	for _, pid := range pids {
-		t.gpus.considered[pid] = true
+		t.watch.considered[pid] = true
 	}
 	var holders []job.GPUProcess
 	living, _ := t.family.Workload()

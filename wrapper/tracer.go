@@ -31,7 +31,7 @@ type tracer struct {
 	schedule  schedule
 	bounds    bounds
 	libraries inject.Libraries
-	gpus      *gpuWatch
+	watch     gpuWatch
 
 	// window is the one that nsys is recording or waiting to record; nil between windows.
 	window *job.Window
@@ -64,8 +64,7 @@ func (t *tracer) follow(workloadDone <-chan struct{}) {
 	defer t.session.Kill()
 	defer t.signs.Retract()
 	t.schedule.launched = t.record.startedAt()
-	t.gpus = t.watchGPUs()
-	defer t.gpus.stop()
+	t.watch = gpuWatch{loads: map[string]float64{}, considered: map[int]bool{}, gone: map[int]bool{}}
 	t.workspace.save()
 
 	lowMemory := make(chan memoryAlarm, 1)
@@ -122,6 +121,15 @@ func (t *tracer) whyDead() setback {
 
 // advance opens or closes a window if one is due.
 func (t *tracer) advance(now time.Time) {
+	// DCGM cannot resume while nsys holds the counters.
+	if end := t.leaseEnd(); !end.IsZero() && now.After(end) && t.session.DropCounters() {
+		if t.window != nil && !t.window.OpenedAt.IsZero() {
+			t.close(setback{})
+		}
+		t.record.change(func(run *job.Run) {
+			run.Tracing.Counters = &job.CounterUse{Collected: !run.Tracing.Windows[0].OpenedAt.IsZero(), Obstacle: job.LeaseExpired}
+		})
+	}
 	if t.window == nil {
 		if kind := t.schedule.due(now); kind != "" && t.refusal == "" {
 			t.open(kind)
@@ -158,7 +166,13 @@ func (t *tracer) open(kind string) {
 		t.markClosed(reason)
 		return
 	}
-	if err := t.session.Open(t.stem()); err != nil {
+	err := t.session.Open(t.stem())
+	if refusal := err; refusal != nil && t.session.DropCounters() {
+		if err = t.session.Open(t.stem()); err == nil {
+			t.withoutCounters(refusal)
+		}
+	}
+	if err != nil {
 		t.markClosed(setback{job.CauseNsysFailed, err.Error()})
 		return
 	}

@@ -102,20 +102,24 @@ func (w *wrapping) launchNsys(plan schedule) (environ.List, setback) {
 	if w.settings.Flush {
 		libraries.Flush = w.library(install.FlushLibrary, "killed processes will lose their kernels")
 	}
+	counters := w.planCounters()
+	w.noteCounters(counters)
 	options := nsys.Options{
 		Nsys: path, Dir: scratch, Output: filepath.Join(workDir, job.Window{}.Stem()), Env: w.env,
 		Later: plan.delay > 0, CUDARange: w.settings.Range == config.RangeCUDA,
-		FollowForks: w.settings.FollowForks, Counters: w.settings.Profile == config.ProfileCounters,
+		FollowForks: w.settings.FollowForks, Counters: counters != nil && counters.Collected,
 		Extra: w.settings.NsysArgs, StorageLimit: limits.fileSize(),
 	}
 	if name, isNVTX := strings.CutPrefix(w.settings.Range, config.RangeNVTX); isNVTX {
 		options.NVTXRange = name
 	}
 	session, err := nsys.Start(w.family, options, w.relay.Interrupted)
-	if err != nil && options.Counters {
-		Warn("tracing without GPU counters: %v", err)
+	if refusal := err; refusal != nil && options.Counters {
 		options.Counters = false
-		session, err = nsys.Start(w.family, options, w.relay.Interrupted)
+		w.noteCounters(nil)
+		if session, err = nsys.Start(w.family, options, w.relay.Interrupted); err == nil {
+			w.withoutCounters(refusal)
+		}
 	}
 	if err != nil {
 		return nil, setback{job.CauseNsysFailed, err.Error()}

@@ -17,6 +17,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/proc"
 	"github.com/gpuwrap/gpuwrap/internal/ray"
+	"github.com/gpuwrap/gpuwrap/internal/series"
 	"github.com/gpuwrap/gpuwrap/internal/spool"
 )
 
@@ -33,6 +34,10 @@ type workspace struct {
 	remember   func() error
 	spoolRuns  string
 	tempRoots  []string
+
+	journal series.Journal
+	// The journal's copy on the node is the sampling loop's, and the other the publisher's.
+	localSeries, archivedSeries series.Copy
 
 	mu      sync.Mutex
 	workDir string
@@ -149,6 +154,16 @@ func (ws *workspace) save(files ...string) *publication {
 	return next
 }
 
+// flushSeries writes the latest samples on the node, if the run has a directory there.
+func (ws *workspace) flushSeries() {
+	ws.mu.Lock()
+	dir := ws.workDir
+	ws.mu.Unlock()
+	if dir != "" {
+		_ = ws.journal.Flush(filepath.Join(dir, job.SeriesFile), &ws.localSeries) // the archive is the other chance
+	}
+}
+
 // publish moves the files first, so that the record never speaks of one that is
 // still on its way.
 func (ws *workspace) publish() error {
@@ -171,6 +186,7 @@ func (ws *workspace) publish() error {
 		}
 		_ = os.Remove(file)
 	}
+	problems = append(problems, ws.journal.Flush(filepath.Join(ws.archiveDir, job.SeriesFile), &ws.archivedSeries))
 	problems = append(problems, atomicfile.WriteJSON(filepath.Join(ws.archiveDir, job.RunFile), run))
 	_ = ws.remember() // without the link, the job is still found by its path
 	for _, err := range problems {
@@ -214,6 +230,7 @@ func (ws *workspace) settle() (dir string, err error) {
 	if openErr != nil || atomicfile.WriteJSON(filepath.Join(dir, job.RunFile), ws.record.snapshot()) != nil {
 		return "", err
 	}
+	ws.flushSeries()
 	return dir, err
 }
 

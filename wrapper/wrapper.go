@@ -18,6 +18,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/child"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/environ"
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/inject"
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/limits"
@@ -37,6 +38,8 @@ type wrapping struct {
 	// share is what the task may use, and kernel the limits that are enforced.
 	share  runtimes.Task
 	kernel limits.Kernel
+	// site is the Prolog's word on the counters; nil without hooks.
+	site *job.Counters
 
 	family    *child.Family
 	relay     *child.Relay
@@ -44,6 +47,9 @@ type wrapping struct {
 	workspace *workspace
 	tracer    *tracer // nil unless nsys has started
 
+	gpus *usage.GPUs
+	// samples carries the GPUs' samples to the tracer.
+	samples chan gpu.Sample
 	// launched means that the command has its descriptors. Under --ray that comes late.
 	launched atomic.Bool
 	// lazily holds what a very short run does without.
@@ -60,6 +66,7 @@ func Run(settings config.Config, argv []string) syscall.WaitStatus {
 	w := &wrapping{
 		settings: settings, env: inject.Remove(os.Environ()),
 		stopServing: func() {}, captures: make(chan capture), prepared: make(chan struct{}),
+		samples: make(chan gpu.Sample, 64),
 	}
 	inSlurm := w.readTask()
 	var err error
@@ -121,7 +128,7 @@ func (w *wrapping) accompany(workload *child.Process) {
 		tracing.Go(func() { guarded(func() { w.tracer.follow(workload.Done) }) })
 	}
 	release := sync.OnceFunc(child.ReleaseInherited)
-	meter := usage.Start(w.family, w.kernel.Groups.Memory)
+	meter := usage.Start(w.family, w.kernel.Groups.Memory, &w.workspace.journal)
 	var saved time.Time
 	for !workload.Wait(min(meter.Interval(), job.Heartbeat/2)) {
 		for _, step := range w.lazily {
@@ -130,18 +137,22 @@ func (w *wrapping) accompany(workload *child.Process) {
 		if w.lazily = nil; w.launched.Load() {
 			release()
 		}
-		used := meter.Sample()
-		w.record.change(func(run *job.Run) { run.Usage = used })
+		w.recordUsage(meter)
+		w.workspace.flushSeries()
 		// Often at first, so that a run that is killed young leaves its figures.
 		if age := time.Since(w.record.startedAt()); time.Since(saved) >= min(max(age/2, time.Second), job.Heartbeat/2) {
+			w.recordGPUUsage()
 			w.workspace.save()
 			saved = time.Now()
 		}
 	}
 	exit := exitOf(workload.Status)
 	w.stopServing()
-	used := meter.Sample()
-	w.record.change(func(run *job.Run) { run.Usage, run.Exit = used, exit })
+	w.gpus.Stop()
+	w.recordUsage(meter)
+	w.recordGPUUsage()
+	w.workspace.flushSeries()
+	w.record.change(func(run *job.Run) { run.Exit = exit })
 	if w.tracer != nil {
 		// Saving the trace takes a while, and SIGKILL may come first.
 		release()

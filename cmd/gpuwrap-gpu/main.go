@@ -8,8 +8,9 @@ import (
 	"os"
 )
 
-const usage = `usage: gpuwrap-gpu inventory       list the visible GPUs
-       gpuwrap-gpu watch [UUID...]  print a sample each second, until stdin closes`
+const usage = `usage: gpuwrap-gpu inventory                   list the visible GPUs
+       gpuwrap-gpu watch HOSTENGINE UUID...    sample them each second, until stdin closes;
+                                               HOSTENGINE is HOST:PORT, a socket or off`
 
 func main() {
 	out := json.NewEncoder(os.Stdout)
@@ -17,8 +18,8 @@ func main() {
 	switch args := os.Args[1:]; {
 	case len(args) == 1 && args[0] == "inventory":
 		err = out.Encode(inventory())
-	case len(args) >= 1 && args[0] == "watch":
-		err = watch(args[1:], out)
+	case len(args) >= 3 && args[0] == "watch":
+		err = watch(args[1], args[2:], out)
 	default:
 		fmt.Fprintln(os.Stderr, usage)
 		os.Exit(2)

@@ -2,60 +2,62 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
+	"runtime/debug"
 	"slices"
 	"time"
-
-	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 )
 
-// watch samples the GPUs with these UUIDs, or all visible ones if none matches.
-func watch(uuids []string, out *json.Encoder) error {
+const sampleInterval = time.Second
+
+// watch samples each GPU in a goroutine of its own, so that one that hangs costs
+// the others nothing.
+func watch(hostengine string, uuids []string, out *json.Encoder) error {
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		os.Exit(0)
 	}()
-	handles, err := openDevices()
-	if err != nil {
-		return err
+	debug.SetGCPercent(50)
+	samples := make(chan gpu.Sample, 2*len(uuids))
+	units, err := findUnits(uuids)
+	if err == nil {
+		err = errors.New("NVML does not show this GPU")
 	}
-	handles = slices.DeleteFunc(handles, func(handle nvml.Device) bool { return handle == nil })
-	named := slices.DeleteFunc(slices.Clone(handles), func(handle nvml.Device) bool {
-		uuid, _ := handle.GetUUID()
-		return !slices.Contains(uuids, uuid)
-	})
-	if len(named) > 0 {
-		handles = named
+	for _, uuid := range uuids {
+		if !slices.ContainsFunc(units, func(u unit) bool { return u.UUID == uuid }) {
+			samples <- gpu.Sample{UUID: uuid, Error: err.Error()}
+		}
 	}
-	for ticks := time.Tick(time.Second); ; <-ticks {
-		if err := out.Encode(sample(handles)); err != nil {
+	engine := startEngine(hostengine, slices.DeleteFunc(slices.Clone(units), func(u unit) bool { return u.GPM }))
+	for _, u := range units {
+		s := &sampler{unit: u, activity: engine.latest, from: "dcgm"}
+		if u.GPM {
+			s.activity, s.from = newGPM().read, "gpm"
+		}
+		s.watchXids(samples)
+		go func() {
+			for ticks := time.Tick(sampleInterval); ; <-ticks {
+				samples <- s.sample()
+			}
+		}()
+	}
+	for sample := range samples {
+		if err := out.Encode(sample); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
-func sample(handles []nvml.Device) gpu.Sample {
-	var sample gpu.Sample
-	var sum, answers float64
-	for _, handle := range handles {
-		if has("nvmlDeviceGetUtilizationRates") {
-			if rates, result := handle.GetUtilizationRates(); result == nvml.SUCCESS {
-				sum, answers = sum+float64(rates.Gpu), answers+1
-			}
-		}
-		if has("nvmlDeviceGetComputeRunningProcesses_v3") || has("nvmlDeviceGetComputeRunningProcesses") {
-			processes, _ := handle.GetComputeRunningProcesses() // MIG refuses, which leaves the list empty
-			for _, process := range processes {
-				sample.PIDs = append(sample.PIDs, int(process.Pid))
-			}
-		}
+func findUnits(uuids []string) (units []unit, err error) {
+	handles, err := openDevices()
+	for index, handle := range handles {
+		card := describe(index, handle)
+		units = append(append(units, card), card.slices()...)
 	}
-	if answers > 0 {
-		mean := sum / answers
-		sample.Utilization = &mean
-	}
-	return sample
+	return slices.DeleteFunc(units, func(u unit) bool { return !slices.Contains(uuids, u.UUID) }), err
 }

@@ -75,7 +75,7 @@ func runEnv(c *cli.Context) error {
 	}
 	if task.GPUs >= 0 {
 		listing.GPUs = &limits.Figure{Value: int64(task.GPUs), Source: "Slurm"}
-	} else if devices, err := gpu.List(gpu.Run, env); err == nil {
+	} else if devices, err := gpu.List(gpu.Within(gpu.InventoryTimeout), env); err == nil {
 		variable, isSet := env.Lookup("CUDA_VISIBLE_DEVICES")
 		listing.GPUs = &limits.Figure{Value: int64(len(gpu.Visible(devices, variable, isSet))), Source: "NVML"}
 	}

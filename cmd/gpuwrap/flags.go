@@ -26,7 +26,7 @@ func settingFlags(keys ...string) []cli.Flag {
 			flags = append(flags, &cli.BoolFlag{Name: setting.Flag(), Usage: setting.Usage, DisableDefaultText: true})
 		case config.RepeatedFlag:
 			flags = append(flags, &cli.StringSliceFlag{Name: setting.Flag(), Usage: setting.Usage})
-		case config.NoFlag:
+		case config.NoFlag, config.SiteOnly:
 		}
 	}
 	return flags
@@ -34,7 +34,7 @@ func settingFlags(keys ...string) []cli.Flag {
 
 func applyFlags(c *cli.Context, settings *config.Config) error {
 	for _, setting := range config.Settings() {
-		if setting.Form == config.NoFlag || !c.IsSet(setting.Flag()) {
+		if !setting.HasFlag() || !c.IsSet(setting.Flag()) {
 			continue
 		}
 		values := []string{c.String(setting.Flag())}

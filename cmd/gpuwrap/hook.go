@@ -12,6 +12,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/hook"
 	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/steward"
 	"github.com/gpuwrap/gpuwrap/prolog"
 )
 
@@ -19,7 +21,7 @@ func hookCommand() *cli.Command {
 	subcommand := func(name, usage string, action func(configFile string)) *cli.Command {
 		return &cli.Command{
 			Name: name, Usage: usage, OnUsageError: explainUsage, HideHelpCommand: true,
-			Flags: []cli.Flag{&cli.StringFlag{Name: "config", Value: config.SiteFile, Usage: "read the site's settings from `FILE`"}},
+			Flags: []cli.Flag{configFlag()},
 			Action: func(c *cli.Context) error {
 				action(c.String("config"))
 				return nil
@@ -37,6 +39,7 @@ func hookCommand() *cli.Command {
 			subcommand("task-prolog", "print the plain limit variables for a task that may never call gpuwrap",
 				func(file string) { prolog.RunForTask(file, os.Stdout) }),
 			subcommand(epilog.ArchiveCommand, "archive the spools of all ended jobs, as the Epilog does in the background", archiveSpools),
+			subcommand("timer", "reclaim stale entries, resume DCGM if it is due, and retry waiting archives", runTimer),
 			{Name: epilog.DrainCommand, Hidden: true, Action: drainSpool},
 		},
 		Action: func(c *cli.Context) error {
@@ -45,13 +48,27 @@ func hookCommand() *cli.Command {
 	}
 }
 
-func archiveSpools(configFile string) {
-	warn := hook.Logger("archiver")
+// siteSettings logs what is wrong with the file, and goes on with the rest.
+func siteSettings(configFile string, log hook.Log) config.Config {
 	settings, err := config.ForHook(configFile)
 	if err != nil {
-		warn(err)
+		log.Warn(err)
 	}
-	epilog.Archive(settings, warn)
+	return settings
+}
+
+func archiveSpools(configFile string) {
+	log := hook.Log{Prefix: "archiver"}
+	epilog.Archive(siteSettings(configFile, log), log.Warn)
+}
+
+func runTimer(configFile string) {
+	log := hook.Log{Prefix: "timer"}
+	epilog.Tend(nodeSteward(siteSettings(configFile, log), log), configFile)
+}
+
+func nodeSteward(settings config.Config, log hook.Log) steward.Steward {
+	return steward.Steward{Config: settings, Slurm: slurm.Env(os.Getenv).FindConf(), Node: os.Getenv("SLURMD_NODENAME"), Log: log}
 }
 
 // drainSpool takes the directory and the archive's template as arguments, and the manifest on stdin.

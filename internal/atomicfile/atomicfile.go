@@ -42,3 +42,6 @@ func WriteJSON(path string, value any, prepare ...func(*os.File) error) error {
 		return encoder.Encode(value)
 	})
 }
+
+// Public lets everybody read the file.
+func Public(file *os.File) error { return file.Chmod(0o644) }

@@ -17,6 +17,22 @@ const (
 	ProfileCounters Profile = "counters"
 )
 
+// LeasePolicy says which jobs get the counter lease.
+type LeasePolicy string
+
+// The values of the counter_lease setting.
+const (
+	LeaseOnRequest LeasePolicy = "on-request"
+	LeaseAlways    LeasePolicy = "always"
+	LeaseNever     LeasePolicy = "never"
+)
+
+// LeaseWord in a job's comment asks for the lease.
+const LeaseWord = "gpuwrap:counters"
+
+// DefaultDCGMHost is where nv-hostengine listens unless told otherwise.
+const DefaultDCGMHost = "127.0.0.1:5555"
+
 // RangeCUDA is the range that cudaProfilerStart opens. NVTX ranges are written
 // as RangeNVTX followed by their name.
 const (
@@ -67,6 +83,12 @@ type Config struct {
 	Ray              bool
 	RayArgs          []string
 	RayTimeout       time.Duration
+
+	CounterLease  LeasePolicy
+	LeaseLimit    time.Duration
+	Dcgmi         string
+	DCGMHost      string
+	JobMappingDir string
 }
 
 // Default returns the settings of a system with no configuration.
@@ -80,5 +102,9 @@ func Default() Config {
 		StartWindow:  30 * time.Second,
 		SteadyWindow: 10 * time.Second,
 		RayTimeout:   5 * time.Minute,
+		CounterLease: LeaseOnRequest,
+		LeaseLimit:   time.Hour,
+		Dcgmi:        "/usr/bin/dcgmi",
+		DCGMHost:     DefaultDCGMHost,
 	}
 }

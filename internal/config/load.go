@@ -18,6 +18,13 @@ import (
 // SiteFile is the administrator's configuration. It is optional.
 const SiteFile = "/etc/gpuwrap/gpuwrap.toml"
 
+var errSiteOnly = errors.New("can be set only in " + SiteFile)
+
+// author is whose file is being read.
+type author bool
+
+const bySite, byUser author = true, false
+
 // ForHook reads only the site's file, and only if nobody else can write it.
 // The settings are usable even with an error: what is wrong keeps its default.
 func ForHook(path string) (Config, error) {
@@ -28,7 +35,7 @@ func ForHook(path string) (Config, error) {
 			return c, fmt.Errorf("%s is ignored, because users other than root can write it", path)
 		}
 	}
-	err := c.readFile(path)
+	err := c.readFile(path, bySite)
 	return c, err
 }
 
@@ -37,13 +44,13 @@ func ForHook(path string) (Config, error) {
 // user's own is the error.
 func ForUser(siteFile string, getenv func(string) string, warn func(error)) (Config, error) {
 	c := Default()
-	if err := c.readFile(siteFile); err != nil {
+	if err := c.readFile(siteFile, bySite); err != nil {
 		warn(err)
 	}
 	if path := userFile(getenv); path != "" {
 		// A home that this node cannot enter is no fault in the user's settings.
 		if _, err := os.Stat(path); err == nil {
-			if err := c.readFile(path); err != nil {
+			if err := c.readFile(path, byUser); err != nil {
 				return c, err
 			}
 		}
@@ -52,6 +59,9 @@ func ForUser(siteFile string, getenv func(string) string, warn func(error)) (Con
 		value := getenv(setting.Variable())
 		if value == "" {
 			continue
+		}
+		if setting.Form == SiteOnly {
+			return c, fmt.Errorf("%s %w", setting.Variable(), errSiteOnly)
 		}
 		if err := setting.Set(&c, setting.split(value)...); err != nil {
 			return c, fmt.Errorf("%s: %w", setting.Variable(), err)
@@ -79,7 +89,7 @@ func userFile(getenv func(string) string) string {
 }
 
 // readFile applies every valid key, and reports all the others.
-func (c *Config) readFile(path string) error {
+func (c *Config) readFile(path string, by author) error {
 	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -101,7 +111,7 @@ func (c *Config) readFile(path string) error {
 		if len(key) > 1 {
 			continue // its table is reported
 		}
-		if err := c.setKey(key[0], values[key[0]]); err != nil {
+		if err := c.setKey(key[0], values[key[0]], by); err != nil {
 			problems = append(problems, fmt.Errorf("%s:%d: %w", path, lineOf(source, key[0]), err))
 		}
 	}
@@ -117,12 +127,15 @@ func decodeText(content []byte) (string, error) {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), nil
 }
 
-func (c *Config) setKey(key string, value any) error {
+func (c *Config) setKey(key string, value any, by author) error {
 	var keys []string
 	for _, setting := range Settings() {
 		keys = append(keys, setting.Key)
 		if setting.Key != strings.ReplaceAll(strings.ToLower(key), "-", "_") {
 			continue
+		}
+		if setting.Form == SiteOnly && by != bySite {
+			return fmt.Errorf("%s %w", key, errSiteOnly)
 		}
 		var values []string
 		switch value := value.(type) {

@@ -1,15 +1,9 @@
 package config
 
 import (
-	"errors"
-	"fmt"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/slurm"
-	"github.com/gpuwrap/gpuwrap/internal/spelling"
 	"github.com/gpuwrap/gpuwrap/internal/units"
 )
 
@@ -22,6 +16,8 @@ const (
 	ValueFlag
 	SwitchFlag
 	RepeatedFlag
+	// SiteOnly is taken from the site's file and nowhere else.
+	SiteOnly
 )
 
 // Setting is one key of the configuration file, with its variable and flag.
@@ -92,9 +88,19 @@ func Settings() []Setting {
 		{"archive", NoFlag, "the template for a job's directory",
 			one(parseTemplate, func(c *Config) *string { return &c.Archive })},
 		{"state_dir", NoFlag, "where the hooks keep the ledger and manifests",
-			one(parseDirectory, func(c *Config) *string { return &c.StateDir })},
+			one(parsePath, func(c *Config) *string { return &c.StateDir })},
 		{"spool_dir", NoFlag, "where a job's files wait on the node",
-			one(parseDirectory, func(c *Config) *string { return &c.SpoolDir })},
+			one(parsePath, func(c *Config) *string { return &c.SpoolDir })},
+		{"counter_lease", SiteOnly, "which jobs get the GPU counters: on-request, always or never",
+			one(parseLeasePolicy, func(c *Config) *LeasePolicy { return &c.CounterLease })},
+		{"lease_limit", SiteOnly, "the longest that one job may keep DCGM paused",
+			one(units.ParseDuration, func(c *Config) *time.Duration { return &c.LeaseLimit })},
+		{"dcgmi", SiteOnly, "the program that pauses and resumes DCGM",
+			one(parsePath, func(c *Config) *string { return &c.Dcgmi })},
+		{"dcgm_host", SiteOnly, "the hostengine's address or socket; off leaves DCGM alone",
+			one(parseDCGMHost, func(c *Config) *string { return &c.DCGMHost })},
+		{"job_mapping_dir", SiteOnly, "where dcgm-exporter reads which job has which GPU",
+			one(optional(parsePath), func(c *Config) *string { return &c.JobMappingDir })},
 	}
 }
 
@@ -108,93 +114,5 @@ func one[T any](parse func(string) (T, error), field func(*Config) *T) func(*Con
 	}
 }
 
-func parseText(text string) (string, error) { return text, nil }
-
-// choose finds text among choices, whatever its case.
-func choose(text string, choices ...string) (string, error) {
-	if choice := strings.ToLower(text); slices.Contains(choices, choice) {
-		return choice, nil
-	}
-	last := len(choices) - 1
-	message := fmt.Sprintf("%q is not %s or %s", text, strings.Join(choices[:last], ", "), choices[last])
-	if near := spelling.Nearest(text, choices); near != "" {
-		message += "; did you mean " + near + "?"
-	}
-	return "", errors.New(message)
-}
-
-func parseProfile(text string) (Profile, error) {
-	mode, err := choose(text, string(ProfileAuto), string(ProfileOff), string(ProfileTrace), string(ProfileCounters))
-	return Profile(mode), err
-}
-
-func splitList(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
-}
-
-func parseRuntimes(text string) (runtimes []string, err error) {
-	for _, word := range splitList(text) {
-		switch runtime, err := choose(word, append(Runtimes(), "all", "none")...); {
-		case err != nil:
-			return nil, err
-		case runtime == "all":
-			return Runtimes(), nil
-		case runtime != "none":
-			runtimes = append(runtimes, runtime)
-		}
-	}
-	return runtimes, nil
-}
-
-func parseTasks(text string) ([]int, error) {
-	if text == "" || strings.EqualFold(text, "all") {
-		return nil, nil
-	}
-	return slurm.ParseNumbers(strings.ReplaceAll(text, " ", ""))
-}
-
-func parseRange(text string) (string, error) {
-	lower := strings.ToLower(text)
-	switch {
-	case lower == "":
-		return "", nil
-	case lower == RangeCUDA || lower == "cudaprofilerapi":
-		return RangeCUDA, nil
-	case strings.HasPrefix(lower, RangeNVTX) && len(text) > len(RangeNVTX):
-		return RangeNVTX + text[len(RangeNVTX):], nil
-	}
-	return "", fmt.Errorf("%q is neither cuda nor nvtx:NAME", text)
-}
-
-func parseSwitch(text string) (bool, error) {
-	switch strings.ToLower(text) {
-	case "true", "yes", "on", "1":
-		return true, nil
-	case "false", "no", "off", "0":
-		return false, nil
-	}
-	return false, fmt.Errorf("%q is neither true nor false", text)
-}
-
-func parseDirectory(text string) (string, error) {
-	if !filepath.IsAbs(text) {
-		return "", fmt.Errorf("%q is not an absolute path", text)
-	}
-	return filepath.Clean(text), nil
-}
-
-func parseTemplate(text string) (string, error) {
-	if rest, ok := strings.CutPrefix(text, "~/"); ok {
-		text = "{home}/" + rest
-	}
-	filled := strings.NewReplacer("{home}", "/h", "{user}", "u", "{cluster}", "c", "{job}", "j").Replace(text)
-	switch {
-	case strings.ContainsAny(filled, "{}"):
-		return "", fmt.Errorf("%q has a field other than {home}, {user}, {cluster} and {job}", text)
-	case !strings.Contains(text, "{job}"):
-		return "", fmt.Errorf("%q lacks {job}, so jobs would share a directory", text)
-	case !filepath.IsAbs(filled):
-		return "", fmt.Errorf("%q starts with neither / nor {home}", text)
-	}
-	return filepath.Clean(text), nil
-}
+// HasFlag reports whether the setting appears on the command line.
+func (s Setting) HasFlag() bool { return s.Form != NoFlag && s.Form != SiteOnly }

@@ -14,6 +14,7 @@ import (
 func Allocated(given slurm.GPUs) []job.GPU {
 	gpus := make([]job.GPU, given.Count)
 	for i := range gpus {
+		gpus[i].Shared = given.Shared
 		if given.Positions != nil {
 			gpus[i].Position = &given.Positions[i]
 		}
@@ -27,13 +28,14 @@ func Allocated(given slurm.GPUs) []job.GPU {
 // Identify fills in gpus from the devices that NVML shows. It returns a note on
 // any that it could not place, and never guesses.
 func Identify(gpus []job.GPU, devices []Device, gres slurm.GRES) (note string) {
+	units := Units(devices)
 	listed := inSlurmOrder(devices, gres)
 	for i := range gpus {
 		gpu := &gpus[i]
 		switch {
 		case gpu.UUID != "":
-			if at := slices.IndexFunc(devices, func(d Device) bool { return d.UUID == gpu.UUID }); at >= 0 {
-				describe(gpu, devices[at])
+			if at := slices.IndexFunc(units, func(u Device) bool { return u.UUID == gpu.UUID }); at >= 0 {
+				describe(gpu, units[at])
 			}
 		case gpu.Position != nil && *gpu.Position < len(listed) && listed[*gpu.Position].UUID != "":
 			describe(gpu, listed[*gpu.Position])
@@ -42,52 +44,60 @@ func Identify(gpus []job.GPU, devices []Device, gres slurm.GRES) (note string) {
 	if !slices.ContainsFunc(gpus, func(gpu job.GPU) bool { return gpu.UUID == "" }) {
 		return ""
 	}
-	if len(devices) != len(gpus) || slices.ContainsFunc(devices, isSliced) {
+	if len(units) != len(gpus) {
 		return "Slurm's GPU numbers do not match the GPUs that NVML shows"
 	}
 	// A device cgroup shows the task's GPUs and no others. It outranks the
 	// numbers, which Slurm 22.05 gets wrong for a task that is bound to GPUs.
 	for i := range gpus {
-		gpus[i] = job.GPU{}
-		describe(&gpus[i], devices[i])
+		gpus[i] = job.GPU{Shared: gpus[i].Shared}
+		describe(&gpus[i], units[i])
 	}
 	return ""
 }
 
-func isSliced(device Device) bool { return device.MIG }
-
-func describe(gpu *job.GPU, device Device) {
-	gpu.UUID, gpu.Name, gpu.MemoryBytes = device.UUID, device.Name, device.MemoryBytes
+func describe(gpu *job.GPU, unit Device) {
+	gpu.UUID, gpu.Name, gpu.MemoryBytes, gpu.Index = unit.UUID, unit.Name, unit.MemoryBytes, &unit.Index
+	if unit.Parent != "" {
+		gpu.Parent, gpu.Profile, gpu.Instance = unit.Parent, unit.Profile, &unit.Instance
+	}
 }
 
-// inSlurmOrder arranges devices as the node's GRES list has them. A position
-// whose device is hidden or unknown holds the zero Device.
+// inSlurmOrder arranges GPUs and slices as the node's GRES list has them. A
+// position whose device is hidden or unknown holds a Device with no UUID.
 func inSlurmOrder(devices []Device, gres slurm.GRES) []Device {
 	var listed []Device
-	for _, file := range gres.Files {
-		minor, err := strconv.Atoi(strings.TrimPrefix(filepath.Base(file), "nvidia"))
-		at := slices.IndexFunc(devices, func(d Device) bool { return d.Minor == minor && !d.MIG })
-		if err != nil || at < 0 {
-			listed = append(listed, Device{})
-			continue
+	units, allFound := Units(devices), true
+	for _, files := range gres.Files {
+		var unit Device
+		if at := slices.IndexFunc(units, func(u Device) bool { return u.isAt(files) }); at >= 0 {
+			unit = units[at]
 		}
-		listed = append(listed, devices[at])
+		listed, allFound = append(listed, unit), allFound && unit.UUID != ""
 	}
 	if len(listed) > 0 && !gres.AutoDetect {
 		return listed
 	}
-	// NVML's order says nothing once some GPUs are hidden or cut into slices.
-	if slices.ContainsFunc(devices, isSliced) || slices.Contains(listed, Device{}) {
+	// NVML's order says nothing once some GPUs are hidden.
+	if !allFound || len(listed) == 0 && slices.ContainsFunc(devices, func(d Device) bool { return d.Minor >= len(devices) }) {
 		return nil
 	}
 	if len(listed) == 0 {
-		if slices.ContainsFunc(devices, func(d Device) bool { return d.Minor >= len(devices) }) {
-			return nil
-		}
-		return devices
+		listed = units
 	}
+	// Slurm puts slices last, and names them by UUID.
+	listed = slices.DeleteFunc(listed, func(u Device) bool { return u.Parent != "" })
 	slices.SortFunc(listed, func(a, b Device) int { return a.Index - b.Index })
 	return listed
+}
+
+// isAt reports whether one entry of gres.conf, a file or several, is this unit.
+func (d Device) isAt(files string) bool {
+	own := "nvidia" + strconv.Itoa(d.Minor)
+	if d.Parent != "" {
+		own = d.CapFile
+	}
+	return slices.ContainsFunc(strings.Split(files, ","), func(file string) bool { return filepath.Base(file) == own })
 }
 
 // FromManifest fills in gpus from the Prolog's list, which was made with every
@@ -103,6 +113,7 @@ func FromManifest(gpus, known []job.GPU) bool {
 		})
 		if at >= 0 {
 			gpus[i] = known[at]
+			gpus[i].Shared = gpu.Shared // only a task can tell shards from a whole GPU
 		}
 		complete = complete && at >= 0 && gpus[i].UUID != ""
 	}
@@ -119,19 +130,20 @@ func Visible(devices []Device, variable string, isSet bool) []job.GPU {
 		describe(&gpus[len(gpus)-1], device)
 	}
 	if !isSet {
-		for _, device := range devices {
-			add(device)
+		for _, unit := range Units(devices) {
+			add(unit)
 		}
 		return gpus
 	}
+	units := Units(devices)
 	for name := range strings.SplitSeq(variable, ",") {
 		name = strings.TrimSpace(name)
-		at := slices.IndexFunc(devices, func(d Device) bool {
+		at := slices.IndexFunc(units, func(d Device) bool {
 			return name == strconv.Itoa(d.Index) || slurm.IsUUID(name) && strings.HasPrefix(d.UUID, name)
 		})
 		switch {
 		case at >= 0:
-			add(devices[at])
+			add(units[at])
 		case strings.HasPrefix(name, "MIG-"):
 			add(Device{UUID: name})
 		default:

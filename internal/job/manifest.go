@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -39,6 +40,15 @@ type Manifest struct {
 	Cgroup    string    `json:"cgroup,omitempty"`
 	Spool     string    `json:"spool,omitempty"`
 	StartedAt time.Time `json:"started_at"`
+	// BootID tells a spool that a reboot has orphaned.
+	BootID   string    `json:"boot_id,omitempty"`
+	Counters *Counters `json:"counters,omitempty"`
+	// Exclusive means that no other job can have these GPUs while this one lives.
+	Exclusive bool `json:"exclusive,omitempty"`
+	// Foreign is what was on the GPUs before the job began.
+	Foreign Foreign `json:"foreign,omitzero"`
+	// StartEnergy holds each physical GPU's meter, in joules, by UUID.
+	StartEnergy map[string]float64 `json:"start_energy_joules,omitempty"`
 	// EndedAt is set by the Epilog.
 	EndedAt time.Time `json:"ended_at,omitzero"`
 }
@@ -50,6 +60,31 @@ type GPU struct {
 	UUID        string `json:"uuid,omitempty"`
 	Name        string `json:"name,omitempty"`
 	MemoryBytes int64  `json:"memory_bytes,omitempty"`
+	// Index is NVML's number for the physical GPU. Only the Prolog's is the node's.
+	Index *int `json:"nvml_index,omitempty"`
+	// Parent, Profile and Instance describe a MIG slice.
+	Parent   string `json:"parent_uuid,omitempty"`
+	Profile  string `json:"mig_profile,omitempty"`
+	Instance *int   `json:"gpu_instance,omitempty"`
+	// Shared means that other jobs may use it too, through shards or MPS.
+	Shared bool `json:"shared,omitempty"`
+}
+
+// Physical is the UUID of the card.
+func (g GPU) Physical() string { return cmp.Or(g.Parent, g.UUID) }
+
+// Label names the GPU for a person.
+func (g GPU) Label() string {
+	if g.UUID == "" && g.Position != nil {
+		return fmt.Sprint("GPU ", *g.Position)
+	}
+	return cmp.Or(g.UUID, "a GPU")
+}
+
+// Foreign counts processes that are on a job's GPUs and are not the job's.
+type Foreign struct {
+	Processes   int   `json:"processes"`
+	MemoryBytes int64 `json:"memory_bytes"`
 }
 
 // NewManifest starts a manifest from what Slurm's variables say.

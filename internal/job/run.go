@@ -10,8 +10,9 @@ import (
 
 // Names inside a job's archive.
 const (
-	RunsDir = "runs"     // one directory for each Run
-	RunFile = "run.json" // the Run itself
+	RunsDir    = "runs"        // one directory for each Run
+	RunFile    = "run.json"    // the Run itself
+	SeriesFile = "usage.jsonl" // its usage over time
 )
 
 // Heartbeat is the longest that a living wrapper leaves its record unchanged.
@@ -43,6 +44,8 @@ type Run struct {
 	StartedAt time.Time `json:"started_at"`
 	UpdatedAt time.Time `json:"updated_at"`
 	Usage     Usage     `json:"usage"`
+	// GPUUsage covers the GPUs that this task sampled for all that share them.
+	GPUUsage []GPUUsage `json:"gpu_usage,omitempty"`
 	// Exit is nil until the workload has ended.
 	Exit *Exit `json:"exit,omitempty"`
 	// Finished is set in the wrapper's last write.

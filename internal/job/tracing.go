@@ -53,6 +53,8 @@ type Tracing struct {
 	Nsys        string `json:"nsys,omitempty"`
 	Flush       bool   `json:"flush"`
 	FollowForks bool   `json:"follow_forks"`
+	// Counters is nil unless GPU metrics were asked for or leased.
+	Counters *CounterUse `json:"counters,omitempty"`
 	// Windows has at least one entry, even if nsys never started.
 	Windows []Window `json:"windows"`
 	// Processes lists those that started CUDA or held a GPU.

@@ -1,26 +1,18 @@
-// Package ledger keeps a node's record of which job holds which GPUs: one
-// root-owned file, changed under a lock by atomic rename.
+// Package ledger keeps a node's record of which job holds which GPUs and the
+// counter lease, and keeps DCGM's pause in step with it.
 package ledger
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
 	"github.com/gpuwrap/gpuwrap/internal/job"
 )
 
 // Format is the version of the ledger that this release writes.
 const Format = 1
 
-// Ledger is the content of the file.
+// Ledger is the content of the file. Anybody may read it, so it names no user.
 type Ledger struct {
 	Format int `json:"format"`
 	// BootID voids the entries after a reboot, should the file outlive one.
@@ -32,9 +24,31 @@ type Ledger struct {
 // because Slurm raises the restart count before a requeued job's Epilog.
 type Reservation struct {
 	Job   string    `json:"job"`
-	UID   int       `json:"uid"`
 	GPUs  []job.GPU `json:"gpus"`
 	Since time.Time `json:"since"`
+	// Exclusive means that Slurm gives these GPUs to no other job while this one lives.
+	Exclusive bool   `json:"exclusive"`
+	Lease     *Lease `json:"lease,omitempty"`
+	// StepSeen means that a step of the job has been seen to run here.
+	StepSeen bool `json:"step_seen,omitempty"`
+}
+
+// Lease is a job's right to the counters.
+type Lease struct {
+	Until time.Time `json:"until"`
+	// Pauses is false where a pause would be useless.
+	Pauses bool `json:"pauses"`
+	// Pending holds until DCGM has been paused.
+	Pending bool `json:"pending,omitempty"`
+}
+
+// ReservationOf is the reservation that a manifest speaks of.
+func ReservationOf(manifest job.Manifest) Reservation {
+	r := Reservation{Job: manifest.Job, GPUs: manifest.GPUs, Since: manifest.StartedAt, Exclusive: manifest.Exclusive}
+	if c := manifest.Counters; c != nil && !c.LeaseUntil.IsZero() {
+		r.Lease = &Lease{Until: c.LeaseUntil, Pauses: c.NeedsPause}
+	}
+	return r
 }
 
 // Reserve adds a reservation, in place of any that the job had.
@@ -48,69 +62,51 @@ func (l *Ledger) Release(jobID string) {
 	l.Reservations = slices.DeleteFunc(l.Reservations, func(r Reservation) bool { return r.Job == jobID })
 }
 
-// Store is where a node keeps its ledger.
-type Store struct {
-	Dir    string
-	BootID string
-	// Warn hears of a damaged ledger that was set aside.
-	Warn func(error)
+// Find returns the job's reservation, or nil.
+func (l *Ledger) Find(jobID string) *Reservation {
+	if at := slices.IndexFunc(l.Reservations, func(r Reservation) bool { return r.Job == jobID }); at >= 0 {
+		return &l.Reservations[at]
+	}
+	return nil
 }
 
-// Path is the ledger's file.
-func (s Store) Path() string { return filepath.Join(s.Dir, "ledger.json") }
-
-// Read returns the current ledger, which is empty on a fresh node.
-func (s Store) Read() (Ledger, error) {
-	var ledger Ledger
-	err := job.ReadFile(s.Path(), Format, &ledger)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
+// Confirm returns the job's lease if it has been granted, and drops one that is still pending.
+func (l *Ledger) Confirm(jobID string) *Lease {
+	r := l.Find(jobID)
+	if r == nil || r.Lease == nil {
+		return nil
 	}
-	if err != nil || ledger.BootID != s.BootID {
-		ledger = Ledger{BootID: s.BootID, Reservations: []Reservation{}}
+	if r.Lease.Pending {
+		r.Lease = nil
 	}
-	ledger.Format = Format
-	return ledger, err
+	return r.Lease
 }
 
-// Update applies change while it holds the node's lock.
-func (s Store) Update(ctx context.Context, change func(*Ledger)) error {
-	lock, err := s.lock(ctx)
-	if err != nil {
-		return err
+// Displaces reports whether Slurm could have made this reservation only after
+// the job of an older one had gone.
+func (r Reservation) Displaces(older Reservation) bool {
+	if r.Job == older.Job || !r.Exclusive || !older.Exclusive || !older.Since.Before(r.Since) {
+		return false
 	}
-	defer lock.Close()
-
-	ledger, err := s.Read()
-	if errors.Is(err, job.ErrNewerFormat) {
-		return err
-	}
-	if err != nil {
-		aside := s.Path() + ".damaged"
-		if err := os.Rename(s.Path(), aside); err != nil {
-			return err
-		}
-		s.Warn(fmt.Errorf("starting a new ledger, the old one is kept as %s: %w", aside, err))
-	}
-	change(&ledger)
-	return atomicfile.WriteJSON(s.Path(), ledger)
+	return slices.ContainsFunc(r.GPUs, func(a job.GPU) bool {
+		return slices.ContainsFunc(older.GPUs, func(b job.GPU) bool {
+			if a.UUID != "" && b.UUID != "" {
+				return a.UUID == b.UUID
+			}
+			return a.Position != nil && b.Position != nil && *a.Position == *b.Position
+		})
+	})
 }
 
-// lock is private to root, so that no user can hold up the hooks with it.
-func (s Store) lock(ctx context.Context) (*os.File, error) {
-	file, err := os.OpenFile(filepath.Join(s.Dir, "ledger.lock"), os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	for {
-		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return file, nil
+// WantsPause reports whether any lease needs DCGM paused.
+func (l *Ledger) WantsPause() bool {
+	return slices.ContainsFunc(l.Reservations, func(r Reservation) bool { return r.Lease != nil && r.Lease.Pauses })
+}
+
+func (l *Ledger) expireLeases(now time.Time) {
+	for i := range l.Reservations {
+		if r := &l.Reservations[i]; r.Lease != nil && !now.Before(r.Lease.Until) {
+			r.Lease = nil
 		}
-		if !errors.Is(err, syscall.EWOULDBLOCK) || ctx.Err() != nil {
-			_ = file.Close()
-			return nil, fmt.Errorf("locking the ledger: %w", err)
-		}
-		time.Sleep(2 * time.Millisecond)
 	}
 }

@@ -123,11 +123,20 @@ func (c Converter) run(ctx context.Context, what, path string, args ...string) e
 }
 
 // failure adds what nsys said to how it ended.
+// Failure is an error of nsys, with all that it printed.
+type Failure struct {
+	error
+	Output string
+}
+
+// Unwrap gives the cause.
+func (f Failure) Unwrap() error { return f.error }
+
 func failure(what string, err error, output string) error {
-	if said := Complaint(output); said != "" {
-		return fmt.Errorf("%s: %w: %s", what, err, said)
+	if complaint := Complaint(output); complaint != "" {
+		return Failure{fmt.Errorf("%s: %w: %s", what, err, complaint), output}
 	}
-	return fmt.Errorf("%s: %w", what, err)
+	return Failure{fmt.Errorf("%s: %w", what, err), output}
 }
 
 // Complaint picks the telling lines out of nsys's output.

@@ -232,6 +232,13 @@ func (s *Session) Open(output string) error {
 	return err
 }
 
+// DropCounters leaves GPU metrics out of later windows, and reports whether they were in.
+func (s *Session) DropCounters() bool {
+	before := len(s.collection)
+	s.collection = slices.DeleteFunc(s.collection, func(o option) bool { return strings.HasPrefix(o.name, "--gpu-metrics") })
+	return len(s.collection) < before
+}
+
 // Save closes the open window, and returns what nsys said. The workload runs on.
 func (s *Session) Save(timeout time.Duration) (string, error) {
 	return s.run(nil, timeout, "stop", "--session="+s.name)

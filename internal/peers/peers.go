@@ -32,6 +32,8 @@ type Reply struct {
 	Error  string `json:"error,omitempty"`
 }
 
+var errOtherUser = errors.New("another user holds the job's socket")
+
 func prefix(jobID string) string { return fmt.Sprintf("@gpuwrap/%d/%s/", os.Geteuid(), jobID) }
 
 // Serve marks the caller's workload as live and answers requests, until the
@@ -106,7 +108,7 @@ func Ask(jobID string, pid int, request Request) (Reply, error) {
 	}
 	defer connection.Close()
 	if !sameUser(connection) {
-		return reply, errors.New("another user holds the job's socket")
+		return reply, errOtherUser
 	}
 	if err := json.NewEncoder(connection).Encode(request); err != nil {
 		return reply, err

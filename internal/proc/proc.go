@@ -136,6 +136,21 @@ func parseNumbers(words []string) (numbers []int) {
 	return numbers
 }
 
+// All lists every process.
+func (fs FS) All() []int { return numbersIn(string(fs)) }
+
+// Name is a process's command name, or "" once it has gone.
+func (fs FS) Name(pid int) string {
+	name, _ := os.ReadFile(fs.path(pid, "comm"))
+	return strings.TrimSuffix(string(name), "\n")
+}
+
+// Arguments is a process's command line.
+func (fs FS) Arguments(pid int) []string {
+	line, _ := os.ReadFile(fs.path(pid, "cmdline"))
+	return strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+}
+
 // Descriptors lists a process's open file descriptors.
 func (fs FS) Descriptors(pid int) []int { return numbersIn(fs.path(pid, "fd")) }
 

@@ -25,6 +25,7 @@ type Report struct {
 	Schema   int       `json:"schema"`
 	Jobs     []Job     `json:"jobs"`
 	Tasks    []Task    `json:"tasks"`
+	GPUs     []GPU     `json:"gpus"`
 	Traces   []Trace   `json:"traces"`
 	Findings []Finding `json:"findings"`
 	// Totals and the lists after it cover all traces.
@@ -65,13 +66,16 @@ type Task struct {
 	CPUNS            time.Duration `json:"cpu_ns"`
 	MemoryLimitBytes *int64        `json:"memory_limit_bytes"`
 	// MemorySharedBy counts the tasks that ran under the same limit at the same time.
-	MemorySharedBy  int       `json:"memory_shared_by"`
-	PeakMemoryBytes *int64    `json:"peak_memory_bytes"`
-	OOMKills        *int64    `json:"oom_kills"`
-	GPUs            []job.GPU `json:"gpus"`
-	GPUNote         string    `json:"gpu_note,omitempty"`
-	Untraced        string    `json:"untraced,omitempty"`
-	Ray             *job.Ray  `json:"ray,omitempty"`
+	MemorySharedBy  int             `json:"memory_shared_by"`
+	PeakMemoryBytes *int64          `json:"peak_memory_bytes"`
+	OOMKills        *int64          `json:"oom_kills"`
+	GPUs            []job.GPU       `json:"gpus"`
+	GPUNote         string          `json:"gpu_note,omitempty"`
+	Untraced        string          `json:"untraced,omitempty"`
+	Ray             *job.Ray        `json:"ray,omitempty"`
+	Counters        *job.CounterUse `json:"counters,omitempty"`
+	// Foreign is what was on the job's GPUs on this node before it began.
+	Foreign job.Foreign `json:"foreign,omitzero"`
 }
 
 // Finding is something that the job's owner should know or change.
@@ -93,7 +97,7 @@ type Source interface {
 
 // Build reports on whatever can be read, and lists the rest.
 func Build(ctx context.Context, selection archive.Selection, source Source) *Report {
-	r := &Report{Schema: Schema, Jobs: Jobs(&selection.Contents), Tasks: tasks(&selection.Contents), Findings: []Finding{}, Problems: []string{}}
+	r := &Report{Schema: Schema, Jobs: Jobs(&selection.Contents), Tasks: tasks(&selection.Contents), GPUs: mergeGPUs(selection.Runs), Findings: []Finding{}, Problems: []string{}}
 	for _, problem := range selection.Problems {
 		r.Problems = append(r.Problems, problem.Error())
 	}
@@ -174,6 +178,10 @@ func tasks(contents *archive.Contents) []Task {
 			CPUs: run.Limits.CPUs, Affinity: run.Limits.Affinity, CPUQuota: run.Limits.CPUQuota, CPUNS: run.Usage.CPU,
 			MemoryLimitBytes: run.Limits.MemoryBytes, OOMKills: run.Usage.OOMKills,
 			GPUs: append([]job.GPU{}, run.Limits.GPUs...), GPUNote: run.Limits.GPUNote, Untraced: run.Untraced, Ray: run.Ray,
+			Foreign: run.Manifest.Foreign,
+		}
+		if run.Tracing != nil {
+			task.Counters = run.Tracing.Counters
 		}
 		if run.Exit != nil {
 			task.ExitCode, task.Signal = &run.Exit.Code, run.Exit.Signal

@@ -23,11 +23,44 @@ func (env Env) FindConf() Conf {
 	return Conf{}
 }
 
+// Path is slurm.conf, or "" where there is none.
+func (c Conf) Path() string { return c.path }
+
+// Values lists what slurm.conf gives a key, in order.
+func (c Conf) Values(key string) (values []string) {
+	for _, line := range readConf(c.path, 0) {
+		if value, ok := line[strings.ToLower(key)]; ok {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// Beside is another of Slurm's files, such as cgroup.conf.
+func (c Conf) Beside(name string) Conf {
+	if c.path == "" {
+		return c
+	}
+	return Conf{filepath.Join(filepath.Dir(c.path), name)}
+}
+
+// Lists reports whether a key's list of values holds any of words, in any case.
+func (c Conf) Lists(key string, words ...string) bool {
+	listed := strings.Split(strings.ToLower(strings.Join(c.Values(key), ",")), ",")
+	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(listed, strings.ToLower(word)) })
+}
+
+// Contains reports whether every job has an extern step on each of its nodes.
+func (c Conf) Contains() bool { return c.Lists("PrologFlags", "Contain", "X11", "RunInJob") }
+
+// PrologAtAlloc reports whether a Prolog is always told of the right node's GPUs.
+func (c Conf) PrologAtAlloc() bool { return c.Contains() || c.Lists("PrologFlags", "Alloc", "NoHold") }
+
 // KillWait is the time between Slurm's SIGTERM and its SIGKILL.
 func (c Conf) KillWait() time.Duration {
 	wait := 30 * time.Second
-	for _, line := range readConf(c.path, 0) {
-		if seconds, err := strconv.ParseUint(line["killwait"], 10, 16); err == nil {
+	for _, value := range c.Values("KillWait") {
+		if seconds, err := strconv.ParseUint(value, 10, 16); err == nil {
 			wait = time.Duration(seconds) * time.Second
 		}
 	}
@@ -37,10 +70,7 @@ func (c Conf) KillWait() time.Duration {
 // MayScheduleGPUs is false only where slurm.conf shows that Slurm knows of no GPUs.
 // A job there has whichever it finds.
 func (c Conf) MayScheduleGPUs() bool {
-	lines := readConf(c.path, 0)
-	return len(lines) == 0 || slices.ContainsFunc(lines, func(line map[string]string) bool {
-		return slices.Contains(strings.Split(strings.ToLower(line["grestypes"]), ","), "gpu")
-	})
+	return len(readConf(c.path, 0)) == 0 || c.Lists("GresTypes", "gpu")
 }
 
 // Address is the name under which a node is reached, which need not be Slurm's name for it.
@@ -61,6 +91,8 @@ type GRES struct {
 	Files []string
 	// AutoDetect means that Slurm sorts the list in NVML's order.
 	AutoDetect bool
+	// Sharing means that the node hands out shards or MPS shares of its GPUs.
+	Sharing bool
 }
 
 // GRES reads the node's GPU lines from gres.conf.
@@ -69,7 +101,18 @@ func (c Conf) GRES(node string) GRES {
 	if c.path == "" {
 		return gres
 	}
-	for _, line := range readConf(filepath.Join(filepath.Dir(c.path), "gres.conf"), 0) {
+	isShare := func(resource string) bool {
+		name, _, _ := strings.Cut(strings.ToLower(resource), ":")
+		return name == "shard" || name == "mps"
+	}
+	for _, line := range readConf(c.path, 0) {
+		if !slices.ContainsFunc(strings.Split(line["gres"], ","), isShare) {
+			continue
+		}
+		nodes, _ := ExpandList(line["nodename"])
+		gres.Sharing = gres.Sharing || slices.Contains(nodes, node) || strings.EqualFold(line["nodename"], "default")
+	}
+	for _, line := range readConf(c.Beside("gres.conf").path, 0) {
 		if list, ok := line["nodename"]; ok {
 			if nodes, _ := ExpandList(list); !slices.Contains(nodes, node) {
 				continue
@@ -78,6 +121,7 @@ func (c Conf) GRES(node string) GRES {
 		if detect, ok := line["autodetect"]; ok {
 			gres.AutoDetect = !strings.EqualFold(detect, "off")
 		}
+		gres.Sharing = gres.Sharing || isShare(line["name"])
 		if !strings.EqualFold(line["name"], "gpu") {
 			continue
 		}

@@ -196,9 +196,12 @@ type GPUs struct {
 	// Positions index the node's GRES list. They are not minor numbers.
 	Positions []int
 	// UUIDs is set where Slurm names devices outright: for MIG, and in newer releases.
+	// On a mixed node a whole GPU's entry may be empty.
 	UUIDs []string
 	// Bound means that the task has only some of its step's GPUs on the node.
 	Bound bool
+	// Shared means that they were handed out as shards or through MPS.
+	Shared bool
 }
 
 // JobGPUs reads the job's GPUs on this node, for hooks and batch scripts.
@@ -228,9 +231,15 @@ func (env Env) readGPUs(variable string) (GPUs, error) {
 		return GPUs{}, fmt.Errorf("%d GPUs on one node is not credible", gpus.Count)
 	}
 	visible := strings.Split(env("CUDA_VISIBLE_DEVICES"), ",")
-	if len(visible) == gpus.Count && !slices.ContainsFunc(visible, func(name string) bool { return !IsUUID(name) }) {
-		gpus.UUIDs = visible
+	if len(visible) == gpus.Count && slices.ContainsFunc(visible, IsUUID) {
+		gpus.UUIDs = make([]string, gpus.Count)
+		for i, name := range visible {
+			if IsUUID(name) {
+				gpus.UUIDs[i] = name
+			}
+		}
 	}
+	gpus.Shared = env.First("SLURM_SHARDS_ON_NODE", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") != ""
 	return gpus, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
 	"github.com/gpuwrap/gpuwrap/internal/job"
@@ -30,15 +31,26 @@ func Announced(stateDir, jobID string) (job.Manifest, error) {
 	return job.ReadManifest(manifestPath(stateDir, jobID))
 }
 
-// Withdraw removes what Announce wrote, if it is there.
-func Withdraw(stateDir, jobID string) error {
+// AllAnnounced returns the manifests of the jobs that are thought to run here.
+func AllAnnounced(stateDir string) (manifests []job.Manifest) {
+	entries, _ := os.ReadDir(filepath.Dir(manifestPath(stateDir, "")))
+	for _, entry := range entries {
+		if manifest, err := Announced(stateDir, strings.TrimSuffix(entry.Name(), ".json")); err == nil {
+			manifests = append(manifests, manifest)
+		}
+	}
+	return manifests
+}
+
+// Withdraw removes what Announce wrote. Of several callers, one is told that it was there.
+func Withdraw(stateDir, jobID string) (was bool, err error) {
 	path := manifestPath(stateDir, jobID)
-	err := CheckOwnDir(filepath.Dir(path))
+	err = CheckOwnDir(filepath.Dir(path))
 	if err == nil {
 		err = os.Remove(path)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return false, nil
 	}
-	return err
+	return err == nil, err
 }

@@ -1,5 +1,5 @@
-// Package usage measures the CPU time and memory of a workload's process tree.
-// A cgroup's own figures will not do: they include nsys, the file cache, and
+// Package usage measures a workload's GPUs, and the CPU time and memory of its
+// process tree. A cgroup's own figures will not do: they include nsys, the file cache, and
 // often other tasks.
 package usage
 
@@ -11,6 +11,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/child"
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/proc"
+	"github.com/gpuwrap/gpuwrap/internal/series"
 )
 
 // A sample may take at most one part in costRatio of a core.
@@ -23,13 +24,22 @@ type Meter struct {
 	usage   job.Usage
 	cost    time.Duration
 
+	journal *series.Journal
+	// point is what has been seen since the journal's last entry.
+	point struct {
+		since  time.Time
+		cpu    time.Duration
+		memory int64
+	}
+
 	oomGroup cgroup.Group
 	oomBase  int64
 }
 
 // Start is called as the workload starts.
-func Start(family *child.Family, memory cgroup.Group) *Meter {
-	m := &Meter{family: family, started: time.Now()}
+func Start(family *child.Family, memory cgroup.Group, journal *series.Journal) *Meter {
+	m := &Meter{family: family, started: time.Now(), journal: journal}
+	m.point.since = m.started
 	if group, use, ok := memory.NearestAccounted(); ok {
 		m.oomGroup, m.oomBase, m.usage.OOMCgroup = group, use.OOMKills, group.Path
 	}
@@ -57,8 +67,8 @@ func (m *Meter) Sample() job.Usage {
 	}
 	m.usage.CPU = max(m.usage.CPU, cpu)
 	// Forked workers share most of their pages. Finding out how many is slow,
-	// and matters only if this could be a new peak.
-	if len(living) > 1 && resident > m.usage.PeakMemory {
+	// which Interval makes up for.
+	if len(living) > 1 {
 		resident = 0
 		for _, stat := range living {
 			share, err := proc.Host.ProportionalMemory(stat.PID)
@@ -68,6 +78,7 @@ func (m *Meter) Sample() job.Usage {
 			resident += share
 		}
 	}
+	m.addPoint(began, resident)
 	m.usage.PeakMemory = max(m.usage.PeakMemory, resident)
 	m.addExactPeak(spent.LargestResident)
 	if use, err := m.oomGroup.MemoryUse(); err == nil {
@@ -76,6 +87,19 @@ func (m *Meter) Sample() job.Usage {
 	}
 	m.cost = time.Since(began)
 	return m.usage
+}
+
+// addPoint merges the quick samples of a young run, which are too short for CPU ticks.
+func (m *Meter) addPoint(now time.Time, resident int64) {
+	m.point.memory = max(m.point.memory, resident)
+	span := now.Sub(m.point.since)
+	if span < 200*time.Millisecond || m.point.memory == 0 {
+		return
+	}
+	m.journal.Add(series.Task, m.point.since, now, map[job.Metric]float64{
+		job.CPUCores: float64(m.usage.CPU-m.point.cpu) / float64(span), job.Memory: float64(m.point.memory),
+	})
+	m.point.since, m.point.cpu, m.point.memory = now, m.usage.CPU, 0
 }
 
 // addExactPeak catches a spike between samples. The kernel credits a child with

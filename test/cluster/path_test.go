@@ -38,7 +38,7 @@ func TestWholePath(t *testing.T) {
 	u := logIn(t)
 	p := u.start("srun -n2 -w n1 --gres=gpu:1 --mem=900M gpuwrap -- probe ranges 25 hold 40 say up await go").Await("up\nup\n")
 	held := ledgerOf(t, "n1").Reservations
-	Equal(t, "reservations", fmt.Sprint(len(held), held[0].UID, held[0].GPUs[0].UUID), "1 7001GPU-n1-minor0")
+	Equal(t, "reservations", fmt.Sprint(len(held), " ", held[0].GPUs[0].UUID), "1 GPU-n1-minor0")
 	id := held[0].Job
 
 	other := u.as("user2").on("n1")

@@ -109,6 +109,7 @@ controller() {
 	END
 	if [ "$CLUSTER_CGROUPS" = no ]; then
 		sed -i 's|proctrack/cgroup|proctrack/linuxproc|; s|,task/cgroup||; s|jobacct_gather/cgroup|jobacct_gather/none|' /etc/slurm/slurm.conf
+		sed -i 's/=Contain/=Alloc/' /usr/share/gpuwrap/slurm.conf
 	fi
 	head -c 1024 /dev/urandom >/var/lib/cluster/munge.key
 	chmod 400 /var/lib/cluster/munge.key

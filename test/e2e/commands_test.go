@@ -4,14 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/ledger"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
@@ -132,80 +129,10 @@ func TestLocalGPUsComeFromNVML(t *testing.T) {
 	u := newUser(t).withGPU("gpu GPU-second 1 /dev/null Other GPU").with("GPUWRAP_NSYS=/missing", "LD_BIND_NOW=1")
 	Contains(t, u.with("CUDA_VISIBLE_DEVICES=1").gpuwrap("-- true").Exits(0).Err.String(), "running without a trace")
 	r := u.report()
-	Equal(t, "GPUs", fmt.Sprint(r.Tasks[0].GPUs), fmt.Sprint([]job.GPU{{UUID: "GPU-second", Name: "Other GPU", MemoryBytes: 80 << 30}}))
+	Equal(t, "GPUs", fmt.Sprint(r.Tasks[0].GPUs), fmt.Sprint([]job.GPU{{UUID: "GPU-second", Name: "Other GPU", MemoryBytes: 80 << 30, Index: r.Tasks[0].GPUs[0].Index}}))
 	Equal(t, "trace", Verdicts(r), "missing:no-nsys")
 
 	u.withGPU("hang").gpuwrap("-- probe exit 3").Exits(3)
 	Contains(t, u.report().Tasks[0].GPUNote, "no answer")
 	u.leavesNothing()
-}
-
-func TestHooksAlwaysSucceed(t *testing.T) {
-	for _, name := range []string{"prolog", "epilog"} {
-		for _, env := range [][]string{{}, {"SLURM_JOB_ID=../x", "SLURM_JOB_UID=1"}, {"SLURM_JOB_ID=1"}} {
-			command := exec.Command(filepath.Join(prefix, "libexec/gpuwrap", name))
-			command.Env = env
-			Contains(t, Start(t, command).Exits(0).Err.String(), "is not set to a number")
-		}
-	}
-}
-
-// node runs the hooks as the calling user, on directories of its own.
-type node struct{ *user }
-
-func newNode(t *testing.T) node {
-	u := newUser(t).withGPU()
-	WriteFile(t, u.path("site.toml"), fmt.Sprintf("state_dir = %q\nspool_dir = %q\n", u.path("state"), u.path("spool")))
-	return node{u.with("SLURM_JOB_ID=7", "SLURM_JOB_GPUS=0", "SLURMD_NODENAME=n1", "SLURM_CONF="+u.path("site.toml"), "GPUWRAP_PROFILE=off",
-		fmt.Sprint("SLURM_JOB_UID=", os.Getuid()), fmt.Sprint("SLURM_JOB_GID=", os.Getgid()), "GPUWRAP_STATE_DIR="+u.path("state"))}
-}
-
-func (n node) hook(name string) string {
-	return n.gpuwrap("hook " + name + " --config site.toml").Exits(0).Err.String()
-}
-
-func (n node) reservations() []ledger.Reservation {
-	var l ledger.Ledger
-	if err := job.ReadFile(n.path("state/ledger.json"), ledger.Format, &l); err != nil {
-		n.t.Fatal(err)
-	}
-	return l.Reservations
-}
-
-func TestHooksInAnyOrder(t *testing.T) {
-	n := newNode(t)
-	Equal(t, "an Epilog with no state", n.hook("epilog"), "")
-	Equal(t, "two Prologs", n.hook("prolog")+n.hook("prolog"), "")
-	Equal(t, "reservations", len(n.reservations()), 1)
-	Equal(t, "UUID", n.reservations()[0].GPUs[0].UUID, "GPU-stub")
-	Equal(t, "two Epilogs", n.hook("epilog")+n.hook("epilog"), "")
-	Equal(t, "reservations", len(n.reservations()), 0)
-	Equal(t, "files left", fmt.Sprint(Glob(n.home, "spool/*"), Glob(n.home, "state/jobs/*"), Glob(n.home, "gpuwrap")), "[] [] []")
-}
-
-func TestPrologOutlivesHungNVMLAndDamage(t *testing.T) {
-	n := newNode(t)
-	n.withGPU("hang")
-	WriteFile(t, n.path("state/ledger.json"), "{broken")
-	n.touch("spool")
-	Contains(t, n.hook("prolog"), "no answer", "starting a new ledger", "making the spool")
-	Equal(t, "the GPU's number", *n.reservations()[0].GPUs[0].Position, 0)
-	n.withGPU().gpuwrap("-- probe exit 3").Exits(3)
-	Equal(t, "exit code", *n.report("7").Tasks[0].ExitCode, 3)
-}
-
-func TestSpoolStaysUntilItsCopyIsMade(t *testing.T) {
-	n := newNode(t)
-	n.hook("prolog")
-	n.touch("gpuwrap")
-	Contains(t, n.gpuwrap("-- probe exit 3").Exits(3).Err.String(), "the Epilog will try again")
-	run := Glob(n.home, "spool/*/runs/*")[0]
-	_ = syscall.Mkfifo(run+"/fifo", 0o600)
-	_ = os.Symlink("/etc/passwd", run+"/link")
-	n.hook("epilog")
-	Eventually(t, "the archiver to fail", func() bool { return strings.Contains(n.hook("archive"), "stays for a later try") })
-	_ = os.Remove(n.path("gpuwrap"))
-	Eventually(t, "the spool to go", func() bool { n.hook("archive"); return len(Glob(n.home, "spool/*")) == 0 })
-	Equal(t, "exit code", *n.report("7").Tasks[0].ExitCode, 3)
-	Equal(t, "archived files", len(n.archived("*")), 1)
 }

@@ -1,146 +1,243 @@
-/* A stand-in for libnvidia-ml.so.1, under the real go-nvml.
- *
- * The scenario is the file that NVML_STUB names, or /run/nvml-stub. It is read
- * afresh at each call, so a test can change it. Its lines are:
- *
- *   gpu UUID MINOR DEVICE-FILE NAME...   hidden, as by the driver, where a cgroup fences the file
- *   load PERCENT
- *   pid PID                              holds a context on every GPU
- *   hang                                 nvmlInit never returns
- */
-#include <errno.h>
-#include <fcntl.h>
+/* A stand-in for libnvidia-ml.so.1, under the real go-nvml. scenario.h describes its node. */
+#include <nvml.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, INSUFFICIENT_SIZE = 7, DRIVER_NOT_LOADED = 9 };
-enum { MAX = 16 };
+#include "scenario.h"
 
-struct gpu {
-	char uuid[80], name[80];
-	unsigned minor;
-};
+/* go-nvml's header wraps each handle's pointer in a struct. */
+#define POSITION(h) ((intptr_t)(h).handle - 1)
+#define POINT(h, position) ((h)->handle = (void *)(intptr_t)((position) + 1))
 
-struct process {
-	unsigned pid;
-	unsigned long long memory;
-	unsigned gpu_instance, compute_instance;
-};
+#define UNIT(device) \
+	struct scenario s; \
+	read_scenario(&s); \
+	struct unit *u = &s.units[POSITION(device)]
 
-static struct scenario {
-	struct gpu gpus[MAX];
-	unsigned gpu_count, pids[MAX], pid_count;
-	int load, hang;
-} now;
-
-static int fenced(const char *device)
-{
-	int fd = open(device, O_RDONLY);
-	if (fd >= 0)
-		close(fd);
-	return fd < 0 && errno == EPERM;
-}
-
-static int load_scenario(void)
-{
-	const char *path = getenv("NVML_STUB");
-	FILE *file = fopen(path ? path : "/run/nvml-stub", "r");
-	if (!file)
-		return DRIVER_NOT_LOADED;
-	now = (struct scenario){.load = -1};
-	for (char line[512], device[256]; fgets(line, sizeof line, file) && now.gpu_count < MAX && now.pid_count < MAX;) {
-		struct gpu *gpu = &now.gpus[now.gpu_count];
-		if (sscanf(line, "gpu %79s %u %255s %79[^\n]", gpu->uuid, &gpu->minor, device, gpu->name) == 4)
-			now.gpu_count += !fenced(device);
-		now.pid_count += sscanf(line, "pid %u", &now.pids[now.pid_count]) == 1;
-		sscanf(line, "load %d", &now.load);
-		now.hang |= strncmp(line, "hang", 4) == 0;
+/* Defines a query for one number, which MIG slices do not answer. */
+#define QUERY(function, type, key, scale) \
+	nvmlReturn_t function(nvmlDevice_t device, type *out) \
+	{ \
+		UNIT(device); \
+		*out = (type)(u->key * scale); \
+		return u->key < 0 ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS; \
 	}
-	fclose(file);
-	return SUCCESS;
-}
 
-int nvmlInit_v2(void)
+QUERY(nvmlDeviceGetMinorNumber, unsigned, minor, 1)
+QUERY(nvmlDeviceGetGpuInstanceId, unsigned, instance, 1)
+QUERY(nvmlDeviceGetComputeInstanceId, unsigned, instance, 0)
+QUERY(nvmlDeviceGetPowerUsage, unsigned, watts, 1000)
+QUERY(nvmlDeviceGetTotalEnergyConsumption, unsigned long long, joules, 1000)
+QUERY(nvmlDeviceGetCurrentClocksEventReasons, unsigned long long, reasons, 1)
+
+nvmlReturn_t nvmlInit_v2(void)
 {
-	int result = load_scenario();
-	while (now.hang)
+	struct scenario s;
+	int found = read_scenario(&s);
+	while (s.hang)
 		pause();
-	return result;
+	return found ? NVML_SUCCESS : NVML_ERROR_DRIVER_NOT_LOADED;
 }
 
 /* nsys starts NVML this way, and is told that there is no driver. */
-int nvmlInitWithFlags(unsigned flags)
+nvmlReturn_t nvmlInitWithFlags(unsigned flags)
 {
 	(void)flags;
-	return DRIVER_NOT_LOADED;
+	return NVML_ERROR_DRIVER_NOT_LOADED;
 }
 
-int nvmlShutdown(void)
+nvmlReturn_t nvmlShutdown(void)
 {
-	return SUCCESS;
+	return NVML_SUCCESS;
 }
 
-const char *nvmlErrorString(int result)
+const char *nvmlErrorString(nvmlReturn_t result)
 {
-	return result == DRIVER_NOT_LOADED ? "Driver Not Loaded" : "Unknown Error";
+	return result == NVML_ERROR_DRIVER_NOT_LOADED ? "Driver Not Loaded" : "Unknown Error";
 }
 
-int nvmlDeviceGetCount_v2(unsigned *count)
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
 {
-	*count = now.gpu_count;
-	return SUCCESS;
+	struct scenario s;
+	read_scenario(&s);
+	for (*count = 0; nth_unit(&s, -1, *count) >= 0;)
+		++*count;
+	return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct gpu **gpu)
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
 {
-	*gpu = &now.gpus[index % MAX];
-	return index < now.gpu_count ? SUCCESS : INVALID_ARGUMENT;
+	struct scenario s;
+	read_scenario(&s);
+	return POINT(device, nth_unit(&s, -1, index)) ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
 }
 
-int nvmlDeviceGetUUID(struct gpu *gpu, char *uuid, unsigned size)
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size)
 {
-	return snprintf(uuid, size, "%s", gpu->uuid) < (int)size ? SUCCESS : INSUFFICIENT_SIZE;
+	UNIT(device);
+	return snprintf(uuid, size, "%s", u->uuid) < (int)size ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
-int nvmlDeviceGetName(struct gpu *gpu, char *name, unsigned size)
+/* A slice's name lacks its profile, which is the harder case. */
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned size)
 {
-	return snprintf(name, size, "%s", gpu->name) < (int)size ? SUCCESS : INSUFFICIENT_SIZE;
+	UNIT(device);
+	return snprintf(name, size, "%s", (u->parent < 0 ? u : &s.units[u->parent])->name) < (int)size ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
-int nvmlDeviceGetMinorNumber(struct gpu *gpu, unsigned *minor)
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory)
 {
-	*minor = gpu->minor;
-	return SUCCESS;
+	UNIT(device);
+	memory->total = (unsigned long long)u->mib << 20;
+	memory->used = u->used < 0 ? 0 : (unsigned long long)u->used << 20;
+	memory->free = memory->total - memory->used;
+	return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetMemoryInfo(struct gpu *gpu, unsigned long long total_free_used[3])
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending)
 {
-	(void)gpu;
-	total_free_used[0] = total_free_used[1] = 80ULL << 30;
-	total_free_used[2] = 0;
-	return SUCCESS;
+	UNIT(device);
+	*current = *pending = (unsigned)u->sliced;
+	return u->sliced ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
-int nvmlDeviceGetUtilizationRates(struct gpu *gpu, unsigned gpu_and_memory[2])
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count)
 {
-	(void)gpu;
-	load_scenario();
-	gpu_and_memory[0] = gpu_and_memory[1] = (unsigned)now.load;
-	return now.load < 0 ? NOT_SUPPORTED : SUCCESS;
+	(void)device;
+	*count = 7;
+	return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(struct gpu *gpu, unsigned *count, struct process *processes)
+/* Index 0 is left empty, as after a slice has been destroyed. */
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t *slice)
 {
-	(void)gpu;
-	load_scenario();
+	struct scenario s;
+	read_scenario(&s);
+	return POINT(slice, nth_unit(&s, (int)POSITION(device), index - 1)) ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t device, nvmlDeviceAttributes_t *attributes)
+{
+	UNIT(device);
+	attributes->gpuInstanceSliceCount = attributes->computeInstanceSliceCount = (unsigned)u->sevenths;
+	attributes->memorySizeMB = (unsigned long long)u->mib;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates)
+{
+	UNIT(device);
+	while (u->stuck > 0)
+		pause();
+	if (u->crash > 0)
+		abort();
+	long long load = u->load < 0 ? s.load : u->load;
+	rates->gpu = rates->memory = (unsigned)load;
+	return load < 0 || u->sliced || u->parent >= 0 ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *celsius)
+{
+	UNIT(device);
+	*celsius = (unsigned)u->celsius;
+	return sensor != NVML_TEMPERATURE_GPU || u->celsius < 0 ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t kind, nvmlEccCounterType_t counter, unsigned long long *count)
+{
+	UNIT(device);
+	*count = kind == NVML_MEMORY_ERROR_TYPE_UNCORRECTED ? (unsigned long long)u->ecc : 0;
+	return counter != NVML_VOLATILE_ECC || u->ecc < 0 ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes)
+{
+	UNIT(device);
+	if (u->pid > 0)
+		s.pids[s.pid_count++] = (int)u->pid;
 	unsigned room = *count;
-	*count = now.pid_count;
-	if (room < now.pid_count)
-		return INSUFFICIENT_SIZE;
-	for (unsigned i = 0; i < now.pid_count; i++)
-		processes[i] = (struct process){now.pids[i], 1 << 20, UINT32_MAX, UINT32_MAX};
-	return SUCCESS;
+	if (room < (*count = (unsigned)s.pid_count))
+		return NVML_ERROR_INSUFFICIENT_SIZE;
+	for (int i = 0; i < s.pid_count; i++)
+		processes[i] = (nvmlProcessInfo_t){(unsigned)s.pids[i], 512 << 20, UINT32_MAX, UINT32_MAX};
+	return NVML_SUCCESS;
+}
+
+struct nvmlEventSet_st {
+	nvmlDevice_t device;
+	long long told;
+};
+
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *set)
+{
+	set->handle = calloc(1, sizeof *set->handle);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types, nvmlEventSet_t set)
+{
+	set.handle->device = device;
+	return types == nvmlEventTypeXidCriticalError ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *event, unsigned milliseconds)
+{
+	for (unsigned waited = 0; waited < milliseconds; waited += 1000, sleep(1)) {
+		UNIT(set.handle->device);
+		if (u->xid > 0 && u->xid != set.handle->told) {
+			*event = (nvmlEventData_t){set.handle->device, nvmlEventTypeXidCriticalError, (unsigned long long)u->xid, UINT32_MAX, UINT32_MAX};
+			set.handle->told = u->xid;
+			return NVML_SUCCESS;
+		}
+	}
+	return NVML_ERROR_TIMEOUT;
+}
+
+nvmlReturn_t nvmlGpmQueryDeviceSupport(nvmlDevice_t device, nvmlGpmSupport_t *support)
+{
+	UNIT(device);
+	support->isSupportedDevice = u->gpm > 0;
+	return support->version == NVML_GPM_SUPPORT_VERSION ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+struct nvmlGpmSample_st {
+	struct unit unit;
+	int taken;
+};
+
+nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *sample)
+{
+	sample->handle = calloc(1, sizeof *sample->handle);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t device, nvmlGpmSample_t sample)
+{
+	UNIT(device);
+	*sample.handle = (struct nvmlGpmSample_st){*u, 1};
+	return u->gpm > 0 ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned instance, nvmlGpmSample_t sample)
+{
+	UNIT(device);
+	for (int i = 0; i < s.count && u->gpm > 0; i++)
+		if (s.units[i].parent == POSITION(device) && s.units[i].instance == (int)instance) {
+			*sample.handle = (struct nvmlGpmSample_st){s.units[i], 1};
+			return NVML_SUCCESS;
+		}
+	return NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *get)
+{
+	if (get->version != NVML_GPM_METRICS_GET_VERSION || !get->sample1.handle->taken || !get->sample2.handle->taken)
+		return NVML_ERROR_INVALID_ARGUMENT;
+	const struct unit *u = &get->sample2.handle->unit;
+	for (unsigned i = 0; i < get->numMetrics; i++) {
+		unsigned id = get->metrics[i].metricId;
+		long long value = id == NVML_GPM_METRIC_SM_UTIL ? u->sm : id == NVML_GPM_METRIC_ANY_TENSOR_UTIL ? u->tensor : id == NVML_GPM_METRIC_DRAM_BW_UTIL ? u->dram : -1;
+		get->metrics[i].value = (double)value;
+		get->metrics[i].nvmlReturn = value < 0 ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+	}
+	return NVML_SUCCESS;
 }

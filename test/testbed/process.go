@@ -150,3 +150,12 @@ func Verdicts(r *report.Report) string {
 	}
 	return strings.Join(verdicts, " ")
 }
+
+// Findings lists a report's findings by id, with spaces between.
+func Findings(r *report.Report) string {
+	var ids []string
+	for _, finding := range r.Findings {
+		ids = append(ids, finding.ID)
+	}
+	return strings.Join(ids, " ")
+}

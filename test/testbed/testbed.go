@@ -56,7 +56,7 @@ func run(command *exec.Cmd) error {
 }
 
 // Install puts the product under root with the prefix /usr, the probe workload
-// beside it, and the stub NVML in usr/lib.
+// beside it, and the stubs.
 func Install(root string) error {
 	install := exec.Command("make", "-C", expect.InCheckout("."), "install", "PREFIX=/usr", "DESTDIR="+root)
 	if err := run(install); err != nil {
@@ -68,12 +68,28 @@ func Install(root string) error {
 			nvtx = []string{"-DWITH_NVTX", "-isystem", headers[0]}
 		}
 	}
-	if err := os.MkdirAll(filepath.Join(root, "usr/lib"), 0o755); err != nil {
-		return err
-	}
 	return cmp.Or(
 		Compile("workloads/probe.c", filepath.Join(root, "usr/bin/probe"), nvtx...),
 		Compile("workloads/inherited.c", filepath.Join(root, "usr/bin/inherited"), "-static"),
-		Compile("stubs/nvml.c", filepath.Join(root, "usr/lib/libnvidia-ml.so.1"), "-shared", "-fPIC", "-Wl,-soname,libnvidia-ml.so.1"),
+		InstallStubs(filepath.Join(root, "usr")),
+	)
+}
+
+// InstallStubs builds the stubs against NVIDIA's headers, as the Go bindings ship
+// them. NVML goes in lib, and DCGM in lib/dcgm3 and lib/dcgm4 for a test to choose from.
+func InstallStubs(prefix string) error {
+	library := func(source, path, module string) error {
+		list := exec.Command("go", "list", "-f", "{{.Dir}}", "github.com/NVIDIA/"+module)
+		list.Dir = expect.InCheckout(".")
+		headers, err := list.Output()
+		path = filepath.Join(prefix, "lib", path)
+		return cmp.Or(err, os.MkdirAll(filepath.Dir(path), 0o755),
+			Compile(source, path, "-shared", "-fPIC", "-Wl,-soname,"+filepath.Base(path), "-isystem", string(bytes.TrimSpace(headers))))
+	}
+	return cmp.Or(
+		library("stubs/nvml.c", "libnvidia-ml.so.1", "go-nvml/pkg/nvml"),
+		library("stubs/dcgm.c", "dcgm4/libdcgm.so.4", "go-dcgm/pkg/dcgm"),
+		library("stubs/dcgm.c", "dcgm3/libdcgm.so.3", "go-dcgm/pkg/dcgm"),
+		run(exec.Command("install", "-D", expect.InCheckout("test/stubs/dcgmi.sh"), filepath.Join(prefix, "bin/dcgmi"))),
 	)
 }

@@ -1,0 +1,129 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/spelling"
+)
+
+func parseText(text string) (string, error) { return text, nil }
+
+// choose finds text among choices, whatever its case.
+func choose(text string, choices ...string) (string, error) {
+	if choice := strings.ToLower(text); slices.Contains(choices, choice) {
+		return choice, nil
+	}
+	last := len(choices) - 1
+	message := fmt.Sprintf("%q is not %s or %s", text, strings.Join(choices[:last], ", "), choices[last])
+	if near := spelling.Nearest(text, choices); near != "" {
+		message += "; did you mean " + near + "?"
+	}
+	return "", errors.New(message)
+}
+
+func parseProfile(text string) (Profile, error) {
+	mode, err := choose(text, string(ProfileAuto), string(ProfileOff), string(ProfileTrace), string(ProfileCounters))
+	return Profile(mode), err
+}
+
+func splitList(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+func parseRuntimes(text string) (runtimes []string, err error) {
+	for _, word := range splitList(text) {
+		switch runtime, err := choose(word, append(Runtimes(), "all", "none")...); {
+		case err != nil:
+			return nil, err
+		case runtime == "all":
+			return Runtimes(), nil
+		case runtime != "none":
+			runtimes = append(runtimes, runtime)
+		}
+	}
+	return runtimes, nil
+}
+
+func parseTasks(text string) ([]int, error) {
+	if text == "" || strings.EqualFold(text, "all") {
+		return nil, nil
+	}
+	return slurm.ParseNumbers(strings.ReplaceAll(text, " ", ""))
+}
+
+func parseRange(text string) (string, error) {
+	lower := strings.ToLower(text)
+	switch {
+	case lower == "":
+		return "", nil
+	case lower == RangeCUDA || lower == "cudaprofilerapi":
+		return RangeCUDA, nil
+	case strings.HasPrefix(lower, RangeNVTX) && len(text) > len(RangeNVTX):
+		return RangeNVTX + text[len(RangeNVTX):], nil
+	}
+	return "", fmt.Errorf("%q is neither cuda nor nvtx:NAME", text)
+}
+
+func parseSwitch(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false", text)
+}
+
+func parsePath(text string) (string, error) {
+	if !filepath.IsAbs(text) {
+		return "", fmt.Errorf("%q is not an absolute path", text)
+	}
+	return filepath.Clean(text), nil
+}
+
+func parseTemplate(text string) (string, error) {
+	if rest, ok := strings.CutPrefix(text, "~/"); ok {
+		text = "{home}/" + rest
+	}
+	filled := strings.NewReplacer("{home}", "/h", "{user}", "u", "{cluster}", "c", "{job}", "j").Replace(text)
+	switch {
+	case strings.ContainsAny(filled, "{}"):
+		return "", fmt.Errorf("%q has a field other than {home}, {user}, {cluster} and {job}", text)
+	case !strings.Contains(text, "{job}"):
+		return "", fmt.Errorf("%q lacks {job}, so jobs would share a directory", text)
+	case !filepath.IsAbs(filled):
+		return "", fmt.Errorf("%q starts with neither / nor {home}", text)
+	}
+	return filepath.Clean(text), nil
+}
+
+// optional also accepts an empty value, which unsets the setting.
+func optional(parse func(string) (string, error)) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if text == "" {
+			return "", nil
+		}
+		return parse(text)
+	}
+}
+
+func parseLeasePolicy(text string) (LeasePolicy, error) {
+	policy, err := choose(strings.ReplaceAll(text, "_", "-"), string(LeaseOnRequest), string(LeaseAlways), string(LeaseNever))
+	return LeasePolicy(policy), err
+}
+
+// parseDCGMHost returns "" for off.
+func parseDCGMHost(text string) (string, error) {
+	switch text = strings.TrimPrefix(text, "unix://"); {
+	case text == "" || strings.EqualFold(text, "off"):
+		return "", nil
+	case strings.HasPrefix(text, "-") || strings.ContainsAny(text, " \t"):
+		return "", fmt.Errorf("%q is not HOST:PORT, a socket's path or off", text)
+	}
+	return text, nil
+}

@@ -1,0 +1,66 @@
+package job
+
+import "time"
+
+// Metric names something that is sampled. Shares are in percent.
+type Metric string
+
+// A task's metrics.
+const (
+	CPUCores Metric = "cpu_cores"
+	Memory   Metric = "memory_bytes"
+)
+
+// A GPU's metrics, beside Memory. Energy and the errors count up from the first sample.
+const (
+	Utilization      Metric = "utilization"
+	Power            Metric = "power_watts"
+	Energy           Metric = "energy_joules"
+	Temperature      Metric = "temperature_celsius"
+	PowerThrottle    Metric = "power_throttle"
+	ThermalThrottle  Metric = "thermal_throttle"
+	HardwareThrottle Metric = "hardware_throttle"
+	XidErrors        Metric = "xid_errors"
+	ECCCorrected     Metric = "ecc_corrected"
+	ECCUncorrected   Metric = "ecc_uncorrected"
+	SMActivity       Metric = "sm_activity"
+	TensorActivity   Metric = "tensor_activity"
+	DRAMActivity     Metric = "dram_activity"
+	ForeignProcesses Metric = "foreign_processes"
+	ForeignMemory    Metric = "foreign_memory_bytes"
+)
+
+// Metrics lists them all.
+var Metrics = [...]Metric{
+	CPUCores, Memory, Utilization, Power, Energy, Temperature, PowerThrottle, ThermalThrottle, HardwareThrottle,
+	XidErrors, ECCCorrected, ECCUncorrected, SMActivity, TensorActivity, DRAMActivity, ForeignProcesses, ForeignMemory,
+}
+
+// Stat sums up a metric over the time for which it is known.
+type Stat struct {
+	Mean  float64       `json:"mean"`
+	Peak  float64       `json:"peak"`
+	Known time.Duration `json:"known_ns"`
+}
+
+// GPUUsage is what one GPU or slice did while a task sampled it.
+type GPUUsage struct {
+	GPU
+	Stats map[Metric]Stat `json:"stats"`
+	// Unknown says why a metric is missing, for all of the time or some of it.
+	Unknown map[Metric]string `json:"unknown,omitempty"`
+	// ActivityFrom is gpm or dcgm.
+	ActivityFrom string `json:"activity_from,omitempty"`
+	Xids         []int  `json:"xids,omitempty"`
+	// Note says why sampling failed or stopped.
+	Note string `json:"note,omitempty"`
+}
+
+// Load is the best measure of how busy the GPU was. MIG has no utilisation.
+func (u GPUUsage) Load() (Stat, bool) {
+	if stat, known := u.Stats[Utilization]; known {
+		return stat, true
+	}
+	stat, known := u.Stats[SMActivity]
+	return stat, known
+}

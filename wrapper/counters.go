@@ -1,0 +1,109 @@
+package wrapper
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/dcgm"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/nsys"
+	"github.com/gpuwrap/gpuwrap/internal/peers"
+	"github.com/gpuwrap/gpuwrap/internal/proc"
+)
+
+// planCounters decides whether this task's nsys asks for the GPU's counters. It
+// returns nil if nobody wants them.
+func (w *wrapping) planCounters() *job.CounterUse {
+	run := w.record.snapshot()
+	site := cmp.Or(w.site, &job.Counters{})
+	if w.settings.Profile != config.ProfileCounters && (!site.Asked || len(run.Limits.GPUs) == 0) {
+		return nil
+	}
+	switch leased := !site.LeaseUntil.IsZero(); {
+	case leased && site.NeedsPause && !time.Now().Before(site.LeaseUntil):
+		return &job.CounterUse{Obstacle: job.LeaseExpired}
+	case !leased && site.Obstacle != "":
+		// To take them now, while another job has DCGM paused, would break its resume.
+		return &job.CounterUse{Obstacle: site.Obstacle, Detail: site.Detail}
+	case !w.electCollector(run.Limits.GPUs):
+		return &job.CounterUse{ByOtherTask: true}
+	}
+	return &job.CounterUse{Collected: true}
+}
+
+// electCollector claims all of the task's GPUs for as long as the wrapper lives,
+// or none. The order is fixed, so that of two tasks one wins.
+func (w *wrapping) electCollector(gpus []job.GPU) bool {
+	var names []string
+	for _, gpu := range gpus {
+		names = append(names, "counters of "+cmp.Or(gpu.Physical(), gpu.Label()))
+	}
+	slices.Sort(names)
+	var held []*peers.Feed
+	for _, name := range slices.Compact(names) {
+		claim, err := peers.Hold(w.task.ID, name)
+		if errors.Is(err, peers.ErrHeld) {
+			for _, claim := range held {
+				claim.Close()
+			}
+			return false
+		} else if err == nil {
+			held = append(held, claim)
+		}
+	}
+	return true
+}
+
+// leaseEnd is when DCGM takes the counters back, or the zero time if it never does.
+func (w *wrapping) leaseEnd() time.Time {
+	if w.site != nil && w.site.NeedsPause {
+		return w.site.LeaseUntil
+	}
+	return time.Time{}
+}
+
+// whyRefused finds the cause behind nsys's refusal, which names only the symptom.
+func whyRefused(said string, site *job.Counters, procfs proc.FS) job.Obstacle {
+	says := func(phrase string) bool { return strings.Contains(strings.ToLower(said), phrase) }
+	switch {
+	case says("insufficient privilege") || says("err_nvgpuctrperm"):
+		return job.NoPermission
+	case !says("already under profiling") && !says("resource was unavailable"):
+		if dcgm.AdminOnly(procfs) && os.Geteuid() != 0 {
+			return job.NoPermission
+		}
+		return job.Unsupported
+	case site != nil:
+		// The Prolog saw more than a user can, and has paused DCGM if that was needed.
+		return cmp.Or(site.Obstacle, job.OtherProfiler)
+	}
+	switch engines := dcgm.FindEngines(procfs); {
+	case engines.EmbeddedExporter:
+		return job.EmbeddedExporter
+	case engines.Hostengine:
+		return job.NoLease
+	}
+	return job.OtherProfiler
+}
+
+// withoutCounters records why the task goes on with a plain trace.
+func (w *wrapping) withoutCounters(refusal error) {
+	said := refusal.Error()
+	if full, ok := errors.AsType[nsys.Failure](refusal); ok {
+		said = full.Output
+	}
+	w.noteCounters(&job.CounterUse{Obstacle: whyRefused(said, w.site, proc.Host), Detail: refusal.Error()})
+}
+
+func (w *wrapping) noteCounters(use *job.CounterUse) {
+	w.record.change(func(run *job.Run) { run.Tracing.Counters = use })
+	if use != nil && use.Obstacle != "" && (w.speaks() || use.Detail != "") {
+		what, cure := use.Obstacle.Explain()
+		Warn("tracing without GPU counters, as %s. %s", what, cure)
+	}
+}

@@ -1,0 +1,45 @@
+package wrapper
+
+import (
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/usage"
+)
+
+// startSampling begins with the GPUs, once they are known.
+func (w *wrapping) startSampling() {
+	run := w.record.snapshot()
+	// A watch makes DCGM take the counters, which this job may be about to ask for.
+	mayProfile := w.settings.Profile == config.ProfileCounters || w.command.isProfiler()
+	if !mayProfile || time.Now().Before(w.leaseEnd()) {
+		w.gpus.Hostengine = w.settings.DCGMHost
+	}
+	w.gpus.Watch(run.Limits.GPUs)
+	if foreign := run.Manifest.Foreign; foreign.Processes > 0 && w.task.LocalTask == 0 {
+		Warn("the job's GPUs on %s were not empty when it began: other processes (%d) held %s",
+			w.task.Node, foreign.Processes, units.Size(foreign.MemoryBytes))
+	}
+}
+
+// hear passes a sample to the tracer, and drops it if that is busy or absent.
+func (w *wrapping) hear(sample gpu.Sample) {
+	select {
+	case w.samples <- sample:
+	default:
+	}
+}
+
+func (w *wrapping) recordUsage(meter *usage.Meter) {
+	used := meter.Sample()
+	w.record.change(func(run *job.Run) { run.Usage = used })
+}
+
+// recordGPUUsage is costlier, and is done only before a save.
+func (w *wrapping) recordGPUUsage() {
+	used := w.gpus.Usage()
+	w.record.change(func(run *job.Run) { run.GPUUsage = used })
+}
