@@ -81,10 +81,10 @@ func TestReadTask(t *testing.T) {
 
 func TestStepsIgnoreTheBatchNodesGPUs(t *testing.T) {
 	for variables, want := range map[string]string{
-		"SLURM_JOB_GPUS=0,1":                                           "{2 [0 1] [] false}",
-		"SLURM_JOB_GPUS=0,1 SLURM_STEP_ID=0":                           "{0 [] [] false}",
-		"SLURM_STEP_ID=0 SLURM_GPUS_ON_NODE=2":                         "{2 [] [] false}",
-		"SLURM_STEP_ID=0 SLURM_STEP_GPUS=3 CUDA_VISIBLE_DEVICES=MIG-a": "{1 [3] [MIG-a] false}",
+		"SLURM_JOB_GPUS=0,1":                                           "{2 [0 1] [] false false}",
+		"SLURM_JOB_GPUS=0,1 SLURM_STEP_ID=0":                           "{0 [] [] false false}",
+		"SLURM_STEP_ID=0 SLURM_GPUS_ON_NODE=2":                         "{2 [] [] false false}",
+		"SLURM_STEP_ID=0 SLURM_STEP_GPUS=3 CUDA_VISIBLE_DEVICES=MIG-a": "{1 [3] [MIG-a] false false}",
 	} {
 		env := envOf("SLURM_JOB_ID=9 SLURMD_NODENAME=n1 " + variables)
 		task, _ := env.ReadTask()
@@ -103,8 +103,8 @@ func TestConf(t *testing.T) {
 	conf := envOf("SLURM_CONF=" + dir + "/slurm.conf").FindConf()
 	Equal(t, "KillWait", conf.KillWait(), 2*time.Minute)
 	Equal(t, "KillWait with no file", Conf{}.KillWait(), 30*time.Second)
-	Equal(t, "a2's GPUs", fmt.Sprint(conf.GRES("a2")), "{[/dev/nvidia2 /dev/nvidia3] true}")
-	Equal(t, "b's GPUs", fmt.Sprint(conf.GRES("b")), "{[/dev/nvidia0] false}")
+	Equal(t, "a2's GPUs", fmt.Sprint(conf.GRES("a2")), "{[/dev/nvidia2 /dev/nvidia3] true true}")
+	Equal(t, "b's GPUs", fmt.Sprint(conf.GRES("b")), "{[/dev/nvidia0] false true}")
 }
 
 func envOf(assignments string) Env { return Getenv(assignments) }

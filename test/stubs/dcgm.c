@@ -125,7 +125,7 @@ dcgmReturn_t dcgmGroupDestroy(dcgmHandle_t handle, dcgmGpuGrp_t group)
 	return DCGM_ST_OK;
 }
 
-dcgmReturn_t dcgmFieldGroupCreate(dcgmHandle_t handle, int count, unsigned short *fields, const char *name, dcgmFieldGrp_t *group)
+dcgmReturn_t dcgmFieldGroupCreate(dcgmHandle_t handle, int count, const unsigned short *fields, const char *name, dcgmFieldGrp_t *group)
 {
 	CONNECTED(handle);
 	if (!name || field_group_count == MAX_GROUPS)
