@@ -10,11 +10,11 @@ import (
 	"syscall"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/sys/unix"
 
 	"github.com/gpuwrap/gpuwrap/internal/archive"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/inject"
+	"github.com/gpuwrap/gpuwrap/internal/progress"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/summarize"
 	"github.com/gpuwrap/gpuwrap/wrapper"
@@ -78,12 +78,9 @@ func selectArgs(c *cli.Context, settings config.Config) archive.Selection {
 	return archive.UserLayout(settings.Archive, os.Getenv).Select(c.Args().Slice(), os.Getenv("SLURM_CLUSTER_NAME"))
 }
 
+// newSummarizer shows its progress until that is closed.
 func newSummarizer(settings config.Config) *summarize.Summarizer {
-	summarizer := &summarize.Summarizer{Nsys: settings.Nsys, Env: inject.Remove(os.Environ())}
-	if _, err := unix.IoctlGetTermios(unix.Stderr, unix.TCGETS); err == nil {
-		summarizer.Starting = func(path string) { wrapper.Warn("converting %s", path) }
-	}
-	return summarizer
+	return &summarize.Summarizer{Nsys: settings.Nsys, Env: inject.Remove(os.Environ()), Progress: progress.Start(os.Stderr)}
 }
 
 func printJSON(c *cli.Context, value any) error {

@@ -30,16 +30,6 @@ func (p processes) get(pid int) *process {
 	return p[pid]
 }
 
-func (p processes) note(event *trace.Event) {
-	process := p.get(event.PID)
-	if event.Kind.OnGPU() {
-		process.worked = true
-		return
-	}
-	process.calls++
-	process.launched = process.launched || !process.worked && (strings.Contains(event.Name, "LaunchKernel") || strings.Contains(event.Name, "GraphLaunch"))
-}
-
 // unflushed recognises a process that died with its records in CUPTI's buffers.
 // Such a process leaves a context and the one call that precedes buffering.
 func (p *process) unflushed() bool {
@@ -94,6 +84,8 @@ func (s *Summary) judge(all processes, info trace.Info) {
 		}
 	}
 	switch {
+	case len(info.Damage) > 0:
+		s.Cause, s.Detail = job.CauseBadFile, trace.DescribeDamage(info.Damage)
 	case said.importError != "":
 		s.Cause, s.Detail = job.CauseImportError, said.importError
 	case said.busy != "":

@@ -1,13 +1,16 @@
-// Package analysis reduces a trace to a small summary, and judges whether the
-// trace holds what its program did.
+// Package analysis reduces a trace to a small summary, with an account of each
+// worker's time, and judges whether the trace holds what its program did.
 package analysis
 
 import (
 	"cmp"
+	"context"
 	"maps"
+	"os"
 	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/spill"
 	"github.com/gpuwrap/gpuwrap/internal/trace"
 )
 
@@ -68,7 +71,10 @@ type Summary struct {
 	Cause  job.Cause `json:"cause,omitempty"`
 	Detail string    `json:"detail,omitempty"`
 	Totals
-	Rank       *int  `json:"rank,omitempty"`
+	Rank *int   `json:"rank,omitempty"`
+	Host string `json:"host,omitempty"`
+	// Epoch is the wall-clock time, in Unix nanoseconds, from which the times count.
+	Epoch      int64 `json:"epoch_ns"`
 	DurationNS int64 `json:"duration_ns"`
 	GPUs       []GPU `json:"gpus,omitempty"`
 	// PIDs are the processes of which the trace holds any CUDA record.
@@ -85,6 +91,11 @@ type GPU struct {
 	Name   string `json:"name,omitempty"`
 	BusyNS int64  `json:"busy_ns"`
 	SpanNS int64  `json:"span_ns"`
+	UUID   string `json:"uuid,omitempty"`
+	// Major is its compute capability; 0 where unknown.
+	Major int `json:"compute_major,omitempty"`
+	// Counters holds the means of its hardware counters, in percent, if they were collected.
+	Counters map[string]float64 `json:"counters,omitempty"`
 }
 
 // Worker is one process's kernels on one GPU. A task under torchrun or Ray has many.
@@ -93,91 +104,54 @@ type Worker struct {
 	Device   int   `json:"device"`
 	Kernels  int64 `json:"kernels"`
 	KernelNS int64 `json:"kernel_ns"`
+	// Steady and Startup add up to the time from its first GPU work to its last.
+	// Steady is nil if nothing repeats. Startup includes what follows the last kernel.
+	Steady  *Account `json:"steady"`
+	Startup Times    `json:"startup_ns"`
+	// Profile is its share of computing and copying, over time.
+	Profile job.Profile `json:"profile"`
 }
 
 // keptNames is how many kernels and ranges a summary names.
-const keptNames = 200
+const keptNames = 100
 
-type summarizer struct {
-	totals                  Totals
-	busy                    map[int]*union
-	workers                 map[[2]int]*Worker
-	processes               processes
-	kernels, copies, ranges Tallies
-}
-
-// Summarize reads an export or a JSON trace.
-func Summarize(path string) (*Summary, error) {
-	s := summarizer{
-		busy: map[int]*union{}, workers: map[[2]int]*Worker{}, processes: processes{},
-		kernels: Tallies{}, copies: Tallies{}, ranges: Tallies{},
+// Summarize reads an export or a JSON trace. progress, if set, hears of the bytes read.
+func Summarize(ctx context.Context, path string, progress func(int64)) (*Summary, error) {
+	sorter := spill.Sorter{Dirs: []string{os.TempDir(), "/tmp", "/var/tmp"}}
+	defer sorter.Close()
+	var collectors []*collector
+	info, err := trace.Read(ctx, path, trace.Options{Progress: progress}, func() func(*trace.Event) {
+		collectors = append(collectors, newCollector(sorter.NewWriter(0)))
+		return collectors[len(collectors)-1].add
+	})
+	all, replay := newCollector(nil), newReplay()
+	for _, c := range collectors {
+		all.absorb(c)
+		err = cmp.Or(err, c.sorted.Close())
 	}
-	info, err := trace.Read(path, s.add)
+	if err == nil {
+		err = sorter.Merge(replay.visit)
+	}
 	if err != nil {
 		return nil, err
 	}
 	summary := &Summary{
-		Format: Format, Totals: s.totals, Rank: info.Rank, DurationNS: info.Duration,
-		TopKernels: s.kernels.Top(keptNames), CopyKinds: s.copies.Top(keptNames), TopRanges: s.ranges.Top(keptNames),
+		Format: Format, Totals: all.totals, Rank: info.Rank, Host: info.Host, Epoch: info.Epoch, DurationNS: info.Duration,
+		TopKernels: all.kernels.Top(keptNames), CopyKinds: all.copies.Top(keptNames), TopRanges: all.ranges.Top(keptNames),
 	}
-	for _, device := range slices.Sorted(maps.Keys(s.busy)) {
-		busy, span := s.busy[device].measure()
-		summary.GPUs = append(summary.GPUs, GPU{Device: device, Name: info.GPUs[device], BusyNS: busy, SpanNS: span})
-		summary.BusyNS += busy
-		summary.SpanNS += span
+	for _, number := range slices.Sorted(maps.Keys(replay.devices)) {
+		used, known := replay.devices[number], info.GPUs[number]
+		gpu := GPU{number, known.Name, used.busy, used.reached - used.first, known.UUID, known.Major, known.Metrics}
+		summary.GPUs, summary.BusyNS, summary.SpanNS = append(summary.GPUs, gpu), summary.BusyNS+gpu.BusyNS, summary.SpanNS+gpu.SpanNS
 	}
-	for _, worker := range s.workers {
+	for key, worker := range all.workers {
+		sweep := replay.sweeps[key]
+		sweep.advance(sweep.drained)
+		worker.Steady, worker.Startup = sweep.phases.finish(sweep.drained)
+		worker.Profile = sweep.profile.finish(sweep.drained, info.Epoch)
 		summary.Workers = append(summary.Workers, *worker)
 	}
 	slices.SortFunc(summary.Workers, func(a, b Worker) int { return cmp.Or(a.PID-b.PID, a.Device-b.Device) })
-	summary.judge(s.processes, info)
+	summary.judge(all.processes, info)
 	return summary, nil
-}
-
-func (s *summarizer) add(event *trace.Event) {
-	// A record that was saved before its work finished has no end.
-	duration := max(event.End-event.Start, 0)
-	one := Tally{Name: event.Name, Count: 1, TotalNS: duration, Bytes: event.Bytes}
-	switch event.Kind {
-	case trace.Kernel:
-		s.totals.Kernels++
-		s.totals.KernelNS += duration
-		s.kernels.Add(one)
-	case trace.Graph:
-		s.totals.GraphLaunches++
-		s.kernels.Add(one)
-	case trace.Copy:
-		s.totals.Copies++
-		s.totals.CopyBytes += event.Bytes
-		s.copies.Add(one)
-	case trace.Memset:
-		s.totals.Memsets++
-	case trace.Call:
-		s.totals.APICalls++
-	case trace.Range:
-		s.totals.NVTXRanges++
-		s.ranges.Add(one)
-		return
-	}
-	s.processes.note(event)
-	if event.Kind.OnGPU() {
-		if s.busy[event.Device] == nil {
-			s.busy[event.Device] = &union{}
-		}
-		s.busy[event.Device].add(event.Start, event.Start+duration)
-		s.credit(event, duration)
-	}
-}
-
-func (s *summarizer) credit(event *trace.Event, duration int64) {
-	key := [2]int{event.PID, event.Device}
-	worker := s.workers[key]
-	if worker == nil {
-		worker = &Worker{PID: event.PID, Device: event.Device}
-		s.workers[key] = worker
-	}
-	if event.Kind == trace.Kernel {
-		worker.Kernels++
-		worker.KernelNS += duration
-	}
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"strings"
 	"testing"
@@ -34,7 +33,7 @@ func expectations(t *testing.T) map[string]expectation {
 }
 
 func summarize(t *testing.T, name string) *Summary {
-	summary, err := Summarize(Capture(t, name))
+	summary, err := Summarize(t.Context(), Capture(t, name), nil)
 	Must(t, err)
 	return summary
 }
@@ -63,23 +62,5 @@ func TestPublicFiles(t *testing.T) {
 	for rank, want := range [][2]int64{{1154, 606519000}, {1104, 651026000}} {
 		s = summarize(t, fmt.Sprintf("public/kineto-128rank-rank%d.json.gz", rank))
 		Equal(t, "Kineto", fmt.Sprint([2]int64{s.Kernels, s.KernelNS}, *s.Rank, s.State), fmt.Sprint(want, rank, Complete))
-	}
-}
-
-func TestUnionCountsEachMomentOnce(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
-	for range 500 {
-		var u union
-		moments := map[int64]bool{}
-		for range random.IntN(20) {
-			start := random.Int64N(100)
-			end := start + random.Int64N(15)
-			u.add(start, end)
-			for at := start; at < end; at++ {
-				moments[at] = true
-			}
-		}
-		covered, _ := u.measure()
-		Equal(t, "covered", covered, int64(len(moments)))
 	}
 }

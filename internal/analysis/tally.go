@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/trace"
 )
 
 const (
 	// maxNames bounds memory when a program numbers each of its ranges.
 	maxNames = 20000
 	// maxNameLength is in bytes. Template instances run to many kilobytes.
-	maxNameLength = 2000
+	maxNameLength = 1000
 	otherNames    = "(other names)"
 )
 
@@ -25,20 +27,26 @@ type Tally struct {
 // Tallies gathers events by name.
 type Tallies map[string]*Tally
 
-// Add counts one event, or another trace's tally.
-func (t Tallies) Add(more Tally) {
-	tally := t[more.Name]
-	if tally == nil && len(t) >= maxNames {
-		more.Name, tally = otherNames, t[otherNames]
+func (t Tallies) get(name string) *Tally {
+	if t[name] == nil && len(t) >= maxNames {
+		name = otherNames
 	}
-	if tally == nil {
-		tally = &Tally{Name: strings.ToValidUTF8(more.Name[:min(len(more.Name), maxNameLength)], "\ufffd")}
-		t[more.Name] = tally
+	if t[name] == nil {
+		t[name] = &Tally{Name: strings.ToValidUTF8(name[:min(len(name), maxNameLength)], "\ufffd")}
 	}
-	tally.Count += more.Count
-	tally.TotalNS += more.TotalNS
-	tally.Bytes += more.Bytes
+	return t[name]
 }
+
+// AddAll accumulates other tallies.
+func (t Tallies) AddAll(others []Tally) {
+	for _, more := range others {
+		tally := t.get(more.Name)
+		tally.Count, tally.TotalNS, tally.Bytes = tally.Count+more.Count, tally.TotalNS+more.TotalNS, tally.Bytes+more.Bytes
+	}
+}
+
+// LacksTensorCores reports whether a kernel multiplies matrices without them.
+func LacksTensorCores(kernel string) bool { return classify(trace.Kernel, kernel) == plainMath }
 
 // Top returns the n tallies with the most time.
 func (t Tallies) Top(n int) []Tally {

@@ -6,6 +6,7 @@
 package job
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -65,8 +66,12 @@ func Decode(reader io.Reader, newest int, value any) error {
 		return err
 	}
 	var header struct{ Format int }
-	if err := json.Unmarshal(content, &header); err != nil {
-		return fmt.Errorf("damaged JSON: %w", err)
+	// gpuwrap writes the number first, and reading a large file twice is slow.
+	head, _, _ := bytes.Cut(content[:min(len(content), 32)], []byte(","))
+	if json.Unmarshal(append(bytes.Clone(head), '}'), &header) != nil || header.Format == 0 {
+		if err := json.Unmarshal(content, &header); err != nil {
+			return fmt.Errorf("damaged JSON: %w", err)
+		}
 	}
 	switch {
 	case header.Format < 1:
@@ -74,5 +79,8 @@ func Decode(reader io.Reader, newest int, value any) error {
 	case header.Format > newest:
 		return fmt.Errorf("format %d: %w", header.Format, ErrNewerFormat)
 	}
-	return json.Unmarshal(content, value)
+	if err := json.Unmarshal(content, value); err != nil {
+		return fmt.Errorf("damaged JSON: %w", err)
+	}
+	return nil
 }

@@ -52,6 +52,8 @@ type GPUUsage struct {
 	// ActivityFrom is gpm or dcgm.
 	ActivityFrom string `json:"activity_from,omitempty"`
 	Xids         []int  `json:"xids,omitempty"`
+	// LoadProfile is the Load over time.
+	LoadProfile Profile `json:"load_profile,omitzero"`
 	// Note says why sampling failed or stopped.
 	Note string `json:"note,omitempty"`
 }
@@ -63,4 +65,27 @@ func (u GPUUsage) Load() (Stat, bool) {
 	}
 	stat, known := u.Stats[SMActivity]
 	return stat, known
+}
+
+// Profile is how busy something was over time, coarsely.
+type Profile struct {
+	// Start is in Unix nanoseconds, and Width is each bin's.
+	Start int64 `json:"start_ns"`
+	Width int64 `json:"width_ns"`
+	// Percent holds a byte for each bin: 0 to 100, or NotKnown.
+	Percent []byte `json:"percent"`
+}
+
+// NotKnown is a bin of a Profile for which there is no figure.
+const NotKnown = 255
+
+// End is when the last bin ends.
+func (p Profile) End() int64 { return p.Start + p.Width*int64(len(p.Percent)) }
+
+// At returns the bin that holds a moment.
+func (p Profile) At(moment int64) byte {
+	if p.Width <= 0 || moment < p.Start || (moment-p.Start)/p.Width >= int64(len(p.Percent)) {
+		return NotKnown
+	}
+	return p.Percent[(moment-p.Start)/p.Width]
 }

@@ -133,17 +133,12 @@ func (r *Report) Empty() bool {
 
 func (r *Report) merge() {
 	kernels, copies, ranges := analysis.Tallies{}, analysis.Tallies{}, analysis.Tallies{}
-	addAll := func(to analysis.Tallies, from []analysis.Tally) {
-		for _, tally := range from {
-			to.Add(tally)
-		}
-	}
 	for _, trace := range r.Traces {
 		if trace.summary != nil {
 			r.Totals.Add(trace.Totals)
-			addAll(kernels, trace.summary.TopKernels)
-			addAll(copies, trace.summary.CopyKinds)
-			addAll(ranges, trace.summary.TopRanges)
+			kernels.AddAll(trace.summary.TopKernels)
+			copies.AddAll(trace.summary.CopyKinds)
+			ranges.AddAll(trace.summary.TopRanges)
 		}
 	}
 	r.TopKernels, r.Copies, r.TopRanges = kernels.Top(topCount), copies.Top(topCount), ranges.Top(topCount)

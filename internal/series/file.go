@@ -113,11 +113,12 @@ func (j *Journal) Add(source string, start, end time.Time, values map[job.Metric
 	}
 }
 
-// Stats sums up one source so far.
-func (j *Journal) Stats(source string) map[job.Metric]job.Stat {
+// Digest sums up one GPU so far.
+func (j *Journal) Digest(source string) (map[job.Metric]job.Stat, job.Profile) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return cmp.Or(j.set[source], &Series{}).Stats()
+	s := cmp.Or(j.set[source], &Series{})
+	return s.Stats(), s.Profile(job.Utilization, job.SMActivity)
 }
 
 // Copy is how far one file has been written. It belongs to one goroutine.

@@ -3,6 +3,7 @@
 package series
 
 import (
+	"bytes"
 	"math"
 	"slices"
 	"time"
@@ -100,6 +101,29 @@ func (s *Series) Stats() map[job.Metric]job.Stat {
 		}
 	}
 	return stats
+}
+
+// Profile is the first of metrics that is known, as a percentage over time.
+func (s *Series) Profile(metrics ...job.Metric) job.Profile {
+	if len(s.Points) == 0 {
+		return job.Profile{}
+	}
+	bins := make([]Point, min(len(s.Points), 64))
+	start := s.Points[0].Start
+	width := max(s.Points[len(s.Points)-1].End.Sub(start)/time.Duration(len(bins)), 1)
+	for i := range s.Points {
+		middle := s.Points[i].Start.Sub(start) + s.Points[i].End.Sub(s.Points[i].Start)/2
+		bins[min(max(int(middle/width), 0), len(bins)-1)].merge(&s.Points[i])
+	}
+	profile := job.Profile{Start: start.UnixNano(), Width: int64(width), Percent: bytes.Repeat([]byte{job.NotKnown}, len(bins))}
+	for i := range bins {
+		for _, metric := range slices.Backward(metrics) {
+			if value, known := bins[i].Get(metric); known {
+				profile.Percent[i] = byte(min(max(math.Round(value.Mean), 0), 100))
+			}
+		}
+	}
+	return profile
 }
 
 func rounded(value float64) float64 {

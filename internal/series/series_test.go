@@ -59,7 +59,8 @@ func TestUnknownIsNotZero(t *testing.T) {
 		}
 		journal.Add("gpu", epoch.Add(time.Duration(i)*time.Second), epoch.Add(time.Duration(i+1)*time.Second), values)
 	}
-	Equal(t, "stats", fmt.Sprint(journal.Stats("gpu")), "map[sm_activity:{80 80 41m40s} utilization:{0 0 1h23m20s}]")
+	stats, _ := journal.Digest("gpu")
+	Equal(t, "stats", fmt.Sprint(stats), "map[sm_activity:{80 80 41m40s} utilization:{0 0 1h23m20s}]")
 }
 
 func TestAFileCutAnywhereGivesItsWholeLines(t *testing.T) {

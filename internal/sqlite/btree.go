@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"encoding/binary"
+	"errors"
 	"slices"
 )
 
@@ -9,6 +10,7 @@ const (
 	interiorPage = 0x05
 	leafPage     = 0x0d
 	maxDepth     = 20 // SQLite's own limit
+	maxWindow    = 128 << 10
 )
 
 // walker goes through one table's b-tree.
@@ -18,8 +20,12 @@ type walker struct {
 	visit func(*Row)
 	// budget ends a walk that a loop in a damaged file would make endless: a
 	// sound one reads no page twice.
-	budget  uint32
-	buffers [maxDepth + 1][]byte // one page for each level, and one for overflow
+	budget uint32
+	// windows holds the pages last read at each level, and for overflow.
+	windows [maxDepth + 1]struct {
+		first, count uint32
+		data         []byte
+	}
 	spilled []byte
 }
 
@@ -36,14 +42,33 @@ func (w *walker) read(number uint32, level int) ([]byte, error) {
 		return nil, damaged("pages form a loop")
 	}
 	w.budget--
-	if w.buffers[level] == nil {
-		w.buffers[level] = make([]byte, w.db.usable)
+	// A table's pages mostly follow each other, so the window grows while they do.
+	window := &w.windows[level]
+	if number < window.first || number >= window.first+window.count {
+		if number-(window.first+window.count) <= 2 {
+			window.count = min(2*window.count+1, uint32(maxWindow/w.db.pageSize))
+		} else {
+			window.count = 1
+		}
+		window.first, window.count = number, min(window.count, w.db.pages-number+1)
+		window.data = slices.Grow(window.data[:0], int(window.count)*w.db.pageSize)[:int(window.count)*w.db.pageSize]
+		if _, err := w.db.file.ReadAt(window.data, int64(number-1)*int64(w.db.pageSize)); err != nil {
+			return nil, err
+		}
 	}
-	_, err := w.db.file.ReadAt(w.buffers[level], int64(number-1)*int64(w.db.pageSize))
-	return w.buffers[level], err
+	return window.data[int(number-window.first)*w.db.pageSize:][:w.db.usable], nil
 }
 
 func (w *walker) walk(number uint32, depth int) error {
+	err := w.walkPage(number, depth)
+	if w.db.lost != nil && errors.Is(err, ErrDamaged) {
+		w.db.lost.Add(1)
+		return nil
+	}
+	return err
+}
+
+func (w *walker) walkPage(number uint32, depth int) error {
 	if depth == maxDepth {
 		return damaged("pages form a loop")
 	}

@@ -14,6 +14,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // Magic is how every SQLite file begins.
@@ -35,6 +36,8 @@ type DB struct {
 	usable   int // the bytes of a page that hold data
 	pages    uint32
 	tables   map[string]table
+	// lost is nil unless damage is to be skipped and counted.
+	lost *atomic.Int64
 }
 
 type table struct {
@@ -43,12 +46,26 @@ type table struct {
 }
 
 // Open reads the file's header and its list of tables.
-func Open(file io.ReaderAt, size int64) (*DB, error) {
+func Open(file io.ReaderAt, size int64) (*DB, error) { return open(file, size, nil) }
+
+// Salvage is Open for a file that may be damaged. Its scans skip the pages that
+// cannot be read, and Lost counts them.
+func Salvage(file io.ReaderAt, size int64) (*DB, error) { return open(file, size, new(atomic.Int64)) }
+
+// Lost counts the pages that scans have skipped.
+func (db *DB) Lost() int64 {
+	if db.lost == nil {
+		return 0
+	}
+	return db.lost.Load()
+}
+
+func open(file io.ReaderAt, size int64, lost *atomic.Int64) (*DB, error) {
 	header := make([]byte, headerSize)
 	if _, err := file.ReadAt(header, 0); err != nil || !bytes.HasPrefix(header, []byte(Magic)) {
 		return nil, damaged("no header")
 	}
-	db := &DB{file: file, pageSize: int(binary.BigEndian.Uint16(header[16:])), tables: map[string]table{}}
+	db := &DB{file: file, pageSize: int(binary.BigEndian.Uint16(header[16:])), tables: map[string]table{}, lost: lost}
 	if db.pageSize == 1 {
 		db.pageSize = 1 << 16
 	}
@@ -61,7 +78,7 @@ func Open(file io.ReaderAt, size int64) (*DB, error) {
 	}
 	db.pages = uint32(min(size/int64(db.pageSize), 1<<32-1))
 	// The stated size counts only if the last writer kept it up to date.
-	if stated := binary.BigEndian.Uint32(header[28:]); stated > db.pages && bytes.Equal(header[24:28], header[92:96]) {
+	if stated := binary.BigEndian.Uint32(header[28:]); lost == nil && stated > db.pages && bytes.Equal(header[24:28], header[92:96]) {
 		return nil, damaged("cut short at %d of %d bytes", size, int64(stated)*int64(db.pageSize))
 	}
 	const kind, name, root, definition = 0, 1, 2, 3

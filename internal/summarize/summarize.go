@@ -5,11 +5,10 @@ package summarize
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,7 +18,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/environ"
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/nsys"
-	"github.com/gpuwrap/gpuwrap/internal/trace"
+	"github.com/gpuwrap/gpuwrap/internal/progress"
 )
 
 // ErrNoFile means that a window has left nothing that could be read.
@@ -35,8 +34,7 @@ type Summarizer struct {
 	Env  environ.List
 	// Patience is how long to wait for the job's other workloads on this node to end.
 	Patience time.Duration
-	// Starting, if set, hears of each file that needs nsys.
-	Starting func(path string)
+	Progress *progress.Bar
 
 	converting sync.Mutex
 }
@@ -117,7 +115,7 @@ func (s *Summarizer) Window(ctx context.Context, run archive.Run, window job.Win
 		return nil, err
 	}
 	// A full or read-only archive only means doing this again next time.
-	if own && atomicfile.WriteJSON(stem+job.SummaryExt, summary) == nil {
+	if own && atomicfile.Write(stem+job.SummaryExt, func(file *os.File) error { return json.NewEncoder(file).Encode(summary) }) == nil {
 		// After an import error, another release of nsys may get more out of the stream.
 		if Locate(run, window) == keepAs && summary.Cause != job.CauseImportError {
 			_ = os.Remove(stem + job.StreamExt)
@@ -126,73 +124,10 @@ func (s *Summarizer) Window(ctx context.Context, run archive.Run, window job.Win
 	return summary, nil
 }
 
-// convert tries the nsys that wrote the file first, and keeps an imported
-// report as keepAs unless that is empty.
-func (s *Summarizer) convert(ctx context.Context, path, writer, keepAs string) (*analysis.Summary, error) {
-	format, err := trace.Sniff(path)
-	if err != nil {
-		return nil, err
-	}
-	if format == trace.NsysExport || format == trace.PyTorchJSON {
-		return analysis.Summarize(path)
-	}
-	if format == trace.NsysStream && !nsys.IsWholeStream(path) {
-		return nil, errors.New("nsys was killed before it finished this .qdstrm")
-	}
-	release, err := s.makeRoom(ctx, path)
-	if err != nil {
-		return nil, Deferred{err}
-	}
-	defer release()
-	if s.Starting != nil {
-		s.Starting(path)
-	}
-	scratch, err := os.MkdirTemp(s.Env.Get("TMPDIR"), "gpuwrap-convert-")
-	if err != nil {
-		if scratch, err = os.MkdirTemp("/tmp", "gpuwrap-convert-"); err != nil {
-			return nil, Deferred{err}
-		}
-	}
-	defer os.RemoveAll(scratch)
-
-	// nsys goes by a file's extension, and writes beside it.
-	name := filepath.Base(keepAs)
-	if keepAs == "" {
-		name = "trace" + job.ReportExt
-	}
-	report, export := filepath.Join(scratch, name), filepath.Join(scratch, "trace.sqlite")
-	converter := nsys.Converter{Tools: s.tools(writer), Env: s.Env.With("TMPDIR=" + scratch)}
-	absolute, _ := filepath.Abs(path)
-	if format == trace.NsysReport {
-		err = os.Symlink(absolute, report)
-	} else if err = os.Symlink(absolute, filepath.Join(scratch, "trace"+job.StreamExt)); err == nil {
-		err = converter.Import(ctx, filepath.Join(scratch, "trace"+job.StreamExt), report)
-	}
-	if err != nil {
-		return nil, Deferred{err}
-	}
-	if err := converter.Export(ctx, report, export); errors.Is(err, nsys.ErrNotFound) || format == trace.NsysStream && err != nil {
-		return nil, Deferred{err}
-	} else if err != nil {
-		return nil, fmt.Errorf("it is damaged, or newer than this nsys: %w", err)
-	}
-	if format == trace.NsysStream && keepAs != "" {
-		_ = archive.CopyFile(report, filepath.Dir(keepAs)) // failing that, the stream stays
-	}
-	return analysis.Summarize(export)
-}
-
-func (s *Summarizer) tools(writer string) []string {
-	var tools []string
-	for _, preferred := range []string{s.Nsys, writer} {
-		if path, err := nsys.Find(preferred, s.Env.Get); preferred != "" && err == nil {
-			tools = append(tools, path)
-		}
-	}
-	for _, path := range nsys.Candidates("/", s.Env.Get) {
-		if !slices.Contains(tools, path) {
-			tools = append(tools, path)
-		}
-	}
-	return slices.Compact(tools)
+func (s *Summarizer) convert(ctx context.Context, path, writer, keepAs string) (summary *analysis.Summary, err error) {
+	err = s.readable(ctx, path, writer, keepAs, func(readable string) (err error) {
+		summary, err = analysis.Summarize(ctx, readable, s.Progress.Share(path, readable))
+		return err
+	})
+	return summary, err
 }

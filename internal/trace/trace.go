@@ -3,6 +3,8 @@ package trace
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,59 +13,13 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/sqlite"
 )
 
-// Kind is what an event stands for.
-type Kind uint8
-
-// The kinds of event. Those up to Memset occupy the GPU.
-const (
-	Kernel Kind = iota
-	Graph       // a whole CUDA graph, whose kernels are not listed
-	Copy
-	Memset
-	Call  // a CUDA API call on the host
-	Range // an NVTX range or a PyTorch annotation
-)
-
-// OnGPU reports whether the event is time that a GPU spent working.
-func (k Kind) OnGPU() bool { return k <= Memset }
-
-// Event is one stretch of time, in nanoseconds on the trace's own clock.
-type Event struct {
-	Kind       Kind
-	Start, End int64
-	PID        int
-	Device     int
-	// Name is a copy's direction, and otherwise the name of what ran.
-	Name  string
-	Bytes int64
-}
-
-// Info is what a trace says beside its events.
-type Info struct {
-	// Rank is nil unless the file names one.
-	Rank *int
-	// Duration is the length of the capture in nanoseconds; 0 where unknown.
-	Duration int64
-	// GPUs maps an Event's Device to the GPU's model.
-	GPUs        map[int]string
-	Diagnostics []Diagnostic
-	// Contexts lists the processes that created a CUDA context.
-	Contexts []int
-}
-
-// Diagnostic is a remark of the profiler about one process, or about none (PID 0).
-type Diagnostic struct {
-	PID  int
-	Text string
-}
-
 // Format is a kind of file.
 type Format int
 
 // The formats that Sniff tells apart. The last two need nsys before they can be read.
 const (
 	NsysExport Format = iota + 1
-	PyTorchJSON
+	JSON
 	NsysReport
 	NsysStream
 )
@@ -97,14 +53,23 @@ func Sniff(path string) (Format, error) {
 	case startsWith("NVIDIA "):
 		return NsysReport, nil
 	case startsWith(gzipMagic), len(text) > 0 && (text[0] == '{' || text[0] == '['):
-		return PyTorchJSON, nil
+		return JSON, nil
 	}
-	return 0, fmt.Errorf("%w: gpuwrap reads .nsys-rep, .qdstrm, nsys's SQLite exports and PyTorch profiler JSON", ErrNotATrace)
+	return 0, fmt.Errorf("%w: gpuwrap reads .nsys-rep, .qdstrm, nsys's SQLite exports, and the JSON of PyTorch's profiler and of Ray", ErrNotATrace)
 }
 
-// Read passes each event of an export or a JSON trace to visit, in no set order.
-// The Event is valid only during the call.
-func Read(path string, visit func(*Event)) (Info, error) {
+// Options say how to read.
+type Options struct {
+	// Everything includes the events of kind Other, and what a damaged export still holds.
+	Everything bool
+	// Progress, if set, hears of the bytes read.
+	Progress func(bytes int64)
+}
+
+// Read passes each event of an export or a JSON trace to a visitor, in no set
+// order. It makes one visitor for each goroutine that it uses. An Event is valid
+// only during the call.
+func Read(ctx context.Context, path string, options Options, newVisitor func() func(*Event)) (Info, error) {
 	format, err := Sniff(path)
 	if err != nil {
 		return Info{}, err
@@ -114,16 +79,44 @@ func Read(path string, visit func(*Event)) (Info, error) {
 		return Info{}, err
 	}
 	defer file.Close()
-	if format == PyTorchJSON {
-		return readPyTorch(file, visit)
-	}
 	stat, err := file.Stat()
 	if err != nil {
 		return Info{}, err
 	}
-	db, err := sqlite.Open(file, stat.Size())
+	input := watched{ctx, file, options.Progress}
+	var info Info
+	if format == JSON {
+		info, err = readJSON(io.NewSectionReader(input, 0, stat.Size()), options, newVisitor())
+		return info, cmp.Or(context.Cause(ctx), err)
+	}
+	open := sqlite.Open
+	if options.Everything {
+		open = sqlite.Salvage
+	}
+	db, err := open(input, stat.Size())
 	if err != nil {
 		return Info{}, err
 	}
-	return readExport(db, visit)
+	if info, err = readExport(db, options, newVisitor); err == nil && db.Lost() > 0 {
+		info.Damage["a page of the database is missing or damaged"] = db.Lost()
+	}
+	return info, cmp.Or(context.Cause(ctx), err)
+}
+
+// watched reports progress, and fails once the reading is called off.
+type watched struct {
+	ctx      context.Context
+	file     io.ReaderAt
+	progress func(int64)
+}
+
+func (w watched) ReadAt(data []byte, offset int64) (int, error) {
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := w.file.ReadAt(data, offset)
+	if w.progress != nil {
+		w.progress(int64(n))
+	}
+	return n, err
 }

@@ -225,7 +225,8 @@ func (g *GPUs) Usage() (all []job.GPUUsage) {
 	defer g.mu.Unlock()
 	for _, one := range g.owned {
 		usage := one.GPUUsage
-		usage.Stats, usage.Unknown, usage.Xids = g.Journal.Stats(one.UUID), maps.Clone(one.Unknown), slices.Clone(one.Xids)
+		usage.Stats, usage.LoadProfile = g.Journal.Digest(one.UUID)
+		usage.Unknown, usage.Xids = maps.Clone(one.Unknown), slices.Clone(one.Xids)
 		if quiet := time.Since(one.last); quiet > silence {
 			usage.Note = cmp.Or(usage.Note, "NVML gave no answer for the last "+units.Duration(quiet))
 		} else if len(usage.Stats) == 0 {

@@ -164,6 +164,7 @@ func TestMappingAccountingAndForeignProcesses(t *testing.T) {
 
 func TestCountersFollowTheLease(t *testing.T) {
 	Need(t, anyNsys() != "", "nsys")
+	jobs := 100 // tasks of one job would elect one collector
 	for name, c := range map[string]struct {
 		scenario, comment, flags, refusal, want string
 		requests                                int
@@ -173,9 +174,11 @@ func TestCountersFollowTheLease(t *testing.T) {
 		"no lease":              {"hostengine", "A=", "--profile=counters", "", "{false false no-lease}", 0},
 		"another profiler":      {"hostengine", asks, "", "Already under profiling.", "{false false other-profiler}", 1},
 	} {
+		jobs++
+		id := jobs
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			n := newNode(t).job(7, "0", c.comment, "GPUWRAP_PROFILE=auto")
+			n := newNode(t).job(id, "0", c.comment, "GPUWRAP_PROFILE=auto")
 			n.withGPU(c.scenario)
 			if c.refusal != "" {
 				WriteFile(t, n.path("refusal"), c.refusal)
@@ -183,14 +186,14 @@ func TestCountersFollowTheLease(t *testing.T) {
 			n.hook("prolog")
 			p := n.gpuwrap(c.flags+" --nsys", WriteFile(t, n.path("nsys"), CountingNsys(anyNsys())), "--", "probe", "ranges", "3", "say", "ran")
 			Equal(t, "output", p.Exits(0).Out.String(), "ran\n")
-			r := n.report("7")
+			r := n.report()
 			use := r.Tasks[0].Counters
 			Equal(t, "counters", fmt.Sprintf("{%v %v %v}", use.Collected, use.ByOtherTask, use.Obstacle), c.want)
 			requests, _ := os.ReadFile(n.path("counters"))
 			Equal(t, "requests", strings.Count(string(requests), "\n"), c.requests)
 			Equal(t, "ranges", r.Totals.NVTXRanges, 3)
 			if what, cure := use.Obstacle.Explain(); use.Obstacle != "" {
-				Contains(t, strings.Join(strings.Fields(n.gpuwrap("report 7").Exits(0).Out.String()), " "), what, cure)
+				Contains(t, strings.Join(strings.Fields(n.gpuwrap("report").Exits(0).Out.String()), " "), what, cure)
 			}
 		})
 	}

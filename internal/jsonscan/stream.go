@@ -1,0 +1,156 @@
+// Package jsonscan reads JSON as profilers really write it: too large to hold,
+// cut short, or with raw control characters in its strings. encoding/json stops
+// at the first of these, and is several times slower.
+package jsonscan
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+)
+
+// The limits on a single value.
+const (
+	MaxSize  = 16 << 20
+	MaxDepth = 200
+)
+
+// Errors of a Stream. After each, the Stream still stands at the value's start.
+var (
+	ErrTooLarge = errors.New("a value is larger than the limit of 16 MiB")
+	ErrTooDeep  = errors.New("a value is nested deeper than the limit of 200 levels")
+	ErrCutShort = errors.New("the file is cut short")
+)
+
+// Stream hands out one value at a time.
+type Stream struct {
+	reader io.Reader
+	buffer []byte
+	data   []byte // the unread part of buffer
+	err    error
+}
+
+// NewStream skips a byte order mark.
+func NewStream(reader io.Reader) *Stream {
+	s := &Stream{reader: reader, buffer: make([]byte, 256<<10)}
+	s.data = bytes.TrimPrefix(s.Ahead(3), []byte("\ufeff"))
+	return s
+}
+
+// Err is what ended the input, unless that was its proper end.
+func (s *Stream) Err() error {
+	if errors.Is(s.err, io.ErrUnexpectedEOF) {
+		return ErrCutShort
+	} else if errors.Is(s.err, io.EOF) {
+		return nil
+	}
+	return s.err
+}
+
+// more reads on, and reports false at the end.
+func (s *Stream) more() bool {
+	if s.err != nil {
+		return false
+	}
+	if len(s.data) > len(s.buffer)/2 {
+		s.buffer = make([]byte, min(2*len(s.buffer), MaxSize+1<<20))
+	}
+	kept := copy(s.buffer, s.data)
+	read := 0
+	for s.err == nil && kept+read < len(s.buffer) {
+		var n int
+		n, s.err = s.reader.Read(s.buffer[kept+read:])
+		read += n
+	}
+	s.data = s.buffer[:kept+read]
+	return read > 0
+}
+
+// Ahead returns at least this much of what comes next, if there is as much.
+func (s *Stream) Ahead(size int) []byte {
+	for len(s.data) < size && s.more() {
+	}
+	return s.data
+}
+
+// Peek skips white space and commas, and returns the next byte.
+func (s *Stream) Peek() (next byte, ok bool) {
+	for ; len(s.data) > 0 || s.more(); s.data = s.data[1:] {
+		if next = s.data[0]; next > ' ' && next != ',' {
+			return next, true
+		}
+	}
+	return 0, false
+}
+
+// Accept takes the next byte if it is this one.
+func (s *Stream) Accept(wanted byte) bool {
+	next, _ := s.Peek()
+	if next == wanted {
+		s.Skip(1)
+	}
+	return next == wanted
+}
+
+// Skip takes bytes that the Stream has shown.
+func (s *Stream) Skip(size int) { s.data = s.data[size:] }
+
+// Value shows the next value without taking it. It is valid until the Stream reads on.
+func (s *Stream) Value() ([]byte, error) {
+	for s.Peek(); ; {
+		size, err := measure(s.data)
+		switch {
+		case size > MaxSize || errors.Is(err, ErrCutShort) && len(s.data) > MaxSize:
+			return nil, ErrTooLarge
+		case !errors.Is(err, ErrCutShort) || !s.more():
+			return s.data[:size], err
+		}
+	}
+}
+
+// Line takes the next line that is not blank. It returns io.EOF at the end, and
+// skips a line that is too large.
+func (s *Stream) Line() (line []byte, err error) {
+	if _, ok := s.Peek(); !ok {
+		return nil, io.EOF
+	}
+	for {
+		end := bytes.IndexByte(s.data, '\n')
+		if end < 0 && len(s.data) > MaxSize {
+			s.data, err = nil, ErrTooLarge
+		}
+		if end < 0 && s.more() {
+			continue
+		}
+		if end < 0 {
+			end = len(s.data)
+		}
+		if line, s.data = s.data[:end], s.data[end:]; end > MaxSize {
+			err = ErrTooLarge
+		}
+		return line, err
+	}
+}
+
+// Recover moves past damage, to the next object that starts with one of keys.
+func (s *Stream) Recover(keys ...string) (found bool) {
+	for len(s.Ahead(1)) > 0 {
+		at := bytes.IndexByte(s.data[1:], '{')
+		if at < 0 {
+			s.Skip(len(s.data) - 1)
+			if !s.more() {
+				break
+			}
+			continue
+		}
+		s.Skip(1 + at)
+		head := s.Ahead(64)
+		key, quoted := bytes.CutPrefix(bytes.TrimLeft(head[1:min(len(head), 64)], " \t\r\n"), []byte(`"`))
+		if key, _, _ = bytes.Cut(key, []byte(`"`)); quoted && slices.Contains(keys, string(key)) {
+			return true
+		}
+	}
+	s.data = nil
+	return false
+}

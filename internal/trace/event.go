@@ -1,0 +1,146 @@
+package trace
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Kind is what an event stands for.
+type Kind uint8
+
+// The kinds of event. Those up to Memset occupy the GPU.
+const (
+	Kernel Kind = iota
+	Graph       // a whole CUDA graph, whose kernels are not listed
+	Copy
+	Memset
+	Call    // a CUDA API call on the host
+	Range   // an NVTX range or a PyTorch annotation
+	Message // an MPI call
+	Other   // anything else, which only a timeline shows
+)
+
+// OnGPU reports whether the event is time that a GPU spent working.
+func (k Kind) OnGPU() bool { return k <= Memset }
+
+// Event is one stretch of time, in nanoseconds on the trace's own clock.
+type Event struct {
+	Kind       Kind
+	Start, End int64
+	// PID is 0 for the GPU events of a JSON trace, which does not say whose they are.
+	PID, TID       int
+	Device, Stream int
+	// Correlation is the same for a call and the GPU work that it asked for.
+	Correlation int64
+	// Name is a copy's direction, and otherwise the name of what ran. NameID, unless
+	// 0, is a small number that stands for it throughout the trace.
+	Name   string
+	NameID int
+	Bytes  int64
+	// Pageable marks a copy to or from host memory that is not pinned.
+	Pageable bool
+	// Original is set for the events that are not plain stretches of an export.
+	Original *Original
+}
+
+// Original is an event in the terms of Trace Event JSON.
+type Original struct {
+	Phase                     byte
+	Name                      string
+	Category, Process, Thread string
+	// Node is set where the event itself names one.
+	Node string
+	// ID ties together the events of a flow or an asynchronous stretch.
+	ID string
+	// Args is JSON as the file has it, or empty.
+	Args []byte
+}
+
+// Info is what a trace says beside its events.
+type Info struct {
+	// Rank is nil unless the file names one.
+	Rank *int
+	Host string
+	// Epoch is the wall-clock time, in Unix nanoseconds, of the trace's time 0.
+	Epoch int64
+	// Duration is the length of the capture in nanoseconds; 0 where unknown.
+	Duration int64
+	// GPUs describes each Event's Device.
+	GPUs        map[int]GPU
+	Diagnostics []Diagnostic
+	// Contexts lists the processes that created a CUDA context.
+	Contexts []int
+	// Labels names processes, under an empty thread, and their threads.
+	Labels map[[2]string]string
+	// Damage counts what could not be read, by what was wrong.
+	Damage map[string]int64
+}
+
+func newInfo() Info {
+	return Info{GPUs: map[int]GPU{}, Labels: map[[2]string]string{}, Damage: map[string]int64{}}
+}
+
+// GPU is a device that a trace knows of.
+type GPU struct {
+	Name, UUID string
+	// Major is its compute capability; 0 where unknown.
+	Major int
+	// Metrics holds the means of its hardware counters, in percent.
+	Metrics map[string]float64
+}
+
+// Diagnostic is a remark of the profiler about one process, or about none (PID 0).
+type Diagnostic struct {
+	PID  int
+	Text string
+}
+
+// The directions of a copy.
+const (
+	HostToDevice   = "host to device"
+	DeviceToHost   = "device to host"
+	deviceToDevice = "device to device"
+	peerToPeer     = "peer to peer"
+	otherCopy      = "other"
+)
+
+// DescribeDamage lists each fault with its count.
+func DescribeDamage(damage map[string]int64) string {
+	var faults []string
+	for _, fault := range slices.Sorted(maps.Keys(damage)) {
+		if damage[fault] > 1 {
+			fault += fmt.Sprintf(" (%d times)", damage[fault])
+		}
+		faults = append(faults, fault)
+	}
+	return strings.Join(faults, "; ")
+}
+
+// names gives each text one string and one id, up to a bound.
+type names struct {
+	known map[string]name
+	bytes int
+}
+
+type name struct {
+	text string
+	id   int
+}
+
+func (n *names) intern(text []byte) name {
+	const maxBytes, overhead = 4 << 20, 64
+	found, known := n.known[string(text)]
+	if known {
+		return found
+	}
+	if found.text = string(text); n.bytes < maxBytes {
+		if n.known == nil {
+			n.known = map[string]name{}
+		}
+		found.id, n.bytes = len(n.known)+1, n.bytes+len(text)+overhead
+		n.known[found.text] = found
+	}
+	return found
+}
