@@ -1,22 +1,29 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/archive"
+	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/inject"
 	"github.com/gpuwrap/gpuwrap/internal/progress"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/summarize"
+	"github.com/gpuwrap/gpuwrap/internal/trace"
 	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 
@@ -31,40 +38,83 @@ func reportCommand() *cli.Command {
 		ArgsUsage: "[JOB|PATH...]",
 		Description: "JOB is 123, 123_4, 123.2 or a local run's id. PATH is a job's archive, a trace file or a\n" +
 			"directory of them. With no argument, it reports on your latest job.",
-		Flags:  append(settingFlags("nsys"), jsonFlag()),
+		Flags:  append(settingFlags("nsys"), jsonFlag(), &cli.StringFlag{Name: "html", Usage: "write one self-contained page to `FILE`"}),
 		Action: runReport,
 	}
 }
 
 func runReport(c *cli.Context) error {
-	settings, err := loadSettings(c)
+	r, err := buildReport(c, c.Args().Slice()...)
 	if err != nil {
 		return err
 	}
-	ctx, stop := interruptible()
-	defer stop()
-	r := report.Build(ctx, selectArgs(c, settings), newSummarizer(settings))
-	if ctx.Err() != nil {
-		return failure{errors.New("interrupted")}
+	var saving sync.WaitGroup
+	defer saving.Wait()
+	if dir := r.OwnArchive(); dir != "" && !slices.ContainsFunc(c.Args().Slice(), archive.NamesAStep) {
+		// A full or read-only archive is no reason to withhold the report.
+		saving.Go(func() { _ = writePage(r, filepath.Join(dir, archive.ReportFile)) })
 	}
-	var problems []error
-	for _, problem := range r.Unread() {
-		problems = append(problems, errors.New(problem))
-	}
-	if r.Empty() {
-		if len(problems) == 0 {
-			return failure{errors.New("there is no run to report on")}
+	if path := c.String("html"); c.IsSet("html") {
+		if err := savePage(r, path); err != nil {
+			return failure{fmt.Errorf("--html: %w", err)}
 		}
-		return failure{errors.Join(problems...)}
 	}
 	if !c.Bool("json") {
-		return asFailure(r.WriteText(c.App.Writer))
+		return asFailure(r.WriteText(c.App.Writer, wantsColour()))
 	}
-	for _, problem := range problems {
-		wrapper.Warn("%v", problem)
-	}
+	warnUnread(r)
 	return printJSON(c, r)
 }
+
+func writePage(r *report.Report, path string) error {
+	return atomicfile.Write(path, func(file *os.File) error { return r.WriteHTML(file) })
+}
+
+// savePage guards against "--html a.sqlite b.sqlite", and writes through what is no plain file.
+func savePage(r *report.Report, path string) error {
+	if _, err := trace.Sniff(path); err == nil {
+		return fmt.Errorf("%s is a trace, and is not overwritten; name a new file", path)
+	}
+	if info, err := os.Lstat(path); err != nil || info.Mode().IsRegular() {
+		return writePage(r, path)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(r.WriteHTML(file), file.Close())
+}
+
+func wantsColour() bool { return progress.IsTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" }
+
+func warnUnread(r *report.Report) {
+	for _, problem := range r.Unread() {
+		wrapper.Warn("%s", problem)
+	}
+}
+
+// buildReport fails only if nothing at all can be read.
+func buildReport(c *cli.Context, args ...string) (*report.Report, error) {
+	settings, err := loadSettings(c)
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := interruptible()
+	defer stop()
+	selection, summarizer := selectArgs(args, settings), newSummarizer(settings)
+	defer summarizer.Progress.Close()
+	summarizer.Expect(selection)
+	r := report.Build(ctx, selection, summarizer)
+	switch {
+	case ctx.Err() != nil:
+		return nil, errInterrupted
+	case r.Empty():
+		return nil, failure{errors.New(cmp.Or(strings.Join(r.Unread(), "\n"), "there is no run to report on"))}
+	}
+	return r, nil
+}
+
+var errInterrupted = failure{errors.New("interrupted")}
 
 // interruptible lets a conversion remove its temporary files on Ctrl-C. A
 // second one ends the program outright.
@@ -74,8 +124,8 @@ func interruptible() (context.Context, context.CancelFunc) {
 	return ctx, stop
 }
 
-func selectArgs(c *cli.Context, settings config.Config) archive.Selection {
-	return archive.UserLayout(settings.Archive, os.Getenv).Select(c.Args().Slice(), os.Getenv("SLURM_CLUSTER_NAME"))
+func selectArgs(args []string, settings config.Config) archive.Selection {
+	return archive.UserLayout(settings.Archive, os.Getenv).Select(args, os.Getenv("SLURM_CLUSTER_NAME"))
 }
 
 // newSummarizer shows its progress until that is closed.

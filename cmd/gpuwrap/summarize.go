@@ -30,7 +30,7 @@ func runSummarize(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	selection := selectArgs(c, settings)
+	selection := selectArgs(c.Args().Slice(), settings)
 	problems := selection.Problems
 	for _, file := range selection.Files {
 		problems = append(problems, fmt.Errorf("%s belongs to no job, so it has no summary to keep; use gpuwrap report", file))
@@ -44,6 +44,7 @@ func runSummarize(c *cli.Context) error {
 	summarizer := newSummarizer(settings)
 	summarizer.Patience = c.Duration("wait")
 	done, err := summarizer.Backlog(ctx, selection.Runs, share, shares)
+	summarizer.Progress.Close()
 	fmt.Fprintln(c.App.Writer, "summarized", units.Plural(done, "trace"))
 	if err := errors.Join(append(problems, err)...); err != nil {
 		return failure{err}

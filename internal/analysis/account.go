@@ -94,6 +94,7 @@ type Account struct {
 
 	Kernels       int64 `json:"kernels"`
 	Syncs         int64 `json:"syncs"`
+	Collectives   int64 `json:"collectives"`
 	Allocations   int64 `json:"allocations"`
 	PageableBytes int64 `json:"pageable_bytes"`
 	// Steps is 0 unless the program marks its steps.
@@ -137,5 +138,6 @@ func (a *Account) absorb(later *Account) {
 	}
 	a.End, a.Kernels, a.Syncs = max(a.End, later.End), a.Kernels+later.Kernels, a.Syncs+later.Syncs
 	a.Allocations, a.PageableBytes = a.Allocations+later.Allocations, a.PageableBytes+later.PageableBytes
+	a.Collectives += later.Collectives
 	a.Pauses = append(a.Pauses, later.Pauses[:min(len(later.Pauses), maxPauses-len(a.Pauses))]...)
 }

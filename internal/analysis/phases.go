@@ -51,7 +51,8 @@ func (p *phases) kernel(start, nameKey int64) {
 	if _, known := p.seen[nameKey]; !known && len(p.seen) < maxNames {
 		p.seen[nameKey], isNew = struct{}{}, true
 	}
-	isBreak := p.loaded || isNew && p.waited >= longGap
+	// Where the trace shows no loading at all, it may have begun in mid-run.
+	isBreak := p.loaded || isNew && (p.waited >= 10*longGap || p.waited >= longGap && p.breaks > 0)
 	if isBreak {
 		p.breaks++
 	}
@@ -61,7 +62,9 @@ func (p *phases) kernel(start, nameKey int64) {
 	if first || isBreak {
 		p.hold(start)
 		p.endStretch()
-		p.stretch = Account{Start: start}
+		if p.stretch = (Account{Start: start}); !isBreak {
+			p.stretch.marks = p.between.marks // the host may be steps ahead
+		}
 	} else if p.holding {
 		p.stretch.absorb(&p.between)
 	}

@@ -34,7 +34,9 @@ type host struct {
 	// until is when the calls of each class that have begun will all have ended.
 	until   [timedClasses]int64
 	workers []*sweep
-	loaded  bool
+	// loaded and early are for a worker that has yet to begin.
+	loaded bool
+	early  Account
 	// issued is the correlation id of the latest call that asked for work.
 	issued int64
 	// ranges holds the latest long ones, in a ring.
@@ -68,12 +70,16 @@ func newSweep(h *host, start int64) *sweep {
 		w.until[class] = start
 	}
 	w.phases = phases{seen: map[int64]struct{}{}, holding: true, loaded: h.loaded}
+	w.phases.between.marks = h.early.marks
 	h.workers = append(h.workers, w)
 	return w
 }
 
 func (h *host) note(e *happening) {
 	h.loaded = h.loaded || e.class == loading
+	if len(h.workers) == 0 && e.class >= profilerStep {
+		h.early.marks[e.class-profilerStep]++
+	}
 	for _, w := range h.workers {
 		w.advance(e.start)
 		open := w.phases.open()
@@ -89,6 +95,8 @@ func (h *host) note(e *happening) {
 		case syncing, blockingCopyCall:
 			open.Syncs++
 			w.drainedBy, w.refill = IdleSync, refillOps
+		case messaging:
+			open.Collectives++
 		case profilerStep, step, iteration:
 			open.marks[e.class-profilerStep]++
 		default:
@@ -162,6 +170,8 @@ func (w *sweep) work(e *happening) {
 	}
 	if e.class == pageableCopy {
 		w.phases.open().PageableBytes += e.bytes
+	} else if e.class == collective {
+		w.phases.open().Collectives++
 	}
 	// A copy to pageable memory blocks the host, whatever the call is named.
 	if e.toHost {

@@ -24,6 +24,9 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
+// ReportFile is the page that "gpuwrap report" keeps in a job's directory.
+const ReportFile = "report.html"
+
 // Layout places one user's jobs.
 type Layout struct {
 	Template   string

@@ -71,6 +71,12 @@ func ParseJob(arg string) (id, step string, ok bool) {
 	return id, step, isNumber(array) && (!inArray || isNumber(element)) && (!hasStep || validStep)
 }
 
+// NamesAStep reports whether an argument is of the form 123.2.
+func NamesAStep(arg string) bool {
+	_, step, isJob := ParseJob(arg)
+	return isJob && step != ""
+}
+
 func (l Layout) addJob(s *Selection, id, step, cluster string) error {
 	entries := l.Entries()
 	matches := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return e.ID != id && !strings.HasPrefix(e.ID, id+"_") })

@@ -25,7 +25,7 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 		"Name a newer one with --nsys.",
 	},
 	job.CauseBadFile: {
-		"The file cannot be read",
+		"The file cannot be read, or not all of it",
 		"Check that it is a trace, and that it was copied whole.",
 	},
 	job.CauseNotImported: {

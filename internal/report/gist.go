@@ -17,6 +17,9 @@ func (r *Report) Gist() []string {
 	} else if r.Totals.NVTXRanges > 0 {
 		lines = append(lines, "traced "+units.Plural(r.Totals.NVTXRanges, "NVTX range")+", and no GPU work")
 	}
+	if len(r.warnings()) > 0 {
+		lines = append(lines, r.Verdict)
+	}
 	for _, trace := range r.Traces {
 		switch {
 		case trace.Cause == nil:

@@ -2,11 +2,15 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/archive"
 	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/text"
+	"github.com/gpuwrap/gpuwrap/internal/units"
 )
 
 // GPU is one GPU or slice over a whole job, whichever tasks sampled it.
@@ -71,4 +75,84 @@ func (g *GPU) add(usage job.GPUUsage) {
 	if len(usage.Stats) > 0 || len(g.Stats) == 0 {
 		g.Note = cmp.Or(usage.Note, g.Note)
 	}
+}
+
+// figure words a metric. One that covers other jobs' work too is marked.
+func (g GPU) figure(metric job.Metric, words func(job.Stat) string) string {
+	stat, known := g.Stats[metric]
+	switch {
+	case !known:
+		return unknown
+	case slices.Contains(g.WholeCard, metric):
+		return words(stat) + "*"
+	}
+	return words(stat)
+}
+
+var gpuHeadings = []string{"NODE", "GPU", ">LOAD", ">SM", ">TENSOR", ">PEAK MEMORY", ">POWER", ">ENERGY"}
+
+func (g GPU) cells() []string {
+	mean := func(unit string) func(job.Stat) string {
+		return func(s job.Stat) string { return fmt.Sprintf("%.0f%s", s.Mean, unit) }
+	}
+	return []string{
+		g.Node, cmp.Or(strings.TrimPrefix(g.Name, "NVIDIA "), g.Label()),
+		g.figure(job.Utilization, mean("%")), g.figure(job.SMActivity, mean("%")), g.figure(job.TensorActivity, mean("%")),
+		g.figure(job.Memory, func(s job.Stat) string { return units.Size(int64(s.Peak)) + " of " + units.Size(g.MemoryBytes) }),
+		g.figure(job.Power, mean(" W")), g.figure(job.Energy, func(s job.Stat) string { return energy(s.Peak) }),
+	}
+}
+
+func energy(joules float64) string {
+	if joules < 3.6e6 {
+		return fmt.Sprintf("%.3g Wh", joules/3600)
+	}
+	return fmt.Sprintf("%.1f kWh", joules/3.6e6)
+}
+
+// gpuRemarks gives each reason for a missing figure once.
+func (r *Report) gpuRemarks() (remarks []string) {
+	shown := map[job.Metric]string{
+		job.Utilization: "load", job.SMActivity: "SM", job.TensorActivity: "tensor", job.Memory: "memory", job.Power: "power", job.Energy: "energy",
+	}
+	missing := map[string][]string{}
+	for _, gpu := range r.GPUs {
+		for _, metric := range job.Metrics {
+			if reason := gpu.Unknown[metric]; reason != "" && shown[metric] != "" && !slices.Contains(missing[reason], shown[metric]) {
+				missing[reason] = append(missing[reason], shown[metric])
+			}
+		}
+		if gpu.Note != "" {
+			remarks = append(remarks, "Sampling: "+gpu.Note)
+		}
+		if len(gpu.WholeCard) > 0 {
+			remarks = append(remarks, "* The whole card's, which other jobs share")
+		}
+	}
+	for reason, metrics := range missing {
+		remarks = append(remarks, fmt.Sprintf("Unknown or partly so (%s): %s", strings.Join(metrics, ", "), reason))
+	}
+	slices.Sort(remarks)
+	return slices.Compact(remarks)
+}
+
+func (r *Report) gpuLines() []string {
+	if len(r.GPUs) == 0 {
+		return nil
+	}
+	t := text.NewTable(slices.Clone(gpuHeadings)...)
+	shown := firstRows(r.GPUs, maxRows, r.isNamed)
+	for _, gpu := range shown {
+		t.Add(gpu.cells()...)
+	}
+	lines := withRest(t.Lines(), len(r.GPUs)-len(shown))
+	remarks := r.gpuRemarks()
+	for _, remark := range remarks[:min(len(remarks), maxRows)] {
+		lines = append(lines, text.Printable(remark))
+	}
+	return lines
+}
+
+func (r *Report) isNamed(gpu GPU) bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.GPU == gpu.Label() })
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -110,4 +111,17 @@ func WriteJobs(out io.Writer, jobs []Job) error {
 	}
 	_, err := io.WriteString(out, strings.Join(t.Lines(), "\n")+"\n")
 	return err
+}
+
+// OwnArchive is the job's directory, if the report is of just one job, and that is the caller's.
+func (r *Report) OwnArchive() string {
+	if len(r.Jobs) != 1 || slices.ContainsFunc(r.Traces, func(t Trace) bool { return t.Job == "" }) {
+		return ""
+	}
+	runs := filepath.Dir(r.runs[0].Dir)
+	entries, _ := os.ReadDir(runs)
+	if filepath.Base(runs) != job.RunsDir || !job.IsOwn(runs) || len(r.runs) == 1 && len(entries) > 1 {
+		return ""
+	}
+	return filepath.Dir(runs)
 }

@@ -1,11 +1,18 @@
 package report
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+	"sync"
+)
+
+var literalCast = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\([a-z ]+\)(-?[0-9])`) })
 
 // kernelName drops what a reader skips in a C++ name: the return type, the
 // parameters and the namespaces. Template arguments stay, as they often name the operation.
 func kernelName(name string) string {
 	name = strings.NewReplacer("(anonymous namespace)::", "", "<unnamed>::", "").Replace(strings.TrimPrefix(name, "void "))
+	name = literalCast().ReplaceAllString(name, "$1")
 	var short []byte
 	depth, word := 0, 0
 	for i := 0; i < len(name); i++ {

@@ -5,12 +5,14 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis"
 	"github.com/gpuwrap/gpuwrap/internal/archive"
+	"github.com/gpuwrap/gpuwrap/internal/findings"
 	"github.com/gpuwrap/gpuwrap/internal/job"
 )
 
@@ -22,12 +24,15 @@ const topCount = 50
 
 // Report is the JSON form, and all that the text form is made from.
 type Report struct {
-	Schema   int       `json:"schema"`
+	Schema int `json:"schema"`
+	// Verdict is the one sentence that matters most.
+	Verdict  string    `json:"verdict"`
 	Jobs     []Job     `json:"jobs"`
 	Tasks    []Task    `json:"tasks"`
 	GPUs     []GPU     `json:"gpus"`
 	Traces   []Trace   `json:"traces"`
 	Findings []Finding `json:"findings"`
+	Account  Account   `json:"account"`
 	// Totals and the lists after it cover all traces.
 	Totals     analysis.Totals  `json:"totals"`
 	TopKernels []analysis.Tally `json:"top_kernels"`
@@ -35,6 +40,11 @@ type Report struct {
 	TopRanges  []analysis.Tally `json:"top_nvtx_ranges"`
 	// Problems name what was asked for and could not be read.
 	Problems []string `json:"problems"`
+
+	runs    []archive.Run
+	workers []*findings.Worker
+	// kernels is TopKernels without its cut.
+	kernels []analysis.Tally
 }
 
 // Key names a run.
@@ -79,15 +89,7 @@ type Task struct {
 }
 
 // Finding is something that the job's owner should know or change.
-type Finding struct {
-	ID       string `json:"id"`
-	Severity string `json:"severity"`
-	Rank     int    `json:"rank"`
-	CostNS   int64  `json:"cost_ns"`
-	Summary  string `json:"summary"`
-	Evidence string `json:"evidence"`
-	Fix      string `json:"fix"`
-}
+type Finding = findings.Finding
 
 // Source supplies summaries. summarize.Summarizer is one.
 type Source interface {
@@ -97,7 +99,7 @@ type Source interface {
 
 // Build reports on whatever can be read, and lists the rest.
 func Build(ctx context.Context, selection archive.Selection, source Source) *Report {
-	r := &Report{Schema: Schema, Jobs: Jobs(&selection.Contents), Tasks: tasks(&selection.Contents), GPUs: mergeGPUs(selection.Runs), Findings: []Finding{}, Problems: []string{}}
+	r := &Report{Schema: Schema, Jobs: Jobs(&selection.Contents), Tasks: tasks(&selection.Contents), GPUs: mergeGPUs(selection.Runs), runs: selection.Runs, Problems: []string{}}
 	for _, problem := range selection.Problems {
 		r.Problems = append(r.Problems, problem.Error())
 	}
@@ -114,48 +116,42 @@ func Build(ctx context.Context, selection archive.Selection, source Source) *Rep
 	for position, path := range selection.Files {
 		loaders = append(loaders, func() Trace { return fileTrace(ctx, source, path, position) })
 	}
+	r.load(loaders)
+	r.diagnose(selection.Runs)
+	return r
+}
+
+// load reads the traces side by side. Each gives up its names as it arrives,
+// so that thousands of them fit in memory.
+func (r *Report) load(loaders []func() Trace) {
 	r.Traces = make([]Trace, len(loaders))
+	kernels, copies, ranges := analysis.Tallies{}, analysis.Tallies{}, analysis.Tallies{}
+	var merging sync.Mutex
 	var group errgroup.Group
 	group.SetLimit(min(runtime.GOMAXPROCS(0), 8))
 	for i, load := range loaders {
-		group.Go(func() error { r.Traces[i] = load(); return nil })
+		group.Go(func() error {
+			r.Traces[i] = load()
+			merging.Lock()
+			defer merging.Unlock()
+			if s := r.Traces[i].summary; s != nil {
+				r.Totals.Add(s.Totals)
+				kernels.AddAll(s.TopKernels)
+				copies.AddAll(s.CopyKinds)
+				ranges.AddAll(s.TopRanges)
+				s.TopKernels, s.CopyKinds, s.TopRanges = nil, nil, nil
+			}
+			return nil
+		})
 	}
 	_ = group.Wait() // a trace that fails says so itself
-	r.merge()
-	r.noteUnusedGPUs()
-	return r
+	r.kernels, r.Copies, r.TopRanges = kernels.Top(len(kernels)), copies.Top(topCount), ranges.Top(topCount)
+	r.TopKernels = r.kernels[:min(len(r.kernels), topCount)]
 }
 
 // Empty reports whether nothing at all could be read.
 func (r *Report) Empty() bool {
 	return len(r.Tasks) == 0 && !slices.ContainsFunc(r.Traces, func(t Trace) bool { return t.summary != nil })
-}
-
-func (r *Report) merge() {
-	kernels, copies, ranges := analysis.Tallies{}, analysis.Tallies{}, analysis.Tallies{}
-	for _, trace := range r.Traces {
-		if trace.summary != nil {
-			r.Totals.Add(trace.Totals)
-			kernels.AddAll(trace.summary.TopKernels)
-			copies.AddAll(trace.summary.CopyKinds)
-			ranges.AddAll(trace.summary.TopRanges)
-		}
-	}
-	r.TopKernels, r.Copies, r.TopRanges = kernels.Top(topCount), copies.Top(topCount), ranges.Top(topCount)
-}
-
-func (r *Report) noteUnusedGPUs() {
-	for _, trace := range r.Traces {
-		if trace.unusedGPU {
-			r.Findings = append(r.Findings, Finding{
-				ID: "no-cuda", Severity: "note", Rank: trace.Task,
-				Summary:  "A task had a GPU, but none of its processes started CUDA while it was traced.",
-				Evidence: "The trace holds NVTX ranges and no CUDA record, and the flush library saw no cuInit.",
-				Fix:      "Check that the program's build supports CUDA, or ask for no GPU.",
-			})
-			return
-		}
-	}
 }
 
 func tasks(contents *archive.Contents) []Task {
@@ -199,12 +195,14 @@ func overlap(a, b *job.Run) bool {
 	return a.StartedAt.Before(b.StartedAt.Add(b.Elapsed())) && b.StartedAt.Before(a.StartedAt.Add(a.Elapsed()))
 }
 
-// Unread names, with the reason, each argument and loose file that gave nothing.
+// Unread names, with the reason, each argument and loose file that could not be read whole.
 func (r *Report) Unread() []string {
 	unread := slices.Clone(r.Problems)
 	for _, trace := range r.Traces {
 		if trace.Job == "" && trace.summary == nil {
 			unread = append(unread, trace.Path+": "+trace.failure)
+		} else if trace.Job == "" && trace.summary.Cause == job.CauseBadFile {
+			unread = append(unread, trace.Path+": "+trace.summary.Detail)
 		}
 	}
 	return unread

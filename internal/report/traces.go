@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis"
 	"github.com/gpuwrap/gpuwrap/internal/archive"
@@ -35,6 +36,10 @@ type Trace struct {
 	summary   *analysis.Summary
 	unusedGPU bool
 	failure   string
+	// plainKernel is the costliest that lacks tensor cores.
+	plainKernel string
+	run         *job.Run
+	closedAt    time.Time
 }
 
 // Worker is a process on a GPU. Its rank is its RANK where set, else its task's.
@@ -73,6 +78,11 @@ func (t *Trace) take(summary *analysis.Summary, err error, processes []job.GPUPr
 		}
 		t.Workers = append(t.Workers, Worker{worker, rank})
 	}
+	if slices.ContainsFunc(summary.Workers, func(w analysis.Worker) bool { return w.Steady != nil && w.Steady.Times[analysis.PlainMath] > 0 }) {
+		if at := slices.IndexFunc(summary.TopKernels, func(k analysis.Tally) bool { return analysis.LacksTensorCores(k.Name) }); at >= 0 {
+			t.plainKernel = kernelName(summary.TopKernels[at].Name)
+		}
+	}
 	t.judge(summary.State, summary.Cause, summary.Detail)
 }
 
@@ -88,7 +98,7 @@ func fileTrace(ctx context.Context, source Source, path string, position int) Tr
 
 // windowTrace adds the wrapper's evidence to the file's.
 func windowTrace(ctx context.Context, source Source, run archive.Run, state archive.State, window job.Window) Trace {
-	t := Trace{Key: keyOf(run.Run), Window: window.Index, Kind: window.Kind}
+	t := Trace{Key: keyOf(run.Run), Window: window.Index, Kind: window.Kind, run: run.Run, closedAt: window.ClosedAt}
 	summary, err := source.Window(ctx, run, window)
 	t.Path = summarize.Locate(run, window)
 	t.take(summary, err, run.Tracing.Processes)

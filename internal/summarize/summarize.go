@@ -4,6 +4,7 @@
 package summarize
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -130,4 +131,21 @@ func (s *Summarizer) convert(ctx context.Context, path, writer, keepAs string) (
 		return err
 	})
 	return summary, err
+}
+
+// Expect tells the progress bar of the files that have yet to be read.
+func (s *Summarizer) Expect(selection archive.Selection) {
+	if s.Progress == nil {
+		return
+	}
+	for _, path := range selection.Files {
+		s.Progress.Expect(path)
+	}
+	for _, run := range selection.Runs {
+		for _, window := range cmp.Or(run.Tracing, &job.Tracing{}).Windows {
+			if _, err := os.Stat(filepath.Join(run.Dir, window.Stem()+job.SummaryExt)); err != nil {
+				s.Progress.Expect(Locate(run, window))
+			}
+		}
+	}
 }

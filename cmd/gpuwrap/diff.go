@@ -1,0 +1,39 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/report"
+)
+
+func diffCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "diff",
+		Usage:       "show what changed between two jobs or traces",
+		ArgsUsage:   "A B",
+		Description: "A and B are each a job, an archive, a trace file or a directory of them.\nTimes are per step where both mark their steps.",
+		Flags:       append(settingFlags("nsys"), jsonFlag()),
+		Action:      runDiff,
+	}
+}
+
+func runDiff(c *cli.Context) error {
+	if c.NArg() != 2 {
+		return errors.New("diff compares two jobs or traces: gpuwrap diff A B")
+	}
+	var sides [2]*report.Report
+	for i, arg := range c.Args().Slice() {
+		var err error
+		if sides[i], err = buildReport(c, arg); err != nil {
+			return err
+		}
+		warnUnread(sides[i])
+	}
+	diff := report.Compare(sides[0], sides[1])
+	if c.Bool("json") {
+		return printJSON(c, diff)
+	}
+	return asFailure(diff.WriteText(c.App.Writer, wantsColour()))
+}

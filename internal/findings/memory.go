@@ -1,0 +1,101 @@
+package findings
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/units"
+)
+
+// pool is the tasks of one step that share a memory limit.
+type pool struct {
+	runs        []*job.Run
+	limit, peak int64
+}
+
+func memoryPools(runs []*job.Run) (pools []*pool) {
+	type key struct {
+		job, step, node, cgroup string
+		attempt                 int
+	}
+	byKey, peaks := map[key]*pool{}, map[*pool]map[int]int64{}
+	for _, run := range runs {
+		k := key{run.JobID(), run.Step, run.Manifest.Node, run.Limits.MemoryCgroup, run.Manifest.Attempt}
+		p := byKey[k]
+		if p == nil {
+			p = &pool{}
+			byKey[k], peaks[p], pools = p, map[int]int64{}, append(pools, p)
+		}
+		if p.runs = append(p.runs, run); run.Limits.MemoryBytes != nil {
+			p.limit = *run.Limits.MemoryBytes
+		}
+		// Runs of one task follow each other, and do not add up.
+		more := max(run.Usage.PeakMemory-peaks[p][run.Task], 0)
+		peaks[p][run.Task], p.peak = peaks[p][run.Task]+more, p.peak+more
+	}
+	return pools
+}
+
+// memFlag rounds up, to what a person would write.
+func memFlag(bytes int64) string {
+	const step = 100 * units.MiB
+	if bytes < 2*units.GiB {
+		return fmt.Sprintf("--mem=%dM", (bytes+step-1)/step*100)
+	}
+	return fmt.Sprintf("--mem=%dG", (bytes+units.GiB-1)/units.GiB)
+}
+
+func (p *pool) use() string {
+	use := "The peak was not sampled"
+	if p.peak > 0 {
+		use = "The peak was " + units.Size(p.peak)
+	}
+	if len(p.runs) > 1 && p.peak > 0 {
+		use += " at most, over its tasks"
+	}
+	if p.limit == 0 {
+		return use + ", with no limit but the node's."
+	}
+	return use + ", and the limit " + units.Size(p.limit) + "."
+}
+
+// victim is the run most likely to have been hit, or nil if the kernel killed nothing.
+func (p *pool) victim() (hit *job.Run) {
+	for _, run := range p.runs {
+		if run.Usage.OOMKills != nil && *run.Usage.OOMKills > 0 && (hit == nil || succeeded(hit) || run.Exit != nil && run.Exit.Signal == "SIGKILL") {
+			hit = run
+		}
+	}
+	return hit
+}
+
+func outOfMemory(p *pool) (Finding, bool) {
+	run := p.victim()
+	if run == nil {
+		return Finding{}, false
+	}
+	f := runFinding(run, "out-of-memory", Warning, run.Elapsed())
+	if succeeded(run) {
+		f.CostNS = 0
+	}
+	f.Summary = fmt.Sprintf("The job ran out of memory on %s, and the kernel killed a process.", f.Node)
+	f.Evidence = fmt.Sprintf("The cgroup counted %s. %s", units.Plural(*run.Usage.OOMKills, "OOM kill"), p.use())
+	f.Fix = fmt.Sprintf("Next time use %s, or hold less, for example with fewer loader workers.", memFlag(2*max(p.limit, p.peak)))
+	return f, true
+}
+
+func nearMemoryLimit(p *pool) (Finding, bool) {
+	f := runFinding(p.runs[0], "near-memory-limit", Note, 0)
+	f.Summary, f.Evidence = "The job came close to its memory limit.", p.use()
+	f.Fix = "Next time use " + memFlag(p.limit*5/4) + "."
+	return f, p.limit > 0 && 10*p.peak >= 9*p.limit && p.victim() == nil
+}
+
+func tooMuchMemory(p *pool) (Finding, bool) {
+	f := runFinding(p.runs[0], "too-much-memory", Note, 0)
+	f.Summary, f.Evidence = "The job used little of its memory.", p.use()
+	f.Fix = fmt.Sprintf("Next time use %s, unless the job relies on the file cache.", memFlag(max(2*p.peak, units.GiB)))
+	finished := !slices.ContainsFunc(p.runs, func(run *job.Run) bool { return !succeeded(run) || run.Elapsed() < longEnoughToJudge })
+	return f, finished && inSlurm(p.runs[0]) && p.peak > 0 && p.limit >= 2*units.GiB && 5*p.peak < p.limit
+}

@@ -1,0 +1,158 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis"
+	"github.com/gpuwrap/gpuwrap/internal/archive"
+	"github.com/gpuwrap/gpuwrap/internal/findings"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+)
+
+// bestWorkers takes each worker from the last window that shows its steady state.
+// A trace that has lost GPU work would read as an idle GPU, and is left out.
+func (r *Report) bestWorkers() (workers []*findings.Worker) {
+	type identity struct {
+		Key
+		source      string
+		pid, device int
+	}
+	position := map[identity]int{}
+	for _, trace := range r.Traces {
+		if trace.summary == nil || trace.summary.Cause != "" {
+			continue
+		}
+		for _, worker := range trace.Workers {
+			w := trace.evidence(worker)
+			id := identity{trace.Key, w.Source, w.PID, w.Device}
+			if at, known := position[id]; !known {
+				position[id], workers = len(workers), append(workers, w)
+			} else if w.Steady != nil {
+				workers[at] = w
+			}
+		}
+	}
+	return workers
+}
+
+func (t Trace) evidence(worker Worker) *findings.Worker {
+	w := &findings.Worker{
+		Worker: worker.Worker, Rank: worker.Rank, Node: cmp.Or(t.Node, t.summary.Host), Epoch: t.summary.Epoch,
+		Source: t.Path, IsFile: true, PlainKernel: t.plainKernel,
+	}
+	for _, gpu := range t.GPUs {
+		if gpu.Device == w.Device {
+			w.GPU = gpu
+		}
+	}
+	for _, other := range t.Workers {
+		if other.Device == w.Device && other.PID != w.PID {
+			w.Sharers++
+		}
+	}
+	if t.run == nil {
+		return w
+	}
+	w.Group, w.Source, w.IsFile = fmt.Sprint(t.Job, " ", t.Attempt, " ", t.Step), t.Job, false
+	if w.Steady != nil {
+		// What came before a start window's steady state was start-up.
+		after := t.run.StartedAt.Add(t.run.Elapsed()).Sub(t.closedAt)
+		if t.Kind == job.WindowSteady {
+			after += time.Unix(0, w.Epoch).Sub(t.run.Tracing.Windows[0].ClosedAt)
+		}
+		if after > time.Second && !t.closedAt.IsZero() {
+			w.Untraced = after
+		}
+	}
+	return w
+}
+
+func (r *Report) diagnose(runs []archive.Run) {
+	r.workers = r.bestWorkers()
+	evidence := findings.Evidence{Workers: r.workers}
+	for _, run := range runs {
+		evidence.Runs = append(evidence.Runs, run.Run)
+	}
+	for _, gpu := range r.GPUs {
+		evidence.GPUs = append(evidence.GPUs, findings.GPU{GPUUsage: gpu.GPUUsage, Node: gpu.Node, Task: gpu.Task})
+	}
+	r.Findings = findings.Find(evidence)
+	r.noteUnusedGPUs()
+	for _, w := range r.workers {
+		r.Account.Startup.Add(&w.Startup)
+		if w.Steady != nil {
+			r.Account.Steady.Add(&w.Steady.Times)
+			r.Account.Workers, r.Account.Steps = r.Account.Workers+1, r.Account.Steps+w.Steady.Steps
+			w.Steady.Pauses = nil // they serve only to find stragglers
+		}
+	}
+	r.Verdict = r.verdict()
+}
+
+func (r *Report) noteUnusedGPUs() {
+	if at := slices.IndexFunc(r.Traces, func(t Trace) bool { return t.unusedGPU }); at >= 0 {
+		r.Findings = append(r.Findings, Finding{
+			ID: "no-cuda", Severity: findings.Note, Rank: r.Traces[at].Task,
+			Summary:  "A task had a GPU, but none of its processes started CUDA while it was traced.",
+			Evidence: "The trace holds NVTX ranges and no CUDA record, and the flush library saw no cuInit.",
+			Fix:      "Check that the program's build supports CUDA, or ask for no GPU.",
+		})
+	}
+}
+
+// verdict never calls a job healthy on evidence that it lacks.
+func (r *Report) verdict() string {
+	steady := r.Account.Steady
+	lost := slices.IndexFunc(r.Traces, func(t Trace) bool { return t.Cause != nil })
+	switch {
+	case len(r.warnings()) > 0:
+		return r.Findings[0].Summary
+	case 4*steady.Busy() >= 3*steady.Sum() && steady.Sum() > 0:
+		return fmt.Sprintf("Nothing to fix: in steady state the GPU is busy %s of the time.", percent(steady.Busy(), steady.Sum()))
+	case steady.Sum() > 0:
+		return fmt.Sprintf("No single cause stands out, though in steady state the GPU is busy only %s of the time.", percent(steady.Busy(), steady.Sum()))
+	case len(r.workers) > 0:
+		return "No verdict: the trace holds only start-up, or work that never repeats."
+	case lost >= 0:
+		return fmt.Sprintf("No verdict on the GPU: the trace is %s (%s).", r.Traces[lost].State, *r.Traces[lost].Cause)
+	}
+	return "Nothing stands out in the usage. No GPU work was traced."
+}
+
+func (r *Report) warnings() []Finding {
+	if notes := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Severity != findings.Warning }); notes >= 0 {
+		return r.Findings[:notes]
+	}
+	return r.Findings
+}
+
+// Account sums the workers' accounts, each from the window that shows it best.
+type Account struct {
+	Steady  analysis.Times `json:"steady_ns"`
+	Startup analysis.Times `json:"startup_ns"`
+	// Workers counts those with a steady state, and Steps all their marked steps.
+	Workers int   `json:"workers"`
+	Steps   int64 `json:"steps"`
+}
+
+// slice is a part of the account as people are shown it.
+type slice struct {
+	label, colour string
+	categories    []analysis.Category
+}
+
+var accountSlices = []slice{
+	{"compute", "#2e8b57", []analysis.Category{analysis.Compute}},
+	{"compute without tensor cores", "#9acd68", []analysis.Category{analysis.PlainMath}},
+	{"communication", "#3b78c4", []analysis.Category{analysis.Communication, analysis.IdleMessage}},
+	{"copies", "#4cb8c4", []analysis.Category{analysis.Copy}},
+	{"pageable copies", "#8e6bbf", []analysis.Category{analysis.PageableCopy, analysis.IdleCopy}},
+	{"idle: host outside CUDA", "#d1495b", []analysis.Category{analysis.IdleHostWork}},
+	{"idle: host synchronising", "#ed8b3c", []analysis.Category{analysis.IdleSync}},
+	{"idle: host launching", "#e8c547", []analysis.Category{analysis.IdleLaunch}},
+	{"idle: host allocating", "#a8683a", []analysis.Category{analysis.IdleAlloc}},
+	{"idle: loading or held up", "#98a0a8", []analysis.Category{analysis.IdleLoading, analysis.IdleQueued}},
+}
