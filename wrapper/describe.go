@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuwrap/gpuwrap/internal/child"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
@@ -46,7 +48,7 @@ func (w *wrapping) describe(inSlurm bool) {
 		Format: job.Format, Manifest: w.manifest(inSlurm),
 		JobName: w.task.Name, ArrayJob: w.task.ArrayJob, ArrayTask: w.task.ArrayTask,
 		Step: w.task.Step, Task: w.task.Task, Tasks: w.task.Tasks, Invocation: fmt.Sprintf("%08x", rand.Uint32()),
-		Program: w.command.program(), Wrapper: proc.Host.Self(), Limits: w.kernel.Limits, StartedAt: time.Now().UTC(),
+		Program: w.command.program(), Wrapper: proc.Host.Self(), Limits: w.kernel.Limits, Clock: readClock(), StartedAt: time.Now().UTC(),
 	}
 	w.record, w.site = &record{run: run}, run.Manifest.Counters
 	w.workspace = newWorkspace(w.record, w.settings, w.env)
@@ -72,6 +74,16 @@ func (w *wrapping) describe(inSlurm bool) {
 	if !w.command.isSlurmLauncher() {
 		w.lazily = append(w.lazily, func() { go guarded(sample) })
 	}
+}
+
+// readClock changes nothing: no mode bit is set.
+func readClock() *job.Clock {
+	var clock unix.Timex
+	state, err := unix.Adjtimex(&clock)
+	if err != nil {
+		return nil
+	}
+	return &job.Clock{Synchronized: state != unix.TIME_ERROR, MaxError: time.Duration(clock.Maxerror) * time.Microsecond}
 }
 
 // manifest is the Prolog's if there is one for this user's job.

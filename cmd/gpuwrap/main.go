@@ -55,7 +55,7 @@ func run(args []string) error {
 			"gpuwrap SUBCOMMAND [flags] [ARG...]",
 		Version:                   buildVersion(),
 		Flags:                     settingFlags(),
-		Commands:                  []*cli.Command{reportCommand(), diffCommand(), lsCommand(), envCommand(), summarizeCommand(), captureCommand(), statusCommand(), hookCommand()},
+		Commands:                  []*cli.Command{reportCommand(), diffCommand(), timelineCommand(), lsCommand(), envCommand(), summarizeCommand(), captureCommand(), statusCommand(), hookCommand()},
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {},
 		OnUsageError:              explainUsage,

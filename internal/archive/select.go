@@ -123,11 +123,26 @@ func (s *Selection) addTraceDir(dir string) error {
 		return err
 	}
 	files := map[string]string{}
-	for _, extension := range []string{".qdstrm", ".nsys-rep", ".sqlite", ".json.gz", ".trace.json"} {
-		for _, entry := range entries {
-			if stem, ok := strings.CutSuffix(entry.Name(), extension); ok && !strings.HasPrefix(stem, ".") {
-				files[stem] = filepath.Join(dir, entry.Name())
+	for _, forms := range [][]string{{".qdstrm", ".nsys-rep", ".sqlite"}, {".json.gz", ".json"}} {
+		for _, extension := range forms {
+			for _, entry := range entries {
+				if stem, ok := strings.CutSuffix(entry.Name(), extension); ok && !strings.HasPrefix(stem, ".") && !isRecord(entry.Name()) {
+					files[stem+forms[0]] = filepath.Join(dir, entry.Name())
+				}
 			}
+		}
+	}
+	// Ray keeps these three levels below its temporary directory, and people gather them by node.
+	for pattern, depth := quoteGlob(dir), 0; depth <= 5; pattern, depth = filepath.Join(pattern, "*"), depth+1 {
+		exports, _ := filepath.Glob(filepath.Join(pattern, RayExportPrefix+"*"))
+		for _, path := range exports {
+			// session_latest is a link to a session that is found anyway.
+			if target, err := filepath.EvalSymlinks(path); err == nil && !strings.HasSuffix(path, ".json.gz") {
+				files[target] = path
+			}
+		}
+		if len(files) > 0 {
+			break
 		}
 	}
 	if len(files) == 0 {
@@ -145,4 +160,15 @@ func (s *Selection) addTraceDir(dir string) error {
 		return strings.Compare(a, b)
 	})
 	return nil
+}
+
+// RayExportPrefix starts the names of Ray's task export files, rotated or not.
+const RayExportPrefix = "event_EXPORT_TASK"
+
+// IsRayExport recognises one by its name.
+func IsRayExport(name string) bool { return strings.HasPrefix(name, RayExportPrefix) }
+
+func isRecord(name string) bool {
+	isManifest, _ := filepath.Match(job.ManifestPattern, name)
+	return name == job.RunFile || isManifest || strings.HasSuffix(name, job.SummaryExt)
 }

@@ -40,6 +40,8 @@ type Run struct {
 	WorkDir string   `json:"work_dir,omitempty"`
 	Wrapper Identity `json:"wrapper"`
 	Limits  Limits   `json:"limits"`
+	// Clock is nil where the kernel did not say.
+	Clock *Clock `json:"clock,omitempty"`
 
 	StartedAt time.Time `json:"started_at"`
 	UpdatedAt time.Time `json:"updated_at"`
@@ -67,6 +69,12 @@ type Ray struct {
 	TempDir string         `json:"temp_dir,omitempty"`
 	// Failure says why the cluster did not start, or ended early.
 	Failure string `json:"failure,omitempty"`
+}
+
+// Clock is the kernel's word on the node's wall clock.
+type Clock struct {
+	Synchronized bool          `json:"synchronized"`
+	MaxError     time.Duration `json:"max_error_ns"`
 }
 
 // Identity names one process for good: ids are reused, start times are not.

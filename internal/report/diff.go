@@ -169,7 +169,7 @@ func (c Change) words(value *float64) string {
 }
 
 func (c Change) ratio() string {
-	if *c.A == 0 {
+	if 100**c.A < *c.B {
 		return "new"
 	}
 	return fmt.Sprintf("%+.0f%%", 100*c.delta() / *c.A)

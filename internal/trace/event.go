@@ -56,6 +56,8 @@ type Original struct {
 	ID string
 	// Args is JSON as the file has it, or empty.
 	Args []byte
+	// Checked means that Args is known to be strict JSON.
+	Checked bool
 }
 
 // Info is what a trace says beside its events.

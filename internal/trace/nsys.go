@@ -22,6 +22,9 @@ type export struct {
 	gpus map[[2]int]int
 }
 
+// MarkCategory is that of NVTX marks.
+const MarkCategory = "nvtx_mark"
+
 const maxDenseID = 1 << 20
 
 func readExport(db *sqlite.DB, options Options, newVisitor func() func(*Event)) (Info, error) {
@@ -163,7 +166,7 @@ func (e *export) readRanges(options Options, visit func(*Event)) {
 		}
 		// A range that never closed is shown as the moment at which it opened.
 		if row.Null(1) || row.Int(3) == mark || row.Int(3) == timedMark {
-			event.Kind, event.End, event.Original = Other, event.Start, &Original{Phase: 'i', Name: event.Name, Category: "nvtx_mark"}
+			event.Kind, event.End, event.Original = Other, event.Start, &Original{Phase: 'i', Name: event.Name, Category: MarkCategory}
 		}
 		if event.Kind == Range || options.Everything {
 			visit(&event)

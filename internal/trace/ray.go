@@ -11,8 +11,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/jsonscan"
 )
 
-// RayStateCategory is that of the moments at which a task changed its state.
-const RayStateCategory = "task_state"
+// RayProcess is the process of every event in Ray's task export.
+const RayProcess = "Ray"
 
 // rayStates are the values of Ray's TaskStatus.
 var rayStates = []string{
@@ -147,12 +147,12 @@ func (r *jsonReader) emitRay(record *rayRecord) {
 			continue
 		}
 		named, args := r.names.intern(span.name), task
-		r.original = Original{Phase: 'X', Category: named.text, Process: "Ray", Thread: thread, Node: node}
+		r.original = Original{Phase: 'X', Category: named.text, Process: RayProcess, Thread: thread, Node: node}
 		if span.end == nil {
 			if state, err := strconv.Atoi(named.text); err == nil && state >= 0 && state < len(rayStates) {
 				named = name{text: rayStates[state]}
 			}
-			r.original, end = Original{Phase: 'i', Category: RayStateCategory, Process: "Ray", Thread: "task states"}, start
+			r.original, end = Original{Phase: 'i', Category: "task_state", Process: RayProcess, Thread: "task states"}, start
 		}
 		extra := jsonscan.Over(span.extra)
 		for key := range extra.Members() {
@@ -163,7 +163,7 @@ func (r *jsonReader) emitRay(record *rayRecord) {
 				args = append(append(jsonscan.AppendString(append(args, ','), string(key)), ':'), value...)
 			}
 		}
-		r.scratch = append(args, '}')
+		r.scratch, r.original.Checked = append(args, '}'), len(args) == len(task)
 		r.original.Name, r.original.Args = named.text, r.scratch
 		r.event = Event{Kind: Other, Start: start, End: end, Name: named.text, NameID: named.id, Original: &r.original}
 		r.emit()
