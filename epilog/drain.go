@@ -39,8 +39,8 @@ func archiveRun(dir string, manifest job.Manifest, layout archive.Layout) error 
 	switch run, err := job.ReadRun(dir); {
 	case err == nil && filepath.IsAbs(run.Archive):
 		jobDir = run.Archive
-		// The wrapper removes Ray's directory itself, unless it was killed.
-		if run.Ray != nil && !run.Finished {
+		// The wrapper removes Ray's directory itself, unless it was killed or Ray outlived it.
+		if run.Ray != nil {
 			_ = ray.TempDir(run.Ray.TempDir).Salvage(dir) // the traces matter more
 		}
 	case errors.Is(err, fs.ErrNotExist) && !archive.HasFiles(dir):

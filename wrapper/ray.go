@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -166,12 +165,5 @@ func (w *wrapping) noteRayFailure(node *ray.Node, failure error) {
 
 func (w *wrapping) stopRay(node *ray.Node, keepLogs bool) {
 	dir, err := w.workspace.open(0)
-	if err := errors.Join(err, node.Stop(dir, keepLogs && err == nil)); err != nil {
-		Warn("clearing up after Ray: %v", err)
-	}
-	logs := filepath.Join(dir, ray.LogsFile)
-	if _, err := os.Stat(logs); err == nil {
-		w.workspace.save(logs)
-		Warn("Ray's logs of %s are kept as %s", w.task.Node, filepath.Join(w.workspace.archiveDir, ray.LogsFile))
-	}
+	w.archiveRayFiles(dir, errors.Join(err, node.Stop(dir, keepLogs && err == nil)))
 }

@@ -48,6 +48,8 @@ type wrapping struct {
 	tracer    *tracer // nil unless nsys has started
 
 	gpus *usage.GPUs
+	// rayDir holds the directory of --ray-events without --ray.
+	rayDir *os.File
 	// samples carries the GPUs' samples to the tracer.
 	samples chan gpu.Sample
 	// launched means that the command has its descriptors. Under --ray that comes late.
@@ -81,6 +83,7 @@ func Run(settings config.Config, argv []string) syscall.WaitStatus {
 
 	w.describe(inSlurm)
 	env := w.adjust(w.startTracing())
+	guarded(func() { env = w.exportRayEvents(env) })
 	close(w.prepared)
 	w.record.change(func(run *job.Run) { run.StartedAt = time.Now().UTC() })
 	w.family.Begin()
@@ -96,6 +99,7 @@ func Run(settings config.Config, argv []string) syscall.WaitStatus {
 
 	guarded(func() { w.accompany(workload) })
 	<-workload.Done
+	guarded(w.collectRayEvents)
 	guarded(w.finish)
 	return workload.Status
 }

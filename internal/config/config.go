@@ -81,6 +81,7 @@ type Config struct {
 	NoAdjust         []string
 	TorchDistributed bool
 	Ray              bool
+	RayEvents        bool
 	RayArgs          []string
 	RayTimeout       time.Duration
 

@@ -77,6 +77,8 @@ func Settings() []Setting {
 			func(c *Config, values []string) error { c.RayArgs = values; return nil }},
 		{"ray_timeout", ValueFlag, "give up if Ray's nodes have not all joined in this `TIME`",
 			one(units.ParseDuration, func(c *Config) *time.Duration { return &c.RayTimeout })},
+		{"ray_events", SwitchFlag, "have Ray write every task's events to each node's disk, and archive them for gpuwrap timeline",
+			one(parseSwitch, func(c *Config) *bool { return &c.RayEvents })},
 		{"quiet", SwitchFlag, "print only warnings",
 			one(parseSwitch, func(c *Config) *bool { return &c.Quiet })},
 		{"start_window", NoFlag, "how long the first default window stays open after CUDA starts",

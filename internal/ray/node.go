@@ -160,7 +160,7 @@ func (n *Node) start(invited invitation, ip string, abort <-chan error) error {
 		return errors.New("the command ray is neither beside the driver's program nor on PATH")
 	}
 	n.facts.TempDir, n.facts.IP, n.facts.Address = string(invited.TempDir), ip, invited.Address
-	dir, err := invited.TempDir.enter()
+	dir, err := invited.TempDir.Enter()
 	if err != nil {
 		return err
 	}
@@ -245,7 +245,9 @@ func (n *Node) death() error {
 // node's last task has left it. After a failure, Ray's logs go to runDir.
 func (n *Node) Stop(runDir string, keepLogs bool) error {
 	if n.process != nil {
-		time.Sleep(flushTime)
+		if time.Sleep(flushTime); n.Env.Get(ExportVariable) != "" {
+			time.Sleep(EventsFlushTime)
+		}
 		n.process.Signal(syscall.SIGTERM)
 		n.process.Wait(stopPatience)
 	}
@@ -253,5 +255,5 @@ func (n *Node) Stop(runDir string, keepLogs bool) error {
 	for _, held := range n.held {
 		_ = held.Close()
 	}
-	return TempDir(n.facts.TempDir).remove(runDir, keepLogs)
+	return TempDir(n.facts.TempDir).Remove(runDir, keepLogs)
 }

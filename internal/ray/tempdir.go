@@ -2,7 +2,6 @@ package ray
 
 import (
 	"archive/tar"
-	"compress/gzip"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -13,6 +12,9 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/gpuwrap/gpuwrap/internal/archive"
 	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/units"
@@ -46,8 +48,8 @@ func (d TempDir) isOurs() bool {
 	return strings.HasPrefix(filepath.Base(string(d)), tempPrefix) && job.IsOwn(string(d))
 }
 
-// enter makes the directory, and marks it as in use until the result is closed.
-func (d TempDir) enter() (*os.File, error) {
+// Enter makes the directory, and marks it as in use until the result is closed.
+func (d TempDir) Enter() (*os.File, error) {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, err
 	}
@@ -70,10 +72,12 @@ func (d TempDir) lock(how int) (*os.File, error) {
 	return dir, nil
 }
 
-// Salvage packs Ray's logs into runDir and removes the directory, unless a task still uses it.
-func (d TempDir) Salvage(runDir string) error { return d.remove(runDir, true) }
+// Salvage is Remove for a task that was killed.
+func (d TempDir) Salvage(runDir string) error { return d.Remove(runDir, true) }
 
-func (d TempDir) remove(runDir string, keepLogs bool) error {
+// Remove packs Ray's task events and perhaps its logs into runDir, and removes the
+// directory, unless a task still uses it.
+func (d TempDir) Remove(runDir string, keepLogs bool) error {
 	if !d.isOurs() {
 		return nil
 	}
@@ -82,6 +86,9 @@ func (d TempDir) remove(runDir string, keepLogs bool) error {
 		return nil
 	}
 	defer last.Close()
+	if err := d.packEvents(runDir); err != nil {
+		return err
+	}
 	if keepLogs {
 		err = atomicfile.Write(filepath.Join(runDir, LogsFile), d.packLogs)
 	}
@@ -93,7 +100,7 @@ func (d TempDir) packLogs(out *os.File) error {
 	packed, room := tar.NewWriter(zipped), keptLogs
 	err := filepath.WalkDir(string(d), func(path string, entry fs.DirEntry, _ error) error {
 		name, _ := filepath.Rel(string(d), path)
-		if entry == nil || !entry.Type().IsRegular() || !strings.Contains(name, "/logs/") && filepath.Ext(name) != ".log" {
+		if entry == nil || !entry.Type().IsRegular() || !strings.Contains(name, "/logs/") && filepath.Ext(name) != ".log" || archive.IsRayExport(entry.Name()) {
 			return nil
 		}
 		file, err := job.OpenRegular(path, syscall.O_NOFOLLOW)

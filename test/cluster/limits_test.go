@@ -18,7 +18,7 @@ import (
 func (u *user) withPython(version string) *user {
 	bin := filepath.Join(Tools(), "python-"+version, "bin")
 	Want(u.t, len(Glob(bin, "ray")) > 0, "Ray under Python "+version)
-	for _, name := range []string{"sees.py", "driver.py"} {
+	for _, name := range []string{"sees.py", "driver.py", "tasks.py"} {
 		WriteFile(u.t, u.path(name), Content(u.t, InCheckout("test/workloads/"+name)))
 	}
 	other := *u

@@ -1,9 +1,15 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
@@ -107,4 +113,33 @@ func TestOwnRayScriptAndRaysNsightPlugin(t *testing.T) {
 	Contains(t, b.output(), "driver: n1 cpus 1 gpus 1\n")
 	Equal(t, "ranges of our actor, and of the plugin's", fmt.Sprint(rangeCount(r, "actor"), rangeCount(r, "plugin")), "1 0")
 	Equal(t, "trace", Verdicts(r), "partial:other-profiler")
+}
+
+// The benchmark runs this with GPUWRAP_TEST_RAY_TASKS above Ray's own cap of 100,000.
+func TestEveryRayTaskReachesTheTimeline(t *testing.T) {
+	u := logIn(t).withPython("3.13")
+	tasks, _ := strconv.Atoi(cmp.Or(os.Getenv("GPUWRAP_TEST_RAY_TASKS"), "300"))
+	for _, c := range []struct {
+		flags        string
+		tasks, nodes int
+	}{{"-N2 gpuwrap --ray", tasks, 2}, {"-N1 gpuwrap", 50, 1}} {
+		p := u.start(fmt.Sprint("srun --mem=3000M ", c.flags, " --ray-events -- python tasks.py ", c.tasks))
+		p.Patience += time.Duration(c.tasks) * 10 * time.Millisecond
+		p.Exits(0)
+		t.Log(u.run("gpuwrap timeline -o timeline --max-size 50MiB 2>&1"))
+		executed, nodes, processes := map[any]int{}, map[string]bool{}, map[int]string{}
+		Must(t, EachEvent(u.path("timeline"), func(_ string, event TimelineEvent) {
+			if event.Name == "process_name" {
+				processes[event.Pid] = fmt.Sprint(event.Args["name"])
+			} else if event.Cat == "task:execute" {
+				executed[event.Args["task_id"]]++
+				nodes[processes[event.Pid][:2]] = true
+			}
+		}))
+		t.Logf("%d of %d tasks are in the timeline, from %d nodes", len(executed), c.tasks, len(nodes))
+		Equal(t, "tasks, the most often that one is there, and nodes", fmt.Sprint(len(executed), slices.Max(slices.AppendSeq([]int{0}, maps.Values(executed))), len(nodes)), fmt.Sprint(c.tasks, 1, c.nodes))
+		u.run("zcat ~/gpuwrap/testbed/*/runs/*/event_EXPORT* > /home/user1/sample.log; cp ~/sample.log /var/lib/cluster/dir/home/user1/s2.log")
+		_ = os.WriteFile("/tmp/x/sample.log", []byte(Content(t, dir+"/home/user1/sample.log")), 0o644)
+	}
+	leavesNoRay(t)
 }

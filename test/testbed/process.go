@@ -42,6 +42,8 @@ type Process struct {
 	Out, Err Output
 	// Status is valid after Finish.
 	Status syscall.WaitStatus
+	// Patience is how long Finish waits.
+	Patience time.Duration
 
 	t    testing.TB
 	done chan struct{}
@@ -50,7 +52,7 @@ type Process struct {
 // Start runs a command, and kills it at the end of the test if need be.
 func Start(t testing.TB, command *exec.Cmd) *Process {
 	t.Helper()
-	p := &Process{Cmd: command, t: t, done: make(chan struct{})}
+	p := &Process{Cmd: command, Patience: 2 * time.Minute, t: t, done: make(chan struct{})}
 	if command.Stdout == nil {
 		command.Stdout = &p.Out
 	}
@@ -113,7 +115,7 @@ func (p *Process) Finish() *Process {
 	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(2 * time.Minute):
+	case <-time.After(p.Patience):
 		p.t.Fatal("it did not end")
 	}
 	return p
