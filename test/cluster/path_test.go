@@ -42,9 +42,10 @@ func TestWholePath(t *testing.T) {
 	id := held[0].Job
 
 	other := u.as("user2").on("n1")
-	for _, path := range []string{"/run/gpuwrap/jobs/" + id + ".json", "/run/gpuwrap/ledger.json", "/home/user1/gpuwrap/testbed/" + id + "/runs"} {
+	for _, path := range []string{"/run/gpuwrap/jobs/" + id + ".json", "/home/user1/gpuwrap/testbed/" + id + "/runs"} {
 		Contains(t, other.start("cat "+path).Exits(1).Err.String(), "Permission denied")
 	}
+	Contains(t, other.start("echo >/run/gpuwrap/ledger.json").Exits(1).Err.String(), "Permission denied")
 	spool := filepath.Base(Glob(dir, "n1/spool/gpuwrap", id+".*")[0])
 	Contains(t, other.start("ls /var/spool/gpuwrap/"+spool+"/runs").Exits(2).Err.String(), "Permission denied")
 

@@ -138,8 +138,6 @@ func TestEveryRayTaskReachesTheTimeline(t *testing.T) {
 		}))
 		t.Logf("%d of %d tasks are in the timeline, from %d nodes", len(executed), c.tasks, len(nodes))
 		Equal(t, "tasks, the most often that one is there, and nodes", fmt.Sprint(len(executed), slices.Max(slices.AppendSeq([]int{0}, maps.Values(executed))), len(nodes)), fmt.Sprint(c.tasks, 1, c.nodes))
-		u.run("zcat ~/gpuwrap/testbed/*/runs/*/event_EXPORT* > /home/user1/sample.log; cp ~/sample.log /var/lib/cluster/dir/home/user1/s2.log")
-		_ = os.WriteFile("/tmp/x/sample.log", []byte(Content(t, dir+"/home/user1/sample.log")), 0o644)
 	}
 	leavesNoRay(t)
 }
