@@ -51,7 +51,7 @@ func (w *wrapping) collectRayEvents() {
 		return
 	}
 	temp := ray.TempDir(w.record.snapshot().Ray.TempDir)
-	for deadline := time.Now().Add(2 * ray.EventsFlushTime); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(3 * time.Second); ; time.Sleep(100 * time.Millisecond) {
 		if living, _ := w.family.Workload(); len(living) == 0 {
 			break
 		} else if time.Now().After(deadline) {

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -20,22 +19,25 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/job"
 )
 
-// ExportVariable makes Ray write each task's events to the disk of the node that ran it.
-const ExportVariable = "RAY_enable_export_api_write_config"
+// exportVariable makes Ray write each task's events to the disk of the node that ran it.
+const exportVariable = "RAY_enable_export_api_write_config"
 
 const (
-	// EventsFlushTime is a little more than the period with which workers write their events.
-	EventsFlushTime = 1500 * time.Millisecond
+	// intervalVariable is how often workers write their events. One that is killed loses the rest.
+	intervalVariable = "RAY_task_events_report_interval_ms"
 	// keptDir holds a link to each export file, since Ray deletes the oldest as it rotates them.
 	keptDir = "kept-events"
 )
 
 // WithEventExport adds the task events to whatever the user has Ray export.
 func WithEventExport(env environ.List) environ.List {
-	if kinds := env.Get(ExportVariable); kinds == "" {
-		return env.With(ExportVariable + "=EXPORT_TASK")
+	if env.Get(intervalVariable) == "" {
+		env = env.With(intervalVariable + "=200")
+	}
+	if kinds := env.Get(exportVariable); kinds == "" {
+		return env.With(exportVariable + "=EXPORT_TASK")
 	} else if !strings.Contains(kinds, "EXPORT_TASK") {
-		return env.With(ExportVariable + "=" + kinds + ",EXPORT_TASK")
+		return env.With(exportVariable + "=" + kinds + ",EXPORT_TASK")
 	}
 	return env
 }

@@ -32,7 +32,7 @@ const (
 	pollInterval = 100 * time.Millisecond
 	// stopPatience is for Ray's orderly end, and for a driver that has lost its cluster.
 	stopPatience = 10 * time.Second
-	// flushTime lets the flush library save the actors' last kernels.
+	// flushTime lets the flush library save the actors' last kernels, and Ray their last events.
 	flushTime = 300 * time.Millisecond
 	readyMark = "Ray runtime started"
 )
@@ -245,9 +245,7 @@ func (n *Node) death() error {
 // node's last task has left it. After a failure, Ray's logs go to runDir.
 func (n *Node) Stop(runDir string, keepLogs bool) error {
 	if n.process != nil {
-		if time.Sleep(flushTime); n.Env.Get(ExportVariable) != "" {
-			time.Sleep(EventsFlushTime)
-		}
+		time.Sleep(flushTime)
 		n.process.Signal(syscall.SIGTERM)
 		n.process.Wait(stopPatience)
 	}

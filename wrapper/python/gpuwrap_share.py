@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
 LEAST_RAY_HEAP = 100 * 1024 * 1024
+RAY_EVENTS_FLUSH_SECONDS = 0.7
 
 
 class Share:
@@ -92,10 +93,25 @@ def adjust_torch(torch: "Any", share: Share) -> None:
         torch.set_num_threads(share.cpus)
 
 
+def await_ray_events(module: "Any", _share: Share) -> None:
+    """Ray kills a job's workers as its driver leaves, with their last events unwritten."""
+    if "EXPORT_TASK" not in os.environ.get("RAY_enable_export_api_write_config", ""):
+        return
+    original = module.disconnect
+
+    def disconnect(*args: "Any", **options: "Any") -> "Any":
+        if module.global_worker.connected and module.global_worker.mode == module.SCRIPT_MODE:
+            module.time.sleep(RAY_EVENTS_FLUSH_SECONDS)
+        return original(*args, **options)
+
+    module.disconnect = disconnect
+
+
 ADJUSTMENTS: "dict[str, tuple[str, Callable[[Any, Share], None]]]" = {
     "ray._private.utils": ("ray", adjust_ray_detection),
     "ray._private.resource_and_label_spec": ("ray", adjust_ray_heap),
     "ray._private.accelerators.nvidia_gpu": ("ray", adjust_ray_gpus),
+    "ray._private.worker": ("ray", await_ray_events),
     "distributed.system": ("dask", adjust_dask),
     "torch": ("torch", adjust_torch),
 }
