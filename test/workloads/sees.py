@@ -34,7 +34,7 @@ def joblib():
 def dask():
     from distributed import LocalCluster
 
-    with LocalCluster(processes=False, dashboard_address=None, host="127.0.0.1") as cluster:
+    with LocalCluster(processes=False, dashboard_address=None, host="127.0.0.1", protocol="tcp") as cluster:
         workers = cluster.workers.values()
         memory = sum(worker.memory_manager.memory_limit for worker in workers)
         return {"dask_threads": sum(worker.state.nthreads for worker in workers), "dask_mib": memory // MIB}
