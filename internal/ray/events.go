@@ -54,18 +54,16 @@ func (d TempDir) KeepEvents() {
 	if !d.isOurs() {
 		return
 	}
-	for _, below := range []string{"session_2*", "ray/session_2*"} {
-		paths, _ := filepath.Glob(filepath.Join(string(d), below, "logs/export_events", archive.RayExportPrefix+"*"))
-		for _, path := range paths {
-			info, err := os.Lstat(path)
-			if err != nil || info.Size() == 0 || info.Sys().(*syscall.Stat_t).Nlink > 1 {
-				continue
-			}
-			writer, _, _ := strings.Cut(info.Name(), ".")
-			_ = os.Mkdir(filepath.Join(string(d), keptDir), 0o700)
-			// A link that fails is tried again next time.
-			_ = os.Link(path, filepath.Join(string(d), keptDir, fmt.Sprintf("%s-%d.log", writer, info.Sys().(*syscall.Stat_t).Ino)))
+	paths, _ := filepath.Glob(filepath.Join(d.forRay(), "session_2*/logs/export_events", archive.RayExportPrefix+"*"))
+	for _, path := range paths {
+		info, err := os.Lstat(path)
+		if err != nil || info.Size() == 0 || info.Sys().(*syscall.Stat_t).Nlink > 1 {
+			continue
 		}
+		writer, _, _ := strings.Cut(info.Name(), ".")
+		_ = os.Mkdir(filepath.Join(string(d), keptDir), 0o700)
+		// A link that fails is tried again next time.
+		_ = os.Link(path, filepath.Join(string(d), keptDir, fmt.Sprintf("%s-%d.log", writer, info.Sys().(*syscall.Stat_t).Ino)))
 	}
 }
 

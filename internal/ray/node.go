@@ -171,7 +171,7 @@ func (n *Node) start(invited invitation, ip string, abort <-chan error) error {
 	}
 	if n.Task == 0 {
 		n.facts.Address = net.JoinHostPort(ip, strconv.Itoa(n.facts.Ports[PortGCS]))
-		flags = append(flags, "--head", "--temp-dir="+n.facts.TempDir)
+		flags = append(flags, "--head", "--temp-dir="+invited.TempDir.forRay())
 	} else {
 		flags = append(flags, "--address="+invited.Address)
 	}
@@ -228,6 +228,12 @@ func (n *Node) await(abort <-chan error, done func() (bool, error)) error {
 // death picks the reason out of what "ray start" printed last.
 func (n *Node) death() error {
 	said, _ := os.ReadFile(n.logPath())
+	// It ends without flushing its output, but names the dead process here too.
+	exits, _ := filepath.Glob(filepath.Join(TempDir(n.facts.TempDir).forRay(), "session_2*/logs/ray_process_exit.log"))
+	for _, path := range exits {
+		more, _ := os.ReadFile(path)
+		said = append(said, more...)
+	}
 	var reason string
 	for line := range strings.Lines(string(said)) {
 		_, message, logged := strings.Cut(line, " -- ")

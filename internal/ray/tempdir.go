@@ -23,7 +23,7 @@ import (
 const (
 	tempPrefix = "ray-gw"
 	// longestTempDir leaves room for Ray's sockets below it, whose paths are limited to 107 bytes.
-	longestTempDir = 40
+	longestTempDir = 36
 	// LogsFile holds the logs of a failed cluster, in a run's directory.
 	LogsFile = "ray-logs.tar.gz"
 	// The end of each log is kept, until the total is reached.
@@ -42,6 +42,9 @@ func newTempDir(preferred string) TempDir {
 	}
 	return TempDir(filepath.Join("/tmp", name))
 }
+
+// forRay lies one level down, because Ray opens its own directory to everybody.
+func (d TempDir) forRay() string { return filepath.Join(string(d), "ray") }
 
 // isOurs guards every removal, as the path may come from a stored record.
 func (d TempDir) isOurs() bool {

@@ -67,7 +67,7 @@ func TestRayNodeThatDiesIsNamed(t *testing.T) {
 	u.run("pkill -KILL --exact raylet --parent $(pgrep -d, --parent " + onN2(raylet) + "); kill -KILL " + onN2(wrapper))
 
 	Equal(t, "endings", endings(raylet.finish())+" "+endings(wrapper.finish()), "1 1 1 killed")
-	Contains(t, raylet.output(), "Ray failed: n2 (task 1): ray start ended", "raylet [exit code=-9]", "status 1\n")
+	Contains(t, raylet.output(), "Ray failed: n2 (task 1): ray start ended", "raylet [exit code=-9", "status 1\n")
 	Contains(t, wrapper.output(), "Ray failed: n2 (task 1): its task was killed")
 	Contains(t, u.run("gpuwrap report "+raylet.id), "Ray failed: n2 (task 1)")
 	// The Epilog keeps the logs of the task that could not.
@@ -94,11 +94,11 @@ func TestRayNodeThatNeverJoinsIsNamed(t *testing.T) {
 
 func TestCancelledRayDriverKeepsItsGracePeriod(t *testing.T) {
 	u := logIn(t).withPython("3.13")
-	b := u.sbatch(rayJob, "srun gpuwrap --ray -- probe catch say up signals 2 sleep 3000 say saved exit 3").await("up\n", 1)
+	b := u.sbatch(rayJob, "srun gpuwrap --ray -- probe catch say up signals 2 sleep 3000 touch saved exit 3").await("up\n", 1)
 	b.run("scancel --signal=USR1 " + b.id)
 	b.await("sig10", 1).run("sleep 2; scancel " + b.id)
 	Equal(t, "endings", endings(b.finish()), "3 0")
-	Contains(t, b.output(), "saved\n")
+	Equal(t, "the driver saved its work", len(Glob(b.path("saved"))), 1)
 	Equal(t, "a failure was reported", strings.Contains(b.output(), "Ray failed"), false)
 	leavesNoRay(t)
 }

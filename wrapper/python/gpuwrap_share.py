@@ -87,6 +87,10 @@ def adjust_dask(system: "Any", share: Share) -> None:
         system.MEMORY_LIMIT = min(system.MEMORY_LIMIT, share.memory)
 
 
+def adjust_dask_threads(system: "Any", share: Share) -> None:
+    system.CPU_COUNT = min(system.CPU_COUNT, chosen_cpu_count() or share.cpus)
+
+
 def adjust_torch(torch: "Any", share: Share) -> None:
     """Builds without MKL count the node's cores, whatever the affinity."""
     if not {"OMP_NUM_THREADS", "MKL_NUM_THREADS"} & set(os.environ) and torch.get_num_threads() > share.cpus:
@@ -113,6 +117,7 @@ ADJUSTMENTS: "dict[str, tuple[str, Callable[[Any, Share], None]]]" = {
     "ray._private.accelerators.nvidia_gpu": ("ray", adjust_ray_gpus),
     "ray._private.worker": ("ray", await_ray_events),
     "distributed.system": ("dask", adjust_dask),
+    "dask.system": ("dask", adjust_dask_threads),
     "torch": ("torch", adjust_torch),
 }
 

@@ -1,0 +1,138 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/timeline"
+	. "github.com/gpuwrap/gpuwrap/test/expect"
+	. "github.com/gpuwrap/gpuwrap/test/testbed"
+)
+
+// timeline writes one in "out", checks the index against the parts, and counts the events by category.
+func (u *user) timeline(flags string, inputs ...string) (counts map[string]int, index timeline.Index, p *Process) {
+	u.t.Helper()
+	p = u.gpuwrap("timeline -o out "+flags, inputs...).Exits(0)
+	Must(u.t, job.ReadFile(u.path("out/index.json"), timeline.IndexFormat, &index))
+	counts, inPart, named := map[string]int{}, map[string]int64{}, map[string]bool{}
+	Must(u.t, EachEvent(u.path("out"), func(part string, e TimelineEvent) {
+		row := fmt.Sprint(part, e.Pid, " ", e.Tid)
+		switch {
+		case e.Ph == "M":
+			named[row] = true
+		case !named[row]:
+			u.t.Fatalf("%s has %+v on a row with no name", part, e)
+		case e.Cat == "ac2g":
+			counts["arrow "+e.Ph]++
+		default:
+			counts[e.Cat]++
+			inPart[part]++
+		}
+	}))
+	Equal(u.t, "parts", len(inPart), len(index.Parts))
+	for i, part := range index.Parts {
+		content, err := Unzip(u.path("out/" + part.File))
+		Must(u.t, err)
+		Equal(u.t, part.File, [2]int64{inPart[part.File], int64(len(content))}, [2]int64{part.Events, part.Bytes})
+		Equal(u.t, "parts are in order", i == 0 || index.Parts[i-1].LastStartNS <= part.StartNS, true)
+	}
+	return counts, index, p
+}
+
+func TestEveryEventIsInExactlyOnePart(t *testing.T) {
+	u := newUser(t)
+	inputs := rankTraces(t)
+	for _, size := range []int64{40 << 10, 200 << 20} {
+		counts, index, _ := u.timeline(fmt.Sprint("--max-size ", size), inputs...)
+		totals := u.report(inputs...).Totals
+		Equal(t, "kernels, calls and ranges", fmt.Sprint(counts["kernel"], counts["cuda_runtime"], counts["user_annotation"]), fmt.Sprint(4560, totals.APICalls, totals.NVTXRanges))
+		Equal(t, "arrows", fmt.Sprint(counts["arrow s"], counts["arrow f"]), "6624 6624")
+		Equal(t, "in and out", index.EventsRead, index.EventsWritten)
+		Equal(t, "the largest part fits", slices.MaxFunc(index.Parts, func(a, b timeline.Part) int { return int(a.Bytes - b.Bytes) }).Bytes <= size, true)
+	}
+	Equal(t, "files", len(Glob(u.path("out/*"))), 3)
+}
+
+func TestClocksAndNanosecondsSurvive(t *testing.T) {
+	u := newUser(t)
+	_, index, p := u.timeline("",
+		WriteFile(t, u.path("a.json"), `{"traceEvents":[{"ph":"X","cat":"kernel","name":"late","ts":7.002,"dur":0.001},{"ph":"X","cat":"kernel","name":"first","ts":1.001,"dur":1}],"baseTimeNanoseconds":1800000000000000000}`),
+		WriteFile(t, u.path("b.json"), "[{\"ph\":\"X\",\"cat\":\"c\",\"name\":\"ray\x01\",\"pid\":\"\",\"tid\":\"worker:1\",\"ts\":1800000000000003.004,\"dur\":1,\"args\":{\"a\":\"\t\",\"b\":NaN}},{\"ph\""),
+		WriteFile(t, u.path("c.json"), `[{"ph":"X","cat":"c","name":"unanchored","ts":500,"dur":1}]`), WriteFile(t, u.path("notes.txt"), "hello"))
+	times := map[string]string{}
+	Must(t, EachEvent(u.path("out"), func(_ string, e TimelineEvent) {
+		if e.Ph == "X" {
+			times[e.Name] = fmt.Sprint(e.Ts, "+", e.Dur)
+		}
+	}))
+	Equal(t, "times", fmt.Sprint(times), "map[first:0.000+1.000 late:6.001+0.001 ray\x01:2.003+1.000 unanchored:0.000+1.000]")
+	Equal(t, "zero", index.Zero, 1800000000000001001)
+	Contains(t, p.Err.String()+index.Clock, "b.json: kept 1 event; damage: the file is cut short", "notes.txt: not a trace", "own node's wall clock", "moved to the start: 1 input")
+}
+
+func TestFiltersAndTheReportsCommand(t *testing.T) {
+	u := newUser(t)
+	inputs := rankTraces(t)
+	counts, index, _ := u.timeline("--ranks 2 --kinds nvtx --min-duration 100ms --from 0 --to 1:00", inputs...)
+	Equal(t, "long ranges of rank 2", fmt.Sprint(counts, index.Parts[0].Ranks), "map[user_annotation:24] [2]")
+	for flags, want := range map[string]string{"--kinds kernle": "did you mean kernel?", "--max-size 200": "at least 4.00 KiB", "--from 2s --to 1s": "later than", "--ranks x": "--ranks"} {
+		Contains(t, u.gpuwrap("timeline -o out "+flags, inputs...).Exits(125).Err.String(), want)
+	}
+	u.shell(u.report(inputs...).Findings[0].Show).Exits(0)
+	seen := map[string]int{}
+	Must(t, EachEvent(u.path("timeline"), func(_ string, e TimelineEvent) { seen[e.Name]++ }))
+	Equal(t, "it shows a few of the 24 waits", seen["all_reduce"] >= 2 && seen["all_reduce"] <= 8, true)
+}
+
+func TestACutExportGivesWhatItHolds(t *testing.T) {
+	u := newUser(t)
+	whole := Content(t, Capture(t, "train/healthy.sqlite"))
+	counts, _, p := u.timeline("", WriteFile(t, u.path("cut.sqlite"), whole[:len(whole)*7/10]))
+	Equal(t, "some calls are kept", counts["cuda_runtime"] > 100, true)
+	Contains(t, p.Err.String(), "cut.sqlite: kept", "a page of the database is missing")
+}
+
+func TestAJobsTimelineHasItsUsage(t *testing.T) {
+	u := newTracingUser(t).withGPU(Hopper)
+	u.gpuwrap("-- probe ranges 5 sleep 1200").Exits(0)
+	counts, _, _ := u.timeline("")
+	Equal(t, "ranges, and whether there are counters", fmt.Sprint(counts["user_annotation"], counts["usage"] > 10), "5 true")
+}
+
+func TestAFailedTimelineLeavesTheOldOne(t *testing.T) {
+	u := newUser(t)
+	healthy := Capture(t, "train/healthy.sqlite")
+	u.timeline("--kinds nvtx", healthy)
+	listing := func() string { return fmt.Sprint(Glob(u.path("out/*")), Content(t, u.path("out/index.json"))) }
+	before := listing()
+	Contains(t, u.shell("trap '' XFSZ; ulimit -f 20; gpuwrap timeline -o out "+healthy).Exits(1).Err.String(), "file too large")
+	Contains(t, u.gpuwrap("timeline -o out out/part-00000.json.gz").Exits(1).Err.String(), "would be overwritten")
+	p := u.gpuwrap("timeline -o out --max-size 64K", slices.Repeat([]string{healthy}, 2000)...)
+	Eventually(t, "the work to begin", func() bool { return len(Glob(u.path("out/.gpuwrap*"))) > 0 })
+	Must(t, p.Process.Signal(os.Interrupt))
+	Contains(t, p.Exits(1).Err.String(), "interrupted")
+	Equal(t, "the directory", listing(), before)
+}
+
+// Chromium's DevTools has a trace viewer, whose engine is loaded here as it is.
+func TestARealViewerLoadsAPart(t *testing.T) {
+	u := newUser(t)
+	counts, _, _ := u.timeline("", Capture(t, "train/healthy.sqlite"))
+	part, err := Unzip(u.path("out/part-00000.json.gz"))
+	Must(t, err)
+	quoted, _ := json.Marshal(string(part))
+	b := OpenBrowser(t, "devtools://devtools/bundled/inspector.html")
+	loaded := b.Eval(`(async () => {
+		const Trace = await import('./models/trace/trace.js'), model = Trace.TraceModel.Model.createWithAllHandlers();
+		await model.parse(JSON.parse(` + string(quoted) + `).traceEvents);
+		const parsed = model.parsedTrace(), data = parsed.data ?? parsed, rows = [];
+		for (const process of data.Renderer.processes.values())
+			for (const thread of process.threads.values())
+				rows.push(thread.name + ': ' + thread.entries.filter(e => e.cat == 'kernel').length);
+		return rows.join(', ') })()`)
+	Contains(t, loaded, fmt.Sprint("stream 7: ", counts["kernel"]))
+}

@@ -1,0 +1,67 @@
+package testbed
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis"
+	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/series"
+)
+
+// WriteJob makes the archive of a job that never ran: ten minutes of made-up
+// usage on each rank, and in turn the summaries of real traces.
+func WriteJob(dir, name string, ranks int, traces ...string) error {
+	var summaries []*analysis.Summary
+	for _, path := range traces {
+		summary, err := analysis.Summarize(context.Background(), path, nil)
+		if err != nil {
+			return err
+		}
+		summaries = append(summaries, summary)
+	}
+	const length = 10 * time.Minute
+	var journals [4]series.Journal
+	for rank := range ranks {
+		summary, journal := summaries[rank%len(summaries)], &journals[rank%len(journals)]
+		closed := time.Unix(0, summary.Epoch+summary.DurationNS)
+		start := closed.Add(-time.Minute)
+		gpu := job.GPU{UUID: fmt.Sprintf("GPU-%08x-0000-0000-0000-000000000000", rank%len(journals)), Name: "NVIDIA H200", MemoryBytes: 140 << 30}
+		for second := 0; rank < len(journals) && second < 600; second++ {
+			at, load := start.Add(time.Duration(second)*time.Second), 100*float64(summary.BusyNS)/float64(summary.SpanNS)+3*math.Sin(float64(second*(rank+2)))
+			if second < 30 || second%200 > 185 {
+				load = 0
+			}
+			journal.Add(gpu.UUID, at, at.Add(time.Second), map[job.Metric]float64{
+				job.Utilization: load, job.Power: 90 + 5*load, job.Memory: float64(min(second, 30)) * 1e9, job.Energy: 250 * float64(second), job.SMActivity: 0.9 * load, job.TensorActivity: load / 2,
+			})
+			journal.Add(series.Task, at, at.Add(time.Second), map[job.Metric]float64{job.CPUCores: 2 + load/50, job.Memory: 6e9 + 1e6*float64(second)})
+		}
+		usage := job.GPUUsage{GPU: gpu}
+		usage.Stats, usage.LoadProfile = journal.Digest(gpu.UUID)
+		run := job.Run{
+			Format: job.Format, Manifest: job.Manifest{Format: job.Format, Cluster: "testbed", Job: "4242", Node: fmt.Sprintf("gpu%04d", rank/4)},
+			JobName: name, Step: "0", Task: rank, Tasks: ranks, Archive: dir, StartedAt: start, Exit: &job.Exit{At: start.Add(length)}, Finished: true,
+			Limits: job.Limits{CPUs: 4, MemoryBytes: new(int64(64 << 30)), GPUs: []job.GPU{gpu}}, Usage: job.Usage{CPU: 5 * length / 2, PeakMemory: 66e8},
+			GPUUsage: []job.GPUUsage{usage}, Tracing: &job.Tracing{Windows: []job.Window{{Kind: job.WindowStart, OpenedAt: start, ClosedAt: closed}}},
+		}
+		runDir := filepath.Join(dir, job.RunsDir, run.DirName())
+		encoded, _ := json.Marshal(summary)
+		err := cmp.Or(os.MkdirAll(runDir, 0o700), atomicfile.WriteJSON(filepath.Join(runDir, job.RunFile), run),
+			os.WriteFile(filepath.Join(runDir, job.Window{}.Stem()+job.SummaryExt), encoded, 0o600))
+		if rank < len(journals) {
+			err = cmp.Or(err, journal.Flush(filepath.Join(runDir, job.SeriesFile), &series.Copy{}))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
