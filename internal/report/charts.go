@@ -167,7 +167,7 @@ func (d *document) heatMap(title string, rows []heatRow) {
 		start, end, longest = min(start, row.profile.Start), max(end, row.profile.End()), max(longest, row.profile.End()-row.profile.Start)
 	}
 	// Traces from different times would each be a sliver.
-	axis, apart := "from the first GPU work", (end-start)/8 > longest
+	axis, apart := "0", (end-start)/8 > longest
 	if apart {
 		axis, end = "each row from its own start", start+longest
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/archive"
@@ -89,14 +90,14 @@ func (g GPU) figure(metric job.Metric, words func(job.Stat) string) string {
 	return words(stat)
 }
 
-var gpuHeadings = []string{"NODE", "GPU", ">LOAD", ">SM", ">TENSOR", ">PEAK MEMORY", ">POWER", ">ENERGY"}
+var gpuHeadings = []string{"TASK", "NODE", "GPU", ">LOAD", ">SM", ">TENSOR", ">PEAK MEMORY", ">POWER", ">ENERGY"}
 
 func (g GPU) cells() []string {
 	mean := func(unit string) func(job.Stat) string {
 		return func(s job.Stat) string { return fmt.Sprintf("%.0f%s", s.Mean, unit) }
 	}
 	return []string{
-		g.Node, cmp.Or(strings.TrimPrefix(g.Name, "NVIDIA "), g.Label()),
+		strconv.Itoa(g.Task), g.Node, cmp.Or(strings.TrimPrefix(g.Name, "NVIDIA "), g.Label()),
 		g.figure(job.Utilization, mean("%")), g.figure(job.SMActivity, mean("%")), g.figure(job.TensorActivity, mean("%")),
 		g.figure(job.Memory, func(s job.Stat) string { return units.Size(int64(s.Peak)) + " of " + units.Size(g.MemoryBytes) }),
 		g.figure(job.Power, mean(" W")), g.figure(job.Energy, func(s job.Stat) string { return energy(s.Peak) }),

@@ -144,7 +144,7 @@ func (r *Report) addAccounts(d *document) {
 	}
 	d.add(`<h2>%s</h2><p class="legend">`, r.Account.title())
 	for _, s := range accountSlices {
-		if part := r.Account.Steady.Sum(s.categories...); part > 0 {
+		if part := r.Account.Steady.Sum(s.categories...); 200*part >= r.Account.Steady.Sum() {
 			d.add(`<span><i style="background:%s"></i>%s %s</span> `, s.colour, s.label, percent(part, r.Account.Steady.Sum()))
 		}
 	}
@@ -193,7 +193,7 @@ func (r *Report) addAllocation(d *document, name func(Key) string) {
 	if rows = nil; len(r.GPUs) > 0 {
 		for _, gpu := range firstRows(r.GPUs, maxHTMLRows, r.isNamed) {
 			row := cells(gpu.cells()...)
-			row[1].title = gpu.UUID
+			row[2].title = gpu.UUID
 			rows = append(rows, row)
 		}
 		d.add("<h2>GPUs over the whole run</h2>")
@@ -229,7 +229,6 @@ func (r *Report) addTraces(d *document, name func(Key) string) {
 		}
 		d.add("<h2>Traces</h2>")
 		d.table("traces", traceHeadings, rows, len(r.Traces)-len(rows))
-		d.remarks(r.counterRemarks())
 	}
 	if missing := append(r.explanationLines(name, math.MaxInt32), r.Problems...); len(missing) > 0 {
 		d.add("<h2>What is missing</h2>")

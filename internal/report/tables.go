@@ -134,7 +134,8 @@ func (t Trace) cells(name func(Key) string) []string {
 }
 
 func (r *Report) traceLines(name func(Key) string) []string {
-	if len(r.Traces) == 0 {
+	// The heading says all there is to say of a job's sound traces.
+	if !slices.ContainsFunc(r.Traces, func(t Trace) bool { return t.troubled() || t.Job == "" || !t.HasGPUWork() }) {
 		return nil
 	}
 	t := text.NewTable(slices.Clone(traceHeadings)...)
@@ -142,7 +143,7 @@ func (r *Report) traceLines(name func(Key) string) []string {
 	for _, trace := range shown {
 		t.Add(trace.cells(name)...)
 	}
-	return append(withRest(t.Lines(), len(r.Traces)-len(shown)), r.counterRemarks()...)
+	return withRest(t.Lines(), len(r.Traces)-len(shown))
 }
 
 // counterRemarks shows the hardware counters of the first trace that has them.

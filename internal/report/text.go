@@ -79,7 +79,7 @@ func (r *Report) headingLines() (lines []string) {
 	if line := r.gpuLine(); line != "" {
 		lines = append(lines, line)
 	}
-	return lines
+	return append(lines, r.counterRemarks()...)
 }
 
 // gpuLine counts busy time only where no GPU work was lost, so that a lost

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -28,6 +29,11 @@ var suites = []struct {
 }{
 	{"wrapper", (*bench).wrapper},
 	{"hooks", (*bench).hooks},
+	{"sampler", (*bench).sampler},
+	{"report", (*bench).report},
+	{"timeline", (*bench).timeline},
+	{"ray-events", (*bench).rayEvents},
+	{"ray-job", (*bench).rayJob},
 }
 
 func main() {
@@ -86,6 +92,9 @@ func measure(command *exec.Cmd) cost {
 	if command.Stdout != nil {
 		command.Stderr = &complaints
 	}
+	// A child starts with its parent's peak, so that is brought down first.
+	debug.FreeOSMemory()
+	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
 	began := time.Now()
 	if err := command.Run(); err != nil {
 		panic(fmt.Errorf("%s: %w\n%s", command, err, &complaints))

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/proc"
@@ -43,5 +44,23 @@ func (b *bench) hooks() {
 	}
 	for i, took := range medians(100, hook("prolog"), hook("epilog")) {
 		b.goal([]string{"Prolog", "Epilog"}[i]+", no GPU and nothing to archive", units.Duration(took), "under 50 ms", took < 50*time.Millisecond)
+	}
+}
+
+// sampler measures gpuwrap's own work. A real driver's calls cost more than the stubs'.
+func (b *bench) sampler() {
+	const length = 60 * time.Second
+	check(testbed.InstallStubs(b.scratch))
+	for name, gpu := range map[string]string{"GPM": testbed.Hopper, "DCGM": strings.Replace(testbed.Hopper, "set gpm 1", "hostengine", 1)} {
+		scenario := filepath.Join(b.scratch, "scenario")
+		check(os.WriteFile(scenario, []byte("gpu GPU-stub 0 /dev/null Stub\n"+gpu), 0o600))
+		command := b.command(filepath.Join(b.gpuwrap, "../../libexec/gpuwrap/gpuwrap-gpu"), "watch", "localhost", "GPU-stub")
+		command.Env = append(command.Env, "NVML_STUB="+scenario, "LD_LIBRARY_PATH="+b.scratch+"/lib:"+b.scratch+"/lib/dcgm4")
+		stdin := must(command.StdinPipe())
+		time.AfterFunc(length, func() { _ = stdin.Close() })
+		took := measure(command)
+		share := 100 * took.cpu.Seconds() / took.wall.Seconds()
+		b.goal("one GPU through the stub "+name+": CPU", fmt.Sprintf("%.2f%%", share), "under 0.5%", share < 0.5)
+		b.within("its memory", took, 40*units.MiB)
 	}
 }

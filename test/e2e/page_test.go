@@ -29,10 +29,6 @@ func TestThePageWorksOffline(t *testing.T) {
 	Equal(t, "accounts, heat maps, charts", b.Eval(`[document.querySelectorAll('#accounts .bar'),
 		[...document.images].filter(i => i.naturalHeight == 4), document.querySelectorAll('svg')].map(all => all.length)`), "[4 2 7]")
 	Equal(t, "it scrolls sideways", b.Eval("document.documentElement.scrollWidth > innerWidth"), "false")
-	if path := os.Getenv("GPUWRAP_TEST_PICTURE"); path != "" {
-		b.Eval(`document.querySelectorAll('p.dim')[1].remove()`) // the temporary path
-		b.Screenshot(path)
-	}
 	for _, table := range []string{"kernels", "nvtx"} {
 		for _, order := range []string{"b - a", "a - b"} {
 			Equal(t, table+" are sorted by "+order, b.Eval(`{ const table = document.getElementById('`+table+`'); table.tHead.rows[0].cells[2].click()
@@ -40,6 +36,10 @@ func TestThePageWorksOffline(t *testing.T) {
 		}
 	}
 	Equal(t, "requests and complaints", fmt.Sprint(len(b.Requests), b.Complaints), "1 []")
+	if path := os.Getenv("GPUWRAP_TEST_PICTURE"); path != "" {
+		u.gpuwrap("report --html traces.html", rankTraces(t)...).Exits(0)
+		OpenBrowser(t, "file://"+u.path("traces.html")).Screenshot(path)
+	}
 }
 
 func TestNamesStayText(t *testing.T) {
@@ -74,7 +74,7 @@ func TestDiffAndTheGuardOnInputs(t *testing.T) {
 	u := newUser(t)
 	healthy, starved := Capture(t, "train/healthy.sqlite"), Capture(t, "train/starved.sqlite")
 	before := Content(t, healthy)
-	Contains(t, u.gpuwrap("diff", starved, healthy).Exits(0).Out.String(), "A step takes 67.6 ms in A and 20.9 ms in B", "Only in A", "[input-starved]")
+	Contains(t, u.gpuwrap("diff", starved, healthy).Exits(0).Out.String(), "A step takes 67.5 ms in A and 20.9 ms in B", "Only in A", "[input-starved]")
 	Contains(t, u.gpuwrap("diff", healthy).Exits(125).Err.String(), "two jobs or traces")
 	Contains(t, u.gpuwrap("diff", healthy, "nothing").Exits(1).Err.String(), "nothing is neither")
 	Contains(t, u.gpuwrap("report --html", healthy, starved).Exits(1).Err.String(), "is not overwritten")

@@ -38,7 +38,7 @@ func OpenBrowser(t testing.TB, url string) *Browser {
 	commands, to, _ := os.Pipe()
 	from, answers, _ := os.Pipe()
 	command := exec.Command("unshare", "--user", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", program, "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run",
-		"--remote-debugging-pipe", "--window-size=1200,1500", "--hide-scrollbars", "--user-data-dir="+profile, "about:blank")
+		"--remote-debugging-pipe", "--window-size=1200,1150", "--hide-scrollbars", "--user-data-dir="+profile, "about:blank")
 	command.ExtraFiles, command.Env = []*os.File{commands, answers}, append(os.Environ(), "HOME="+profile, "TMPDIR="+profile)
 	Start(t, command)
 	_, _ = commands.Close(), answers.Close()
