@@ -2,20 +2,28 @@ PREFIX ?= /usr/local
 DESTDIR ?=
 BUILD ?= build
 GO ?= go
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+# The release, and then the count of commits, so that packages of later commits upgrade earlier ones.
+RELEASE := 0.1
+VERSION ?= $(RELEASE).$(shell git rev-list --count HEAD 2>/dev/null || echo 0)
 CFLAGS ?= -O2
 
 LIBEXEC := $(BUILD)/libexec/gpuwrap
 LIBRARIES := $(LIBEXEC)/libgpuwrap-flush.so $(LIBEXEC)/libgpuwrap-guard.so
 PYTHON := $(patsubst wrapper/%,$(LIBEXEC)/%,$(wildcard wrapper/python/*.py))
 HOOKS := prolog epilog task-prolog
+# Each is SOURCE:DESTINATION.
+EXTRAS := docs/man/gpuwrap.1:share/man/man1/gpuwrap.1 docs/man/gpuwrap.toml.5:share/man/man5/gpuwrap.toml.5 \
+	contrib/completion/gpuwrap.bash:share/bash-completion/completions/gpuwrap \
+	contrib/completion/gpuwrap.zsh:share/zsh/site-functions/_gpuwrap \
+	contrib/completion/gpuwrap.fish:share/fish/vendor_completions.d/gpuwrap.fish \
+	etc/systemd/gpuwrap.service:lib/systemd/system/gpuwrap.service etc/systemd/gpuwrap.timer:lib/systemd/system/gpuwrap.timer
 
 # The tag drops a Markdown library, whose start-up every task would pay for.
 GO_BUILD := $(GO) build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w -X main.version=$(VERSION)'
 # go-nvml wraps deprecated calls, with a page of warnings for each.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: build programs install uninstall demo test check lint bench test-gpu clean
+.PHONY: build programs install uninstall package manual demo test check lint bench fuzz soak test-packages test-vm test-gpu clean
 
 # $(BUILD) has the layout of an installation, so it runs in place.
 build: programs $(LIBRARIES) $(PYTHON)
@@ -45,11 +53,21 @@ install: build
 		install -m $$mode $(BUILD)/$$file "$$target.new" && mv -f "$$target.new" "$$target" || exit; \
 	done
 	for hook in $(HOOKS); do ln -sfn ../../bin/gpuwrap "$(DESTDIR)$(PREFIX)/libexec/gpuwrap/$$hook"; done
-	install -d -m 755 "$(DESTDIR)$(PREFIX)/share/gpuwrap"
-	install -m 644 etc/gpuwrap.toml etc/slurm.conf etc/enroot.fstab "$(DESTDIR)$(PREFIX)/share/gpuwrap"
+	put() { install -D -m 644 "$$1" "$(DESTDIR)$(PREFIX)/$$2"; }; umask 022; set -e; \
+	for file in gpuwrap.toml slurm.conf enroot.fstab; do put etc/$$file share/gpuwrap/$$file; done; \
+	for file in README.md LICENSE docs/*.md docs/*.png contrib/*.sbatch contrib/site/*; do put $$file share/doc/gpuwrap/$$file; done; \
+	for pair in $(EXTRAS); do put $${pair%:*} $${pair#*:}; done
+	sed -i 's|=/usr/|=$(PREFIX)/|' "$(DESTDIR)$(PREFIX)/share/gpuwrap/slurm.conf" "$(DESTDIR)$(PREFIX)/lib/systemd/system/gpuwrap.service"
 
 uninstall:
-	rm -rf "$(DESTDIR)$(PREFIX)/bin/gpuwrap" "$(DESTDIR)$(PREFIX)/libexec/gpuwrap" "$(DESTDIR)$(PREFIX)/share/gpuwrap"
+	cd "$(DESTDIR)$(PREFIX)" && rm -rf bin/gpuwrap libexec/gpuwrap share/gpuwrap share/doc/gpuwrap $(foreach pair,$(EXTRAS),$(lastword $(subst :, ,$(pair))))
+
+# ARCH=arm64 builds for Arm.
+package:
+	packaging/build.sh $(VERSION) $(ARCH)
+
+manual:
+	$(GO) test -count=1 ./cmd/gpuwrap -update
 
 demo: build
 	@contrib/demo.sh $(BUILD)
@@ -68,6 +86,18 @@ lint:
 
 bench: build
 	$(GO) run ./test/bench $(BUILD) $(SUITES)
+
+fuzz:
+	for package in jsonscan trace sqlite timeline; do $(GO) test -run='^$$' -fuzz=. -fuzztime=$(or $(TIME),1m) ./internal/$$package || exit; done
+
+soak:
+	GPUWRAP_TEST_SOAK=$(or $(JOBS),500) test/run.sh ./test/cluster -run Soak -timeout 2h -v
+
+test-packages: package
+	test/packages/rpm.sh dist/gpuwrap-$(VERSION)-1.x86_64.rpm
+
+test-vm:
+	test/packages/vm.sh
 
 test-gpu: build
 	python3 test/gpu/suite.py $(BUILD)

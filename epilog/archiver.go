@@ -1,41 +1,38 @@
 package epilog
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"os/user"
-	"strconv"
-	"strings"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/hook"
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/spool"
+	"github.com/gpuwrap/gpuwrap/internal/units"
 )
 
-// The subcommands of "gpuwrap hook" under which the Epilog's children run.
+// The subcommands of "gpuwrap hook" under which the Epilog's children run, and the archiver's flag.
 const (
 	ArchiveCommand = "archive"
 	DrainCommand   = "drain"
+	DueFlag        = "only-due"
 )
-
-// drainDeadline ends a copy to storage that hangs. The spool then stays.
-const drainDeadline = time.Hour
 
 // detachArchiver leaves the slow part to a process that does not hold the node:
 // slurmd waits for the hook's output to close, then kills its process group.
-func detachArchiver(configFile string) error {
+func detachArchiver(configFile string, atOnce bool) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	archiver := exec.Command(self, "hook", ArchiveCommand, "--config", configFile)
+	archiver := exec.Command(self, "hook", ArchiveCommand, "--config", configFile, fmt.Sprint("--", DueFlag, "=", !atOnce))
 	archiver.Env = []string{}
 	archiver.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := archiver.Start(); err != nil {
@@ -44,97 +41,120 @@ func detachArchiver(configFile string) error {
 	return archiver.Process.Release()
 }
 
-// Archive empties the spool of every job that has ended, each through a child
-// that runs as the job's user. That includes spools whose first try failed.
-func Archive(settings config.Config, warn func(error)) {
+// waiting is the spool of a job that has ended.
+type waiting struct {
+	spool.Spool
+	manifest job.Manifest
+	settings config.Config
+	log      hook.Log
+}
+
+// Archive empties the spool of every job that has ended, and keeps those that
+// cannot be emptied within the site's limits.
+func Archive(settings config.Config, log hook.Log, onlyDue bool) {
+	// slurmd's children inherit its immunity from the OOM killer.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("0"), 0)
 	spools, err := spool.List(settings.SpoolDir)
 	if err != nil {
-		warn(err)
+		log.Warn(err)
 	}
+	var all []waiting
 	// One user's hung home must not hold up another's job.
-	var drains sync.WaitGroup
+	var copies sync.WaitGroup
 	for _, s := range spools {
 		manifest, err := s.Manifest()
 		if err != nil || manifest.EndedAt.IsZero() {
 			continue
 		}
-		claim, err := s.Claim()
-		if err != nil {
-			continue
-		}
-		drains.Go(func() {
-			defer claim.Close()
-			err := drainAsUser(s, manifest, settings.Archive)
-			if err == nil {
-				err = s.RemoveIfEmpty()
-			}
-			if err != nil {
-				warn(fmt.Errorf("job %s: %s stays for a later try: %w", manifest.Job, s, err))
-			}
-		})
+		w := waiting{s, manifest, settings, hook.Log{Prefix: log.Prefix + ": job " + manifest.Job}}
+		all = append(all, w)
+		copies.Go(func() { w.tend(onlyDue) })
 	}
-	drains.Wait()
+	done := make(chan struct{})
+	go func() { copies.Wait(); close(done) }()
+	select {
+	case <-done:
+	case <-time.After(10 * time.Minute): // the limit holds while a copy hangs, too
+	}
+	enforceLimit(all, settings.SpoolLimit)
+	<-done
 }
 
-func drainAsUser(s spool.Spool, manifest job.Manifest, template string) error {
-	self, err := os.Executable()
+func (w waiting) order(task string) (int64, error) {
+	return asUser(Order{job.Format, task, w.Runs(), w.manifest, w.settings.Archive, w.settings.SpoolLimit})
+}
+
+// isDue spaces the tries out up to an hour, since each may write much before it fails.
+func isDue(last spool.Attempt) bool {
+	return last.Tries < 2 || time.Since(last.TriedAt) >= min(time.Duration(last.Tries*last.Tries)*30*time.Second, time.Hour)
+}
+
+func (w waiting) tend(onlyDue bool) {
+	claim, err := w.Claim()
 	if err != nil {
-		return err
+		return
 	}
-	encoded, err := json.Marshal(manifest)
+	defer claim.Close()
+	attempt := w.LastAttempt()
+	if limit := w.settings.SpoolRetention; limit > 0 && attempt.Tries > 0 && time.Since(w.manifest.EndedAt) > limit {
+		w.drop(dropAll, "it has waited longer than spool_retention")
+		return
+	}
+	if onlyDue && !isDue(attempt) || w.RemoveIfEmpty() == nil {
+		return
+	}
+	// Written first, so that a copy that hangs or is killed shows in the status.
+	attempt = spool.Attempt{Tries: attempt.Tries + 1, TriedAt: time.Now().UTC(), Error: spool.Unfinished}
+	attempt.Bytes, _ = w.order(measure)
+	_ = w.Note(attempt)
+	left, err := w.order(copyOut)
+	if err == nil {
+		err = w.RemoveIfEmpty()
+	}
 	if err != nil {
-		return err
+		attempt.Error, attempt.Bytes = err.Error(), cmp.Or(left, attempt.Bytes)
+		w.log.Warn(errors.Join(fmt.Errorf("%s stays for a later try: %w", w.Spool, err), w.Note(attempt)))
 	}
-	credential, home := lookUp(manifest)
-	if credential == nil {
-		return fmt.Errorf("the group of user %d is unknown", manifest.UID)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), drainDeadline)
-	defer cancel()
-	drain := exec.CommandContext(ctx, self, "hook", DrainCommand, s.Runs(), template)
-	drain.Dir = "/"
-	drain.Env = []string{"HOME=" + home, "USER=" + manifest.User}
-	drain.Stdin = bytes.NewReader(encoded)
-	var complaint firstBytes
-	drain.Stderr = &complaint
-	drain.WaitDelay = time.Second
-	if manifest.UID != os.Geteuid() {
-		drain.SysProcAttr = &syscall.SysProcAttr{Credential: credential}
-	}
-	if err := drain.Run(); err != nil {
-		return fmt.Errorf("%w: %s", err, strings.TrimSpace(string(complaint)))
-	}
-	return nil
 }
 
-// lookUp adds what the user database knows. Some sites' nodes have none, and
-// then the job's own ids must do.
-func lookUp(manifest job.Manifest) (credential *syscall.Credential, home string) {
-	gid := manifest.GID
-	var groups []uint32
-	if account, err := user.LookupId(strconv.Itoa(manifest.UID)); err == nil {
-		home = account.HomeDir
-		if primary, err := strconv.Atoi(account.Gid); err == nil && gid < 0 {
-			gid = primary
+// drop returns the bytes that it freed.
+func (w waiting) drop(task, why string) int64 {
+	attempt := w.LastAttempt()
+	left, err := w.order(task)
+	freed := max(attempt.Bytes-left, 0)
+	what := map[string]string{dropRaw: "the raw traces", dropAll: "all the files"}[task]
+	if err != nil {
+		w.log.Warn(fmt.Errorf("cannot drop %s in %s: %w", what, w.Spool, err))
+		return 0
+	}
+	if freed > 0 || task == dropAll {
+		w.log.Warn(fmt.Errorf("dropped %s of user %s, %s, as %s; archiving last failed with: %s", what, w.manifest.User, units.Size(freed), why, attempt.Error))
+	}
+	if attempt.Bytes = left; w.RemoveIfEmpty() != nil {
+		_ = w.Note(attempt)
+	}
+	return freed
+}
+
+// enforceLimit takes from the largest first, so that nobody's excess costs another's
+// files. Summaries and records go only if all the raw traces were not enough.
+func enforceLimit(all []waiting, limit int64) {
+	var total int64
+	sizes := map[spool.Spool]int64{}
+	for _, w := range all {
+		// One that has not failed yet is no reason to drop anything.
+		if attempt := w.LastAttempt(); attempt.Tries > 1 || time.Since(attempt.TriedAt) > 5*time.Minute || attempt.Error != spool.Unfinished {
+			sizes[w.Spool] = attempt.Bytes
+			total += attempt.Bytes
 		}
-		names, _ := account.GroupIds()
-		for _, name := range names {
-			if id, err := strconv.ParseUint(name, 10, 32); err == nil {
-				groups = append(groups, uint32(id))
+	}
+	for _, task := range []string{dropRaw, dropAll} {
+		slices.SortFunc(all, func(a, b waiting) int { return cmp.Compare(sizes[b.Spool], sizes[a.Spool]) })
+		for _, w := range all {
+			if limit > 0 && total > limit && sizes[w.Spool] > 0 {
+				freed := w.drop(task, "the waiting spools exceed spool_limit")
+				total, sizes[w.Spool] = total-freed, sizes[w.Spool]-freed
 			}
 		}
 	}
-	if gid < 0 {
-		return nil, ""
-	}
-	return &syscall.Credential{Uid: uint32(manifest.UID), Gid: uint32(gid), Groups: groups}, home
-}
-
-// firstBytes bounds what root keeps of a user's process's output.
-type firstBytes []byte
-
-func (b *firstBytes) Write(data []byte) (int, error) {
-	const limit = 1000
-	*b = append(*b, data[:min(len(data), limit-len(*b))]...)
-	return len(data), nil
 }

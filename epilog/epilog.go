@@ -29,6 +29,7 @@ func Run(call hook.Call) {
 	var slow sync.WaitGroup
 	defer slow.Wait()
 	slow.Go(func() {
+		defer call.Recover()
 		ctx, cancel := call.Within(time.Second)
 		defer cancel()
 		if err := node.Settle(ctx); err != nil {
@@ -36,6 +37,7 @@ func Run(call hook.Call) {
 		}
 	})
 	slow.Go(func() {
+		defer call.Recover()
 		var devices []gpu.Device
 		if len(own) > 0 && len(own[0].StartEnergy) > 0 {
 			devices, _ = steward.ListGPUs(meterTimeout) // the energy is then logged as unknown
@@ -44,19 +46,20 @@ func Run(call hook.Call) {
 	})
 
 	if node.CloseSpools(func(s spool.Spool) bool { return s.Job() == call.ID || steward.Includes(ended, s) || node.IsOrphan(s) }) {
-		if err := detachArchiver(call.ConfigFile); err != nil {
+		if err := detachArchiver(call.ConfigFile, false); err != nil {
 			call.Warn(fmt.Errorf("starting the archiver: %w", err))
 		}
 	}
 }
 
 // Tend is what the timer does: the work of Epilogs that never ran or did not finish.
-func Tend(node steward.Steward, configFile string) {
+// atOnce retries even the archives that have only just failed.
+func Tend(node steward.Steward, configFile string, atOnce bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 	node.Reconcile(ctx)
 	if len(node.Waiting()) > 0 {
-		if err := detachArchiver(configFile); err != nil {
+		if err := detachArchiver(configFile, atOnce); err != nil {
 			node.Warn(fmt.Errorf("starting the archiver: %w", err))
 		}
 	}

@@ -29,7 +29,7 @@ func asksForLease(comment string) bool {
 func planLease(call hook.Call, devices []gpu.Device) *job.Counters {
 	policy := call.Config.CounterLease
 	forbidden := dcgm.AdminOnly(proc.Host) && call.UID != 0
-	allGPM := len(devices) > 0 && !slices.ContainsFunc(devices, func(d gpu.Device) bool { return !d.GPM })
+	allGPM := gpu.AllHaveGPM(devices)
 	counters := &job.Counters{
 		Asked:      policy == config.LeaseAlways || asksForLease(call.Env("SLURM_JOB_COMMENT")),
 		NeedsPause: !forbidden && !allGPM && dcgm.Of(call.Config).Installed(),

@@ -17,6 +17,9 @@ const lastSteps = 700 * time.Millisecond
 
 // Run takes each step whatever became of the ones before it.
 func Run(call hook.Call) {
+	if !call.Config.Serves(call.Partition) {
+		return
+	}
 	node := steward.For(call)
 	manifest := describe(call, node)
 	if err := reserve(node, manifest); err != nil {

@@ -21,7 +21,7 @@ func RunForTask(configFile string, out io.Writer) {
 	kernel, _ := limits.Read("/")
 	env := environ.List(os.Environ())
 	task := runtimes.Find(env, kernel)
-	if task.Slurm == nil {
+	if task.Slurm == nil || !settings.Serves(task.Slurm.Partition) {
 		return
 	}
 	adjusted := task.Plan(env, runtimes.Options{Off: settings.NoAdjust, Plain: true}).Env

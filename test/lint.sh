@@ -13,7 +13,7 @@ conda_tool "lint-$version" "golangci-lint=$version" ruff mypy ||
 
 go vet ./...
 golangci-lint run ./...
-git ls-files -z --cached --others --exclude-standard '*.sh' '*.sbatch' .ci/run | xargs -0 shellcheck --external-sources
+git ls-files -z --cached --others --exclude-standard '*.sh' '*.bash' '*.sbatch' .ci/run | xargs -0 shellcheck --external-sources
 if command -v ruff >/dev/null || [ "${CI:-}" = true ]; then
 	ruff check --no-cache --quiet .
 	mypy --strict --cache-dir=/dev/null --no-error-summary wrapper/python
@@ -21,4 +21,4 @@ else
 	echo "lint: ruff and mypy are not installed, and are left out" >&2
 fi
 # cgo's generated code cannot take these flags, so the C beside it is checked here.
-cc -fsyntax-only -Wall -Wextra -Werror internal/child/*.c
+cc -fsyntax-only -Wall -Wextra -Werror internal/child/*.c cmd/gpuwrap-gpu/*.c

@@ -10,7 +10,7 @@ note() { echo "setup: $*" >&2; }
 
 system_packages() {
 	local package missing=()
-	for package in slurmctld slurmd slurm-client munge iproute2 util-linux procps libdw1 libssh-4 python3 tini shellcheck; do
+	for package in slurmctld slurmd slurm-client munge iproute2 util-linux procps libdw1 libssh-4 python3 tini shellcheck chromium; do
 		dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q ' installed' || missing+=("$package")
 	done
 	[ ${#missing[@]} -eq 0 ] && return
@@ -28,7 +28,7 @@ system_packages() {
 debian_nsys() (
 	local dir=$GPUWRAP_TEST_TOOLS/nsys-2023.4 mirror work
 	[ -e "$dir/.complete" ] && exit
-	mirror=$(apt-get update --print-uris | sed -n "s|^'\([^']*debian[^']*\)/dists/[a-z]*/InRelease'.*|\1|p" | head -n 1)
+	mirror=$(debian_mirror)
 	[ -n "$mirror" ] || exit
 	note "fetching nsys 2023.4"
 	work=$(mktemp -d)

@@ -12,3 +12,8 @@ conda_tool() {
 	micromamba create --yes --quiet --prefix "$dir" --override-channels --channel conda-forge "$@" >/dev/null &&
 		touch "$dir/.complete"
 }
+
+# debian_mirror prints the address from which this system gets Debian's packages.
+debian_mirror() {
+	apt-get update --print-uris | sed -n "s|^'\([^']*debian[^']*\)/dists/[a-z]*/InRelease'.*|\1|p" | head -n 1
+}

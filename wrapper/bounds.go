@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -51,6 +52,7 @@ func newBounds(settings config.Config, grace time.Duration, kernel limits.Kernel
 			b.windowSize = min(b.windowSize, max(*kernel.MemoryBytes/32/b.sharers, 16*units.MiB))
 		}
 	}
+	b.windowSize = min(b.windowSize, cmp.Or(settings.MaxWindowSize, b.windowSize))
 	return b
 }
 

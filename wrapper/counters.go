@@ -21,7 +21,7 @@ import (
 func (w *wrapping) planCounters() *job.CounterUse {
 	run := w.record.snapshot()
 	site := cmp.Or(w.site, &job.Counters{})
-	if w.settings.Profile != config.ProfileCounters && (!site.Asked || len(run.Limits.GPUs) == 0) {
+	if w.settings.Profile != config.ProfileCounters && (!site.Asked || w.settings.MaxProfile != config.ProfileCounters || len(run.Limits.GPUs) == 0) {
 		return nil
 	}
 	switch leased := !site.LeaseUntil.IsZero(); {

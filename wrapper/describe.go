@@ -48,7 +48,7 @@ func (w *wrapping) describe(inSlurm bool) {
 		Format: job.Format, Manifest: w.manifest(inSlurm),
 		JobName: w.task.Name, ArrayJob: w.task.ArrayJob, ArrayTask: w.task.ArrayTask,
 		Step: w.task.Step, Task: w.task.Task, Tasks: w.task.Tasks, Invocation: fmt.Sprintf("%08x", rand.Uint32()),
-		Program: w.command.program(), Wrapper: proc.Host.Self(), Limits: w.kernel.Limits, Clock: readClock(), StartedAt: time.Now().UTC(),
+		Program: w.command.program(), Wrapper: proc.Host.Self(), Limits: w.kernel.Limits, Clock: readClock(), Keep: w.settings.Keep, StartedAt: time.Now().UTC(),
 	}
 	w.record, w.site = &record{run: run}, run.Manifest.Counters
 	w.workspace = newWorkspace(w.record, w.settings, w.env)

@@ -43,6 +43,9 @@ func (w *wrapping) finish() {
 	if w.tracer != nil {
 		w.summarize(run)
 	}
+	if err == nil && (w.tracer != nil || w.needsPruning || w.settings.RayEvents) && w.speaks() && w.settings.Output == "" {
+		w.prune()
+	}
 	switch {
 	case err == nil && !w.workspace.inSpool():
 		w.workspace.discard()
@@ -92,4 +95,18 @@ func (w *wrapping) summarize(run archive.Run) {
 	case <-time.After(budget):
 	}
 	summarizer.KillTree()
+}
+
+// prune is given up on if the archive is slow. The next report does it again.
+func (w *wrapping) prune() {
+	done := make(chan archive.Pruned, 1)
+	go guarded(func() { done <- archive.UserLayout(w.settings.Archive, w.env.Get).Enforce(w.settings.TraceQuota) })
+	select {
+	case pruned := <-done:
+		for _, line := range pruned.Lines() {
+			Warn("%s", line)
+		}
+	case <-w.relay.Interrupted:
+	case <-time.After(hurriedBudget):
+	}
 }

@@ -148,7 +148,8 @@ func (t *tracer) advance(now time.Time) {
 	}
 	reached := func(moment time.Time) bool { return !moment.IsZero() && !now.Before(moment) }
 	reason := t.bounds.exceeded(t.session.Storage(), freeSpace(string(t.signs)))
-	if reason.cause != "" || reached(t.deadline) || reached(t.schedule.closeAt(*t.window)) {
+	overlong := t.settings.MaxDuration > 0 && !t.window.OpenedAt.IsZero() && now.Sub(t.window.OpenedAt) >= t.settings.MaxDuration
+	if reason.cause != "" || overlong || reached(t.deadline) || reached(t.schedule.closeAt(*t.window)) {
 		t.close(reason)
 	}
 }

@@ -34,6 +34,10 @@ func (w *wrapping) startTracing() environ.List {
 		settings: w.settings, task: w.task, command: w.command, gpus: len(w.record.snapshot().Limits.GPUs),
 		terminal: stdinIsTerminal(), otherProfiler: inject.OtherProfiler(w.env),
 	}.untraced()
+	if reason == "" && w.settings.Profile == config.ProfileAuto && w.workspace.overQuota() {
+		reason, hint = "your raw traces fill their quota", `"gpuwrap prune" makes room`
+		w.needsPruning = true
+	}
 	if reason != "" {
 		w.record.change(func(run *job.Run) { run.Untraced = reason })
 		if hint != "" {

@@ -32,6 +32,7 @@ type workspace struct {
 	archiveDir string
 	noArchive  error
 	remember   func() error
+	overQuota  func() bool
 	spoolRuns  string
 	tempRoots  []string
 
@@ -54,7 +55,7 @@ type publication struct {
 
 func newWorkspace(record *record, settings config.Config, env environ.List) *workspace {
 	run := &record.run
-	ws := &workspace{record: record, tempRoots: []string{"/tmp", "/var/tmp"}, remember: func() error { return nil }}
+	ws := &workspace{record: record, tempRoots: []string{"/tmp", "/var/tmp"}, remember: func() error { return nil }, overQuota: never}
 	if own := env.Get("TMPDIR"); filepath.IsAbs(own) {
 		ws.tempRoots = append([]string{own}, ws.tempRoots...)
 	}
@@ -65,6 +66,10 @@ func newWorkspace(record *record, settings config.Config, env environ.List) *wor
 	cluster, id := run.Manifest.Cluster, run.JobID()
 	if settings.Output == "" {
 		run.Archive, ws.noArchive = layout.Dir(cluster, id)
+		ws.overQuota = func() bool { return !settings.Keep && settings.TraceQuota > 0 && layout.IsOverQuota() }
+		if raw, err := archive.UserLayout(settings.RawArchive, env.Get).Dir(cluster, id); err == nil && settings.RawArchive != "" {
+			run.RawDir, ws.overQuota = filepath.Join(raw, run.DirName()), never
+		}
 	} else {
 		run.Archive, ws.noArchive = filepath.Abs(settings.Output)
 		dir := run.Archive
@@ -73,6 +78,8 @@ func newWorkspace(record *record, settings config.Config, env environ.List) *wor
 	ws.archiveDir = filepath.Join(run.Archive, job.RunsDir, run.DirName())
 	return ws
 }
+
+func never() bool { return false }
 
 func freeSpace(dir string) int64 {
 	var stat unix.Statfs_t
@@ -177,7 +184,7 @@ func (ws *workspace) publish() error {
 
 	problems := []error{os.MkdirAll(ws.archiveDir, 0o700)}
 	for _, file := range files {
-		if err := archive.CopyFile(file, ws.archiveDir); err != nil {
+		if err := archive.CopyFile(file, archive.Place(filepath.Base(file), ws.archiveDir, run.RawDir)); err != nil {
 			problems = append(problems, err)
 			ws.mu.Lock()
 			ws.outbox = append(ws.outbox, file)
@@ -260,7 +267,7 @@ func (ws *workspace) rescueOrphans() {
 			if run.Ray != nil {
 				_ = ray.TempDir(run.Ray.TempDir).Salvage(dir) // the traces matter more
 			}
-			if archive.CopyRun(dir, filepath.Join(run.Archive, job.RunsDir, run.DirName())) == nil {
+			if archive.CopyRun(dir, filepath.Join(run.Archive, job.RunsDir, run.DirName()), run.RawDir) == nil {
 				_ = os.RemoveAll(dir)
 			}
 		}

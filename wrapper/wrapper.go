@@ -48,6 +48,8 @@ type wrapping struct {
 	tracer    *tracer // nil unless nsys has started
 
 	gpus *usage.GPUs
+	// needsPruning has the quota looked at again, though nothing was traced.
+	needsPruning bool
 	// rayDir holds the directory of --ray-events without --ray.
 	rayDir *os.File
 	// samples carries the GPUs' samples to the tracer.
@@ -81,6 +83,13 @@ func Run(settings config.Config, argv []string) syscall.WaitStatus {
 		return refuse(argv[0], syscall.Exec(w.command.path, argv, os.Environ()))
 	}
 
+	if !settings.Serves(w.task.Partition) {
+		// A command that relies on these cannot run without them.
+		if !settings.Ray && !settings.TorchDistributed {
+			return w.passThrough()
+		}
+		w.settings.Profile = config.ProfileOff
+	}
 	w.describe(inSlurm)
 	env := w.adjust(w.startTracing())
 	guarded(func() { env = w.exportRayEvents(env) })
@@ -101,6 +110,19 @@ func Run(settings config.Config, argv []string) syscall.WaitStatus {
 	<-workload.Done
 	guarded(w.collectRayEvents)
 	guarded(w.finish)
+	return workload.Status
+}
+
+// passThrough is for a site that has switched gpuwrap off. It sets and records nothing.
+func (w *wrapping) passThrough() syscall.WaitStatus {
+	w.inform("switched off here by the site; the command runs as it is")
+	w.family.Begin()
+	workload, err := w.launch(os.Environ())
+	if err != nil {
+		return refuse(w.command.argv[0], err)
+	}
+	child.ReleaseInherited()
+	<-workload.Done
 	return workload.Status
 }
 

@@ -10,7 +10,8 @@ import (
 
 const usage = `usage: gpuwrap-gpu inventory                   list the visible GPUs
        gpuwrap-gpu watch HOSTENGINE UUID...    sample them each second, until stdin closes;
-                                               HOSTENGINE is HOST:PORT, a socket or off`
+                                               HOSTENGINE is HOST:PORT, a socket or off
+       gpuwrap-gpu exercise                    run empty kernels for a second`
 
 func main() {
 	out := json.NewEncoder(os.Stdout)
@@ -20,6 +21,8 @@ func main() {
 		err = out.Encode(inventory())
 	case len(args) >= 3 && args[0] == "watch":
 		err = watch(args[1], args[2:], out)
+	case len(args) == 1 && args[0] == "exercise":
+		exercise()
 	default:
 		fmt.Fprintln(os.Stderr, usage)
 		os.Exit(2)

@@ -21,7 +21,7 @@ func captureCommand() *cli.Command {
 		ArgsUsage: "JOB",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "duration", Value: config.Default().SteadyWindow.String(), Usage: "keep the window open for this `TIME`"},
-			&cli.BoolFlag{Name: "here", Usage: "ask only the tasks on this node, without srun", DisableDefaultText: true},
+			switchFlag("here", "ask only the tasks on this node, without srun"),
 		},
 		Action: runCapture,
 	}

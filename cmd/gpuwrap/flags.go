@@ -23,7 +23,7 @@ func settingFlags(keys ...string) []cli.Flag {
 		case config.ValueFlag:
 			flags = append(flags, &cli.StringFlag{Name: setting.Flag(), Usage: setting.Usage})
 		case config.SwitchFlag:
-			flags = append(flags, &cli.BoolFlag{Name: setting.Flag(), Usage: setting.Usage, DisableDefaultText: true})
+			flags = append(flags, switchFlag(setting.Flag(), setting.Usage))
 		case config.RepeatedFlag:
 			flags = append(flags, &cli.StringSliceFlag{Name: setting.Flag(), Usage: setting.Usage})
 		case config.NoFlag, config.SiteOnly:
@@ -98,4 +98,8 @@ func explainUsage(c *cli.Context, err error, _ bool) error {
 		return fmt.Errorf("unknown flag --%s; did you mean --%s?", name, near)
 	}
 	return fmt.Errorf("unknown flag --%s; \"%s --help\" lists the flags", name, c.Command.HelpName)
+}
+
+func switchFlag(name, usage string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
 }

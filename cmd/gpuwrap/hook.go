@@ -1,14 +1,12 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/epilog"
-	"github.com/gpuwrap/gpuwrap/internal/archive"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/hook"
 	"github.com/gpuwrap/gpuwrap/internal/job"
@@ -38,7 +36,10 @@ func hookCommand() *cli.Command {
 				func(file string) { hook.Run("epilog", file, epilog.Run) }),
 			subcommand("task-prolog", "print the plain limit variables for a task that may never call gpuwrap",
 				func(file string) { prolog.RunForTask(file, os.Stdout) }),
-			subcommand(epilog.ArchiveCommand, "archive the spools of all ended jobs, as the Epilog does in the background", archiveSpools),
+			{
+				Name: epilog.ArchiveCommand, Usage: "archive the spools of all ended jobs, as the Epilog does in the background", Action: archiveSpools,
+				Flags: []cli.Flag{configFlag(), switchFlag(epilog.DueFlag, "leave the spools whose last try was too recent")},
+			},
 			subcommand("timer", "reclaim stale entries, resume DCGM if it is due, and retry waiting archives", runTimer),
 			{Name: epilog.DrainCommand, Hidden: true, Action: drainSpool},
 		},
@@ -57,31 +58,29 @@ func siteSettings(configFile string, log hook.Log) config.Config {
 	return settings
 }
 
-func archiveSpools(configFile string) {
+func archiveSpools(c *cli.Context) error {
 	log := hook.Log{Prefix: "archiver"}
-	epilog.Archive(siteSettings(configFile, log), log.Warn)
+	epilog.Archive(siteSettings(c.String("config"), log), log, c.Bool(epilog.DueFlag))
+	return nil
 }
 
 func runTimer(configFile string) {
 	log := hook.Log{Prefix: "timer"}
-	epilog.Tend(nodeSteward(siteSettings(configFile, log), log), configFile)
+	epilog.Tend(nodeSteward(siteSettings(configFile, log), log), configFile, false)
 }
 
 func nodeSteward(settings config.Config, log hook.Log) steward.Steward {
 	return steward.Steward{Config: settings, Slurm: slurm.Env(os.Getenv).FindConf(), Node: os.Getenv("SLURMD_NODENAME"), Log: log}
 }
 
-// drainSpool takes the directory and the archive's template as arguments, and the manifest on stdin.
+// drainSpool takes its order on stdin, and answers on stdout.
 func drainSpool(c *cli.Context) error {
-	if c.NArg() != 2 {
-		return errors.New("only the Epilog runs this command")
+	var order epilog.Order
+	if err := job.Decode(os.Stdin, job.Format, &order); err != nil {
+		return fmt.Errorf("only the Epilog runs this command: %w", err)
 	}
-	var manifest job.Manifest
-	err := job.Decode(os.Stdin, job.Format, &manifest)
-	if err == nil {
-		err = epilog.Drain(c.Args().Get(0), manifest, archive.UserLayout(c.Args().Get(1), os.Getenv))
-	}
-	if err != nil {
+	bytes, err := order.CarryOut()
+	if fmt.Fprintln(c.App.Writer, bytes); err != nil {
 		return failure{err}
 	}
 	return nil

@@ -47,7 +47,7 @@ func main() {
 	os.Exit(exitRefused)
 }
 
-func run(args []string) error {
+func newApp() *cli.App {
 	app := &cli.App{
 		Name:  "gpuwrap",
 		Usage: "trace a GPU job under Slurm, and see what it used",
@@ -55,7 +55,7 @@ func run(args []string) error {
 			"gpuwrap SUBCOMMAND [flags] [ARG...]",
 		Version:                   buildVersion(),
 		Flags:                     settingFlags(),
-		Commands:                  []*cli.Command{reportCommand(), diffCommand(), timelineCommand(), lsCommand(), envCommand(), summarizeCommand(), captureCommand(), statusCommand(), hookCommand()},
+		Commands:                  []*cli.Command{reportCommand(), diffCommand(), timelineCommand(), lsCommand(), envCommand(), summarizeCommand(), captureCommand(), pruneCommand(), keepCommand(), statusCommand(), doctorCommand(), hookCommand()},
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {},
 		OnUsageError:              explainUsage,
@@ -63,6 +63,11 @@ func run(args []string) error {
 	for _, command := range app.Commands {
 		command.OnUsageError, command.HideHelpCommand = explainUsage, true
 	}
+	return app
+}
+
+func run(args []string) error {
+	app := newApp()
 	var workload []string
 	if len(args) > 1 && app.Command(args[1]) != nil {
 		args = flagsFirst(args, app.Command(args[1]))
@@ -90,6 +95,11 @@ func loadSettings(c *cli.Context) (config.Config, error) {
 	settings, err := config.ForUser(config.SiteFile, os.Getenv, func(err error) { wrapper.Warn("ignoring a site setting: %v", err) })
 	if err == nil {
 		err = applyFlags(c, &settings)
+	}
+	for _, lowered := range settings.ApplyCeilings() {
+		if task := os.Getenv("SLURM_PROCID"); task == "" || task == "0" {
+			wrapper.Warn("%s", lowered)
+		}
 	}
 	return settings, err
 }

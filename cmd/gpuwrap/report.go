@@ -28,7 +28,7 @@ import (
 )
 
 func jsonFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "json", Usage: "print JSON", DisableDefaultText: true}
+	return switchFlag("json", "print JSON")
 }
 
 func reportCommand() *cli.Command {
@@ -102,9 +102,11 @@ func buildReport(c *cli.Context, args ...string) (*report.Report, error) {
 	ctx, stop := interruptible()
 	defer stop()
 	selection, summarizer := selectArgs(args, settings), newSummarizer(settings)
-	defer summarizer.Progress.Close()
 	summarizer.Expect(selection)
 	r := report.Build(ctx, selection, summarizer)
+	if summarizer.Progress.Close(); summarizer.HasStored() {
+		enforceQuota(settings)
+	}
 	switch {
 	case ctx.Err() != nil:
 		return nil, errInterrupted

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +15,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/hook"
 	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/spool"
 	"github.com/gpuwrap/gpuwrap/internal/steward"
 	"github.com/gpuwrap/gpuwrap/internal/text"
 	"github.com/gpuwrap/gpuwrap/internal/units"
@@ -30,8 +30,8 @@ func statusCommand() *cli.Command {
 		Usage: "show which job holds which GPUs and the counter lease on this node",
 		Flags: []cli.Flag{
 			jsonFlag(), configFlag(),
-			&cli.BoolFlag{Name: "reconcile", Usage: "as root: first reclaim stale entries, resume DCGM if it is due, and retry archives", DisableDefaultText: true},
-			&cli.StringFlag{Name: "release", Usage: "as root: first end the entry of `JOB`, which nothing proves to have gone"},
+			switchFlag("reconcile", "as root: first reclaim stale entries, resume DCGM if it is due, and retry archives"),
+			&cli.StringFlag{Name: "release", Usage: "as root: first end the entry of `JOB`, which nothing proves to have gone, or of all"},
 		},
 		Action: runStatus,
 	}
@@ -44,16 +44,19 @@ func runStatus(c *cli.Context) error {
 	log := hook.Log{Prefix: "status"}
 	node := nodeSteward(siteSettings(c.String("config"), log), log)
 	if c.Bool("reconcile") || c.IsSet("release") {
-		if err := spool.CheckOwnDir(node.Config.StateDir); err != nil && !node.Unused() {
+		if os.Geteuid() != 0 && !job.IsOwn(node.Config.StateDir) {
 			return failure{errors.New("only root may change the ledger")}
 		}
 		if id := c.String("release"); c.IsSet("release") {
-			if !slices.ContainsFunc(node.Status().Jobs, func(h steward.Holding) bool { return h.Job == id }) {
+			chosen := slices.DeleteFunc(node.Status().Jobs, func(h steward.Holding) bool { return h.Job != id && id != "all" })
+			if len(chosen) == 0 && id != "all" {
 				return failure{fmt.Errorf("job %q holds nothing on this node", id)}
 			}
-			node.Account(node.End(id, "root released it"), nil)
+			for _, holding := range chosen {
+				node.Account(node.End(holding.Job, "root released it"), nil)
+			}
 		}
-		epilog.Tend(node, c.String("config"))
+		epilog.Tend(node, c.String("config"), true)
 	}
 	status := node.Status()
 	if c.Bool("json") {

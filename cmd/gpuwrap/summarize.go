@@ -18,7 +18,7 @@ func summarizeCommand() *cli.Command {
 		ArgsUsage:   "[JOB|ARCHIVE...]",
 		Description: "Under srun, the tasks share the work. With no argument, it takes your latest job.",
 		Flags: append(settingFlags("nsys"),
-			&cli.BoolFlag{Name: "alone", Usage: "do all of the work, even as one task of many", DisableDefaultText: true},
+			switchFlag("alone", "do all of the work, even as one task of many"),
 			&cli.DurationFlag{Name: "wait", Usage: "wait this `TIME` for the job's workloads on this node to end", DefaultText: "not at all"},
 		),
 		Action: runSummarize,
@@ -44,7 +44,9 @@ func runSummarize(c *cli.Context) error {
 	summarizer := newSummarizer(settings)
 	summarizer.Patience = c.Duration("wait")
 	done, err := summarizer.Backlog(ctx, selection.Runs, share, shares)
-	summarizer.Progress.Close()
+	if summarizer.Progress.Close(); done > 0 && share == 0 && !c.Bool("alone") {
+		enforceQuota(settings)
+	}
 	fmt.Fprintln(c.App.Writer, "summarized", units.Plural(done, "trace"))
 	if err := errors.Join(append(problems, err)...); err != nil {
 		return failure{err}

@@ -27,8 +27,8 @@ func HasFiles(dir string) bool {
 	return slices.ContainsFunc(entries, archivable)
 }
 
-// CopyRun copies a run's files into a private directory.
-func CopyRun(from, to string) error {
+// CopyRun copies a run's files into a private directory, and its raw traces into rawDir if that is set.
+func CopyRun(from, to, rawDir string) error {
 	entries, err := os.ReadDir(from)
 	if err != nil {
 		return err
@@ -36,7 +36,7 @@ func CopyRun(from, to string) error {
 	var problems []error
 	for _, entry := range entries {
 		if archivable(entry) {
-			problems = append(problems, CopyFile(filepath.Join(from, entry.Name()), to))
+			problems = append(problems, CopyFile(filepath.Join(from, entry.Name()), Place(entry.Name(), to, rawDir)))
 		}
 	}
 	return errors.Join(problems...)

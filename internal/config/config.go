@@ -4,6 +4,8 @@ package config
 
 import (
 	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/units"
 )
 
 // Profile says which tasks are traced.
@@ -64,6 +66,11 @@ type Config struct {
 	Output   string
 	Quiet    bool
 
+	// RawArchive is empty if raw traces stay in the Archive. A TraceQuota of 0 is none.
+	RawArchive string
+	TraceQuota int64
+	Keep       bool
+
 	Profile     Profile
 	Tasks       []int
 	Nsys        string
@@ -90,22 +97,37 @@ type Config struct {
 	Dcgmi         string
 	DCGMHost      string
 	JobMappingDir string
+
+	Enabled        bool
+	Partitions     []string
+	SpoolLimit     int64
+	SpoolRetention time.Duration
+	// The ceilings; 0 is none.
+	MaxProfile    Profile
+	MaxDuration   time.Duration
+	MaxWindowSize int64
+	MaxTraceQuota int64
 }
 
 // Default returns the settings of a system with no configuration.
 func Default() Config {
 	return Config{
-		StateDir:     "/run/gpuwrap",
-		SpoolDir:     "/var/spool/gpuwrap",
-		Archive:      "{home}/gpuwrap/{cluster}/{job}",
-		Profile:      ProfileAuto,
-		Flush:        true,
-		StartWindow:  30 * time.Second,
-		SteadyWindow: 10 * time.Second,
-		RayTimeout:   5 * time.Minute,
-		CounterLease: LeaseOnRequest,
-		LeaseLimit:   time.Hour,
-		Dcgmi:        "/usr/bin/dcgmi",
-		DCGMHost:     DefaultDCGMHost,
+		StateDir:       "/run/gpuwrap",
+		SpoolDir:       "/var/spool/gpuwrap",
+		Archive:        "{home}/gpuwrap/{cluster}/{job}",
+		Profile:        ProfileAuto,
+		Flush:          true,
+		StartWindow:    30 * time.Second,
+		SteadyWindow:   10 * time.Second,
+		RayTimeout:     5 * time.Minute,
+		TraceQuota:     2 * units.GiB,
+		Enabled:        true,
+		SpoolLimit:     20 * units.GiB,
+		SpoolRetention: 14 * 24 * time.Hour,
+		MaxProfile:     ProfileCounters,
+		CounterLease:   LeaseOnRequest,
+		LeaseLimit:     time.Hour,
+		Dcgmi:          "/usr/bin/dcgmi",
+		DCGMHost:       DefaultDCGMHost,
 	}
 }

@@ -50,7 +50,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		"archive = '/x'":        "lacks {job}",
 		"spool_dir = 'x'":       "not an absolute path",
 		"p\x00r\x00":            "UTF-16",
-		"delay = ":              "line 1",
+		"delay = ":              `:1: "delay =" is not of the form`,
 	} {
 		_, _, err := load(t, "", file, "")
 		Fails(t, err, want)
@@ -68,4 +68,24 @@ func TestHooksRefuseAFileThatOthersCanWrite(t *testing.T) {
 	c, err := ForHook(path)
 	Fails(t, err, "is ignored")
 	Equal(t, "the setting was taken", strings.Contains(c.SpoolDir, "elsewhere"), false)
+}
+
+func TestOneSlipLeavesTheOtherSettings(t *testing.T) {
+	c, warnings, err := load(t, "delay = 1:30 # unquoted\nnsys = \"unclosed\nEnabled = False\npartitions = [\n  'a', # first\n  'b',\n]\nspool_retention = 2-12\nenabled = true\n", "", "")
+	Must(t, err)
+	Equal(t, "settings", fmt.Sprint(c.Delay, c.Enabled, c.Partitions, c.SpoolRetention), "1m30s false [a b] 60h0m0s")
+	Contains(t, warnings, ":2: ", ":9: enabled is already set in line 3")
+}
+
+func TestUsersCannotRaiseTheSitesCeilings(t *testing.T) {
+	const site = "max_profile = 'auto'\nmax_duration = '1m'\nmax_window_size = '64M'\nmax_trace_quota = '1G'\npartitions = 'gpu, debug'"
+	c, _, err := load(t, site, "profile = 'counters'\nduration = '1h'\nwindow_size = '1G'\ntrace_quota = 0", "")
+	Must(t, err)
+	Equal(t, "warnings", len(c.ApplyCeilings()), 4)
+	Equal(t, "settings", fmt.Sprint(c.Profile, " ", c.Duration, c.WindowSize>>20, c.TraceQuota>>30), "auto 1m0s 64 1")
+	Equal(t, "partitions", fmt.Sprint(c.Serves("debug"), c.Serves("cpu"), c.Serves("")), "true false true")
+	_, _, err = load(t, site, "max_duration = 0", "")
+	Fails(t, err, "max_duration can be set only in")
+	_, _, err = load(t, site, "", "GPUWRAP_ENABLED=true")
+	Fails(t, err, "GPUWRAP_ENABLED can be set only in")
 }

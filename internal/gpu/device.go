@@ -3,6 +3,7 @@ package gpu
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/job"
@@ -57,6 +58,11 @@ func Units(devices []Device) (units []Device) {
 		}
 	}
 	return units
+}
+
+// AllHaveGPM reports whether DCGM is known to need no GPU's counters.
+func AllHaveGPM(devices []Device) bool {
+	return len(devices) > 0 && !slices.ContainsFunc(devices, func(d Device) bool { return !d.GPM })
 }
 
 // Sample is one line of "gpuwrap-gpu watch": one GPU or slice at one moment.

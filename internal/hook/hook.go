@@ -4,8 +4,11 @@ package hook
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/config"
@@ -34,19 +37,19 @@ func Run(name, configFile string, steps func(Call)) {
 	if call.ID != "" {
 		name += ": job " + call.ID
 	}
-	call.Log = Log{name}
+	log := Log{name}
+	call.Log = log
 	if err != nil {
 		call.Warn(err)
 		return
 	}
+	// slurmd drains the node for a hook that a signal ends.
+	signalled, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
+	defer stop()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		defer func() {
-			if fault := recover(); fault != nil {
-				call.Warn(fmt.Errorf("internal error: %v", fault))
-			}
-		}()
+		defer call.Recover()
 		if call.Config, err = config.ForHook(configFile); err != nil {
 			call.Warn(err)
 		}
@@ -54,8 +57,10 @@ func Run(name, configFile string, steps func(Call)) {
 	}()
 	select {
 	case <-done:
+	case <-signalled.Done():
+		log.Warn(errors.New("ended by a signal; the timer finishes its work"))
 	case <-time.After(Deadline):
-		call.Warn(fmt.Errorf("gave up after %v", Deadline))
+		log.Warn(fmt.Errorf("gave up after %v", Deadline))
 	}
 }
 

@@ -19,6 +19,13 @@ type Log struct{ Prefix string }
 // Warn logs a fault.
 func (l Log) Warn(err error) { l.write(syslog.LOG_WARNING, err.Error()) }
 
+// Recover is deferred in each of a hook's goroutines, so that a bug is only logged.
+func (l Log) Recover() {
+	if fault := recover(); fault != nil {
+		l.Warn(fmt.Errorf("internal error: %v", fault))
+	}
+}
+
 // Note logs something that an admin may want to know of.
 func (l Log) Note(format string, args ...any) { l.write(syslog.LOG_INFO, fmt.Sprintf(format, args...)) }
 

@@ -18,17 +18,19 @@ const (
 // Find returns the path of a part. It also looks beside the program, where
 // "go install" puts the GPU helper.
 func Find(part string) (string, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
-	bin := filepath.Dir(self)
-	libexec := filepath.Join(bin, "..", "libexec", "gpuwrap")
-	for _, dir := range []string{libexec, bin} {
+	for _, dir := range []string{Libexec(), bin()} {
 		path := filepath.Join(dir, part)
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s is not installed in %s", part, libexec)
+	return "", fmt.Errorf("%s is not installed in %s", part, Libexec())
 }
+
+func bin() string {
+	self, _ := os.Executable()
+	return filepath.Join("/", filepath.Dir(self))
+}
+
+// Libexec is the directory of the parts and the hooks.
+func Libexec() string { return filepath.Join(bin(), "..", "libexec", "gpuwrap") }

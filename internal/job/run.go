@@ -36,6 +36,10 @@ type Run struct {
 	Program string `json:"program"`
 	// Archive is the job's directory, which the Epilog cannot work out itself.
 	Archive string `json:"archive"`
+	// Keep exempts its raw traces from the quota.
+	Keep bool `json:"keep,omitempty"`
+	// RawDir, if set, takes the run's raw traces in place of its directory in the Archive.
+	RawDir string `json:"raw_dir,omitempty"`
 	// WorkDir is on the node, and holds what has not reached the archive.
 	WorkDir string   `json:"work_dir,omitempty"`
 	Wrapper Identity `json:"wrapper"`

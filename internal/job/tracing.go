@@ -36,6 +36,7 @@ const (
 	CauseDiskFull         Cause = "disk-full"
 	CauseRangeNeverOpened Cause = "range-never-opened"
 	CauseEndedEarly       Cause = "ended-before-window"
+	CauseDropped          Cause = "dropped"
 	CauseFileMissing      Cause = "file-missing"
 )
 
@@ -83,6 +84,8 @@ const (
 	StreamExt  = ".qdstrm"
 	ReportExt  = ".nsys-rep"
 	SummaryExt = ".summary.json"
+	// RemovedExt is a line of text that says why the raw trace has gone.
+	RemovedExt = ".removed"
 )
 
 // Stem is the name of the window's files, without their extension.

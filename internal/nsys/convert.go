@@ -1,6 +1,7 @@
 package nsys
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -74,6 +75,21 @@ func (c Converter) Import(ctx context.Context, stream, report string) error {
 		}
 		return err
 	})
+}
+
+// CheckImporter fails unless an importer that belongs to this nsys starts.
+func CheckImporter(ctx context.Context, nsys string, env []string) error {
+	err := errors.New("there is no QdstrmImporter beside " + nsys)
+	for _, importer := range importers(nsys) {
+		command := exec.CommandContext(ctx, importer, "--help")
+		command.Env = env
+		output, _ := command.CombinedOutput()
+		if bytes.Contains(output, []byte("--input-file")) {
+			return nil
+		}
+		err = errors.New("QdstrmImporter does not start: " + Complaint(string(output)))
+	}
+	return err
 }
 
 // Export turns an .nsys-rep into an SQLite file.

@@ -92,6 +92,10 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 		"The task ended before the window was due to open",
 		"Shorten --delay.",
 	},
+	job.CauseDropped: {
+		"The raw trace was removed before it had been summarised",
+		"Run gpuwrap report soon after a job, and see that its archive can be written.",
+	},
 	job.CauseFileMissing: {
 		"The window was saved, but its file is not in the archive",
 		"It was deleted, or still waits on the node: the Epilog brings it when the job ends, and without hooks the next traced run there does.",

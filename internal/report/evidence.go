@@ -81,6 +81,7 @@ func (r *Report) diagnose(runs []archive.Run) {
 	}
 	r.Findings = findings.Find(evidence)
 	r.noteUnusedGPUs()
+	r.noteRemovedTraces()
 	for _, w := range r.workers {
 		r.Account.Startup.Add(&w.Startup)
 		if w.Steady != nil {
@@ -99,6 +100,17 @@ func (r *Report) noteUnusedGPUs() {
 			Summary:  "A task had a GPU, but none of its processes started CUDA while it was traced.",
 			Evidence: "The trace holds NVTX ranges and no CUDA record, and the flush library saw no cuInit.",
 			Fix:      "Check that the program's build supports CUDA, or ask for no GPU.",
+		})
+	}
+}
+
+func (r *Report) noteRemovedTraces() {
+	if at := slices.IndexFunc(r.Traces, func(t Trace) bool { return t.RawRemoved != "" && t.summary != nil }); at >= 0 {
+		r.Findings = append(r.Findings, Finding{
+			ID: "traces-pruned", Severity: findings.Note, Rank: r.Traces[at].Task,
+			Summary:  "Raw traces of this job are gone (" + r.Traces[at].RawRemoved + "). The report is whole, but a timeline would lack them.",
+			Evidence: "Their summaries are kept.",
+			Fix:      "To keep those of a job, use --keep or gpuwrap keep, or set raw_archive to a place on scratch.",
 		})
 	}
 }

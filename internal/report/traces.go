@@ -18,10 +18,12 @@ import (
 // holds, so they are 0 where the work was lost.
 type Trace struct {
 	Key
-	Window int            `json:"window"`
-	Kind   string         `json:"kind,omitempty"`
-	Path   string         `json:"path"`
-	State  analysis.State `json:"state"`
+	Window int    `json:"window"`
+	Kind   string `json:"kind,omitempty"`
+	Path   string `json:"path"`
+	// RawRemoved says why there is no Path, if the file was there once.
+	RawRemoved string         `json:"raw_removed,omitempty"`
+	State      analysis.State `json:"state"`
 	// Cause is nil for a complete trace. Explanation and Remedy put it in words.
 	Cause       *job.Cause `json:"cause"`
 	Explanation string     `json:"explanation,omitempty"`
@@ -100,10 +102,15 @@ func fileTrace(ctx context.Context, source Source, path string, position int) Tr
 func windowTrace(ctx context.Context, source Source, run archive.Run, state archive.State, window job.Window) Trace {
 	t := Trace{Key: keyOf(run.Run), Window: window.Index, Kind: window.Kind, run: run.Run, closedAt: window.ClosedAt}
 	summary, err := source.Window(ctx, run, window)
-	t.Path = summarize.Locate(run, window)
+	if t.Path = summarize.Locate(run, window); t.Path == "" {
+		t.RawRemoved = run.WhyRemoved(window)
+	}
 	t.take(summary, err, run.Tracing.Processes)
 	if errors.Is(err, summarize.ErrNoFile) {
 		cause, detail := whyNoFile(run, state, window)
+		if t.RawRemoved != "" {
+			cause, detail = job.CauseDropped, t.RawRemoved
+		}
 		t.judge(analysis.Missing, cause, detail)
 	}
 	if err != nil {

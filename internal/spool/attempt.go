@@ -8,7 +8,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/job"
 )
 
-// Attempt is the latest failed try at archiving a spool.
+// Attempt is the latest try at archiving a spool.
 type Attempt struct {
 	Tries   int       `json:"tries"`
 	TriedAt time.Time `json:"tried_at,omitzero"`
@@ -17,6 +17,9 @@ type Attempt struct {
 	Bytes int64 `json:"bytes"`
 }
 
+// Unfinished is the Error of a try that is under way, hangs or was killed.
+const Unfinished = "the copy has not finished"
+
 type attemptFile struct {
 	Format int `json:"format"`
 	Attempt
@@ -24,15 +27,14 @@ type attemptFile struct {
 
 func (s Spool) attemptFile() string { return filepath.Join(string(s), "attempt.json") }
 
-// LastAttempt is the zero Attempt if none has failed.
+// LastAttempt is the zero Attempt if there was none.
 func (s Spool) LastAttempt() Attempt {
 	var file attemptFile
 	_ = job.ReadFile(s.attemptFile(), job.Format, &file)
 	return file.Attempt
 }
 
-// NoteFailure records one more failed try.
-func (s Spool) NoteFailure(cause error, bytes int64) error {
-	attempt := Attempt{s.LastAttempt().Tries + 1, time.Now().UTC(), cause.Error(), bytes}
+// Note records a try.
+func (s Spool) Note(attempt Attempt) error {
 	return atomicfile.WriteJSON(s.attemptFile(), attemptFile{job.Format, attempt})
 }

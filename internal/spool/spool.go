@@ -4,6 +4,7 @@
 //
 //	<spool_dir>/<job>.<random>/   root's
 //	    manifest.json             root's; outlives a reboot, unlike the announced copy
+//	    attempt.json              root's; the latest try at archiving
 //	    runs/                     the user's; root never looks inside
 //
 // Each Prolog makes a new spool, so a requeued job never meets the archiver of
@@ -73,7 +74,8 @@ func List(root string) ([]Spool, error) {
 	entries, err := os.ReadDir(root)
 	var spools []Spool
 	for _, entry := range entries {
-		if entry.IsDir() {
+		// Whatever else an admin keeps there is never touched.
+		if isSpool, _ := filepath.Match("[0-9]*.[0-9]*", entry.Name()); isSpool && entry.IsDir() {
 			spools = append(spools, Spool(filepath.Join(root, entry.Name())))
 		}
 	}
@@ -111,8 +113,6 @@ func (s Spool) RemoveIfEmpty() error {
 	if err := syscall.Rmdir(s.Runs()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return &os.PathError{Op: "remove", Path: s.Runs(), Err: err}
 	}
-	if err := os.Remove(s.manifestFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return os.Remove(string(s))
+	// All else in it is root's own, half-written files of a killed hook included.
+	return os.RemoveAll(string(s))
 }

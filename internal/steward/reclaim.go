@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 	"time"
 
@@ -91,7 +92,9 @@ func (s Steward) Reclaim() (ended []Ended) {
 // IsOrphan reports whether a spool's job has ended, though nothing has closed the spool.
 func (s Steward) IsOrphan(one spool.Spool) bool {
 	manifest, err := one.Manifest()
-	if err != nil || !manifest.EndedAt.IsZero() {
+	if info, statErr := os.Stat(string(one)); errors.Is(err, fs.ErrNotExist) && statErr == nil {
+		return time.Since(info.ModTime()) > announceGrace // its Prolog was killed as it made it
+	} else if err != nil || !manifest.EndedAt.IsZero() {
 		return false
 	}
 	announced, err := spool.Announced(s.Config.StateDir, manifest.Job)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis"
@@ -38,7 +39,11 @@ type Summarizer struct {
 	Progress *progress.Bar
 
 	converting sync.Mutex
+	stored     atomic.Bool
 }
+
+// HasStored reports whether a summary has been added to an archive.
+func (s *Summarizer) HasStored() bool { return s.stored.Load() }
 
 // File summarises a loose trace, and writes nothing beside it.
 func (s *Summarizer) File(ctx context.Context, path string) (*analysis.Summary, error) {
@@ -47,7 +52,7 @@ func (s *Summarizer) File(ctx context.Context, path string) (*analysis.Summary, 
 
 // Locate returns the most finished trace file of a window, or "".
 func Locate(run archive.Run, window job.Window) string {
-	dirs := []string{run.Dir}
+	dirs := run.Dirs()
 	if run.WorkDir != "" && job.IsOwn(run.WorkDir) {
 		dirs = append(dirs, run.WorkDir)
 	}
@@ -98,14 +103,14 @@ func (s *Summarizer) Window(ctx context.Context, run archive.Run, window job.Win
 		return nil, ErrNoFile
 	}
 	// Somebody else's archive is only read, and does not get to name a program to run.
-	stem := filepath.Join(run.Dir, window.Stem())
+	stem, raw := filepath.Join(run.Dir, window.Stem()), filepath.Join(cmp.Or(run.RawDir, run.Dir), window.Stem())
 	var writer, keepAs string
 	own := job.IsOwn(filepath.Join(run.Dir, job.RunFile))
 	if own {
-		writer, keepAs = run.Tracing.Nsys, stem+job.ReportExt
+		writer, keepAs = run.Tracing.Nsys, raw+job.ReportExt
 	}
 	summary, err := s.convert(ctx, source, writer, keepAs)
-	if stream := stem + job.StreamExt; err != nil && source != stream && nsys.IsWholeStream(stream) {
+	if stream := raw + job.StreamExt; err != nil && source != stream && nsys.IsWholeStream(stream) {
 		summary, err = s.convert(ctx, stream, writer, keepAs)
 	}
 	if err != nil {
@@ -119,8 +124,9 @@ func (s *Summarizer) Window(ctx context.Context, run archive.Run, window job.Win
 	if own && atomicfile.Write(stem+job.SummaryExt, func(file *os.File) error { return json.NewEncoder(file).Encode(summary) }) == nil {
 		// After an import error, another release of nsys may get more out of the stream.
 		if Locate(run, window) == keepAs && summary.Cause != job.CauseImportError {
-			_ = os.Remove(stem + job.StreamExt)
+			_ = os.Remove(raw + job.StreamExt)
 		}
+		s.stored.Store(true)
 	}
 	return summary, nil
 }

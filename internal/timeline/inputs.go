@@ -61,13 +61,15 @@ func gather(selection archive.Selection, filter Filter) (inputs []*Input) {
 			if path := summarize.Locate(run, window); path != "" {
 				add(path)
 			} else {
-				add(filepath.Join(run.Dir, window.Stem())).Error = "this window has no trace file; gpuwrap report says why"
+				add(filepath.Join(run.Dir, window.Stem())).Error = cmp.Or(run.WhyRemoved(window), "this window has no trace file; gpuwrap report says why")
 			}
 		}
-		entries, _ := os.ReadDir(run.Dir)
-		for _, entry := range entries {
-			if name := entry.Name(); name == job.SeriesFile || archive.IsRayExport(name) {
-				add(filepath.Join(run.Dir, name)).isUsage = name == job.SeriesFile
+		for _, dir := range run.Dirs() {
+			entries, _ := os.ReadDir(dir)
+			for _, entry := range entries {
+				if name := entry.Name(); name == job.SeriesFile || archive.IsRayExport(name) && archive.IsRaw(name) {
+					add(filepath.Join(dir, name)).isUsage = name == job.SeriesFile
+				}
 			}
 		}
 	}

@@ -2,6 +2,7 @@
 package units
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -37,13 +38,26 @@ func ParseSize(text string) (int64, error) {
 	return int64(bytes), nil
 }
 
-// ParseDuration reads 90, 90s, 1m30s, 1:30 and 0:01:30 alike.
+// ParseDuration reads 90, 90s, 1m30s, 1:30 and 0:01:30 alike, and days as 2d or 2-00:00:00.
 func ParseDuration(text string) (time.Duration, error) {
 	compact := strings.ToLower(strings.ReplaceAll(strings.TrimSpace(text), " ", ""))
 	if duration, err := time.ParseDuration(compact); err == nil && duration >= 0 {
 		return duration, nil
 	}
 	bad := fmt.Errorf("%q is not a duration such as 90s, 5m or 1:30", text)
+	if at := strings.IndexAny(compact, "d-"); at > 0 && compact[at-1] != 'e' {
+		days, err := strconv.ParseFloat(compact[:at], 64)
+		rest := compact[at+1:]
+		// Slurm's days are followed by hours, and perhaps minutes and seconds.
+		if colons := strings.Count(rest, ":"); compact[at] == '-' && colons < 2 {
+			rest += strings.Repeat(":0", 2-colons)
+		}
+		more, restErr := ParseDuration(cmp.Or(rest, "0"))
+		if err != nil || restErr != nil || !(days >= 0 && days < 1e5) || more >= 24*time.Hour || strings.ContainsAny(rest, "d-") {
+			return 0, bad
+		}
+		return time.Duration(days*24*float64(time.Hour)) + more, nil
+	}
 	fields := strings.Split(compact, ":")
 	if len(fields) > 3 {
 		return 0, bad

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# "make manual" writes this file.
+_gpuwrap() {
+	local word=${COMP_WORDS[COMP_CWORD]} words i
+	for ((i = 1; i < COMP_CWORD; i++)); do
+		if [ "${COMP_WORDS[i]}" = -- ]; then
+			((i + 1 < COMP_CWORD)) || mapfile -t COMPREPLY < <(compgen -c -- "$word")
+			return
+		fi
+	done
+	case $((COMP_CWORD > 1))${COMP_WORDS[1]} in
+	1report) words='--nsys --json --html' ;;
+	1diff) words='--nsys --json' ;;
+	1timeline) words='--nsys --output --max-size --from --to --ranks --kinds --min-duration' ;;
+	1ls) words='--all --json' ;;
+	1env) words='--no-adjust --torch-distributed --json --eval' ;;
+	1summarize) words='--nsys --alone --wait' ;;
+	1capture) words='--duration --here' ;;
+	1prune) words='--nsys --to --older-than --force --dry-run' ;;
+	1keep) words='--undo' ;;
+	1status) words='--json --config --reconcile --release' ;;
+	1doctor) words='--nsys --json --config --trace' ;;
+	1hook) words='prolog epilog task-prolog archive timer --config' ;;
+	*) words='report diff timeline ls env summarize capture prune keep status doctor hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-timeout --ray-events --keep --quiet' ;;
+	esac
+	mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
+}
+complete -o default -F _gpuwrap gpuwrap

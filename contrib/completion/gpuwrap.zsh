@@ -1,0 +1,25 @@
+#compdef gpuwrap
+# "make manual" writes this file.
+local dashes=${words[(i)--]}
+if (( dashes < CURRENT )); then
+	shift $dashes words
+	(( CURRENT -= dashes ))
+	_normal
+	return
+fi
+case $words[2] in
+report) compadd -- --nsys --json --html ;;
+diff) compadd -- --nsys --json ;;
+timeline) compadd -- --nsys --output --max-size --from --to --ranks --kinds --min-duration ;;
+ls) compadd -- --all --json ;;
+env) compadd -- --no-adjust --torch-distributed --json --eval ;;
+summarize) compadd -- --nsys --alone --wait ;;
+capture) compadd -- --duration --here ;;
+prune) compadd -- --nsys --to --older-than --force --dry-run ;;
+keep) compadd -- --undo ;;
+status) compadd -- --json --config --reconcile --release ;;
+doctor) compadd -- --nsys --json --config --trace ;;
+hook) compadd -- prolog epilog task-prolog archive timer --config ;;
+*) compadd -- report diff timeline ls env summarize capture prune keep status doctor hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-timeout --ray-events --keep --quiet ;;
+esac
+_files

@@ -1,0 +1,16 @@
+#!/bin/sh
+# On removal, but not on upgrade, leaves DCGM running. Archives and waiting spools stay.
+case $1 in
+remove | 0) ;;
+*) exit 0 ;;
+esac
+if grep -qsiE '^[^#]*(Prolog|Epilog|Include).*gpuwrap' "${SLURM_CONF:-/etc/slurm/slurm.conf}" /run/slurm/conf/slurm.conf; then
+	echo "gpuwrap: slurm.conf still names the hooks; take them out, or Slurm will drain this node" >&2
+fi
+if [ -d /run/systemd/system ]; then
+	systemctl stop gpuwrap.timer || true
+fi
+if command -v systemctl >/dev/null; then
+	systemctl --quiet disable gpuwrap.timer || true
+fi
+[ ! -d /run/gpuwrap ] || /usr/bin/gpuwrap status --release all >/dev/null || true

@@ -1,0 +1,137 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/proc"
+	. "github.com/gpuwrap/gpuwrap/test/expect"
+	. "github.com/gpuwrap/gpuwrap/test/testbed"
+)
+
+type soakJob struct {
+	batch
+	fate   string
+	traced bool
+	code   int
+}
+
+// shieldHooks calls the hooks as contrib/site does. Slurm drains a node whose own hook is killed, whatever that is.
+func shieldHooks(root *user) {
+	for _, hook := range []string{"prolog", "epilog"} {
+		path := "/usr/libexec/gpuwrap/" + hook
+		root.run(fmt.Sprintf(`printf '#!/bin/sh\n/usr/bin/gpuwrap hook %s 2>>/run/hooks.log || true\n' >%s.new; chmod 755 %[2]s.new; mv %[2]s.new %[2]s`, hook, path))
+		root.t.Cleanup(func() { root.run("ln -sf ../../bin/gpuwrap " + path) })
+	}
+}
+
+// killHooks kills some of this cluster's hooks and archivers, and counts them.
+func killHooks(stop <-chan struct{}) map[string]int {
+	random, seen, killed := rand.New(rand.NewPCG(2, 2)), map[int]bool{}, map[string]int{}
+	cluster := proc.Host.Namespace(hosts["login"], "pid")
+	for {
+		select {
+		case <-stop:
+			return killed
+		case <-time.After(4 * time.Millisecond):
+		}
+		for _, pid := range proc.Host.All() {
+			if seen[pid] || proc.Host.Name(pid) != "gpuwrap" {
+				continue
+			}
+			seen[pid] = true
+			if args := proc.Host.Arguments(pid); len(args) > 2 && args[1] == "hook" && proc.Host.Namespace(pid, "pid") == cluster && random.IntN(8) == 0 {
+				if time.Sleep(time.Duration(random.IntN(15)) * time.Millisecond); proc.Host.Name(pid) == "gpuwrap" && syscall.Kill(pid, syscall.SIGKILL) == nil {
+					killed[args[2]]++
+				}
+			}
+		}
+	}
+}
+
+func (j soakJob) meetFate() {
+	if j.fate == "cancel" || j.fate == "requeue" {
+		Eventually(j.t, "job "+j.id+" to start", func() bool { return strings.Contains(j.output(), "up\n") })
+	}
+	switch j.fate {
+	case "cancel":
+		j.run("scancel " + j.id)
+	case "requeue":
+		j.run("scontrol requeue " + j.id)
+	}
+}
+
+func TestSoak(t *testing.T) {
+	count, _ := strconv.Atoi(os.Getenv("GPUWRAP_TEST_SOAK"))
+	if count == 0 {
+		t.Skip("make soak runs this")
+	}
+	u := logIn(t)
+	needCgroups(t)
+	shieldHooks(u.as("root"))
+	for _, node := range nodes {
+		u.as("root").on(node).run("echo hostengine >>/run/nvml-stub")
+	}
+	timer := func() {
+		for _, node := range nodes {
+			u.as("root").on(node).start("gpuwrap hook timer").Finish()
+		}
+	}
+	stop, kills := make(chan struct{}), make(chan map[string]int)
+	go func() { kills <- killHooks(stop) }()
+
+	random, fates := rand.New(rand.NewPCG(1, 1)), map[string]int{}
+	var jobs []soakJob
+	for len(jobs) < count {
+		first := len(jobs)
+		for range min(4, count-first) {
+			j := soakJob{fate: []string{"exit", "exit", "exit", "cancel", "requeue", "oom"}[random.IntN(6)], traced: random.IntN(2) == 0, code: random.IntN(4)}
+			work := map[string]string{"cancel": "await never", "requeue": "await restart$SLURM_RESTART_COUNT", "oom": "hold 900"}[j.fate]
+			j.code = cmp.Or(map[string]int{"cancel": 143, "oom": 137}[j.fate], j.code)
+			flags := "--requeue --gres=gpu:1 --mem=600M " + []string{"", "--comment=gpuwrap:counters"}[random.IntN(2)]
+			j.batch = u.sbatch(flags, fmt.Sprintf("touch restart1; trap : TERM; srun gpuwrap --profile=%s -- probe ranges 5 say up %s exit %d; echo status $?",
+				map[bool]string{true: "trace", false: "off"}[j.traced], work, j.code))
+			jobs = append(jobs, j)
+			fates[j.fate]++
+		}
+		for _, j := range jobs[first:] {
+			j.meetFate()
+		}
+		Eventually(t, "the round to end", func() bool { return u.run("squeue --noheader --states=running,completing") == "" })
+		timer()
+	}
+	Eventually(t, "the queue to empty", func() bool { return u.run("squeue --noheader") == "" })
+	close(stop)
+	t.Log("fates:", fates, "killed:", <-kills)
+
+	// A job that was killed with its Epilog, before any hook had seen it run, is given the benefit of the doubt for half an hour.
+	Eventually(t, "the timer to clear the nodes", func() bool {
+		timer()
+		return len(Glob(dir, "n?/spool/gpuwrap/*"))+len(Glob(dir, "n?/run/nvml-stub.paused"))+len(ledgerOf(t, "n1").Reservations)+len(ledgerOf(t, "n2").Reservations) == 0
+	})
+	traces := 0
+	for _, j := range jobs {
+		r := u.report(j.id)
+		Equal(t, fmt.Sprintf("the end of job %s (%s)", j.id, j.fate), fmt.Sprint(*cmp.Or(r.Tasks[len(r.Tasks)-1].ExitCode, new(-1))), fmt.Sprint(j.code))
+		if j.fate == "exit" || j.fate == "requeue" {
+			Contains(t, j.output(), fmt.Sprintf("status %d\n", j.code))
+		}
+		for _, trace := range r.Traces {
+			// Tracing gives way to a workload that is short of memory.
+			if j.fate != "oom" || trace.Cause == nil || *trace.Cause != job.CauseMemoryLimit && *trace.Cause != job.CauseNsysDied {
+				traces++
+				Equal(t, fmt.Sprintf("the ranges of job %s (%s): %s", j.id, j.fate, Verdicts(r)), trace.NVTXRanges, 5)
+			}
+		}
+		Equal(t, "job "+j.id+" is traced", len(r.Traces) > 0, j.traced)
+	}
+	t.Log(len(jobs), "jobs,", traces, "whole traces")
+}

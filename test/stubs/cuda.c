@@ -1,0 +1,15 @@
+/* A stand-in for libcuda.so.1 whose calls succeed and do nothing, so that nsys sees no kernel. */
+#define SUCCEEDS(name) \
+	int name() \
+	{ \
+		return 0; \
+	}
+
+SUCCEEDS(cuInit)
+SUCCEEDS(cuDeviceGet)
+SUCCEEDS(cuDevicePrimaryCtxRetain)
+SUCCEEDS(cuCtxSetCurrent)
+SUCCEEDS(cuModuleLoadData)
+SUCCEEDS(cuModuleGetFunction)
+SUCCEEDS(cuLaunchKernel)
+SUCCEEDS(cuStreamSynchronize)
