@@ -25,6 +25,9 @@ func FindEngines(fs proc.FS) (found Engines) {
 		case "nv-hostengine":
 			found.Hostengine = true
 		case "dcgm-exporter":
+			if stat, err := fs.Stat(pid); err == nil && stat.Gone() {
+				continue
+			}
 			env, _ := fs.Environ(pid)
 			remote := slices.ContainsFunc(append(fs.Arguments(pid), env...), func(word string) bool {
 				name, _, _ := strings.Cut(word, "=")

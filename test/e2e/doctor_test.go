@@ -69,7 +69,7 @@ func TestDoctorsTraceAndItsCheckOfAJob(t *testing.T) {
 	words := func(p *Process) string { return strings.Join(strings.Fields(p.Exits(1).Out.String()), " ") }
 	Contains(t, words(u.gpuwrap("doctor --trace")), "no kernel could be run: libcuda.so.1 is missing")
 	Must(t, Compile("stubs/cuda.c", u.path("libcuda.so.1"), "-shared", "-fPIC"))
-	Contains(t, words(u.with("LD_LIBRARY_PATH="+u.home).gpuwrap("doctor --trace")), "the trace holds 0 of 100 kernels. nsys saw no process use CUDA")
+	Contains(t, words(u.with("LD_LIBRARY_PATH="+u.home).gpuwrap("doctor --trace")), "the trace holds 0 of 100 kernels")
 	u.leavesNothing()
 
 	u.gpuwrap("--nsys /bin/false -- true").Exits(0)

@@ -124,7 +124,36 @@ def training() -> None:
     verdict("kernels of a training loop", f"nsys stats {theirs}, gpuwrap {counted}", 0 < theirs == counted)
 
 
-SECTIONS = {"endings": endings, "slurm": slurm, "data-loader": data_loader, "training": training}
+def sampling() -> None:
+    """Compares the samples with nvidia-smi's, under a steady load."""
+    fresh_directory()
+    fields = {"utilization.gpu": ("utilization", 1), "memory.used": ("memory_bytes", 1 << 20), "power.draw": ("power_watts", 1),
+              "temperature.gpu": ("temperature_celsius", 1)}
+    query = ["nvidia-smi", "--id=0", "--query-gpu=" + ",".join(fields), "--format=csv,noheader,nounits", "--loop=1"]
+    load = "import time, torch\nx, end = torch.rand(8192, 8192).half().cuda(), time.time() + 20\nwhile time.time() < end: (x @ x).sum().item()"
+    with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as smi:
+        run([*WRAPPED, "--profile=off", "--", sys.executable, "-c", load])
+        smi.terminate()
+        rows = [[float(value) for value in row] for row in csv.reader(smi.communicate()[0].splitlines()[:-1])]
+    stats = report("job")["gpus"][0]["stats"]
+    for column, (metric, scale) in enumerate(fields.values()):
+        theirs, ours = max(row[column] for row in rows), stats[metric]["peak"] / scale
+        verdict("peak " + metric, f"nvidia-smi {theirs:.0f}, gpuwrap {ours:.0f}", abs(ours - theirs) <= 0.1 * theirs)
+    tensor = stats.get("tensor_activity", {}).get("peak", 0)
+    verdict("tensor activity", f"gpuwrap {tensor:.0f}%", tensor > 30)
+
+
+def counters_and_doctor() -> None:
+    fresh_directory()
+    run([*WRAPPED, "--profile=counters", "--", *WORKLOAD, "train"])
+    counters = report("job")["traces"][0]["gpus"][0].get("counters", {})
+    verdict("counters", str(counters), counters.get("sm_active", 0) > 0)
+    checks = json.loads(run([GPUWRAP, "doctor", "--json", "--trace", "--nsys", NSYS]).stdout)["checks"]
+    verdict("doctor --trace", checks[-1]["detail"], checks[-1]["status"] == "ok")
+
+
+SECTIONS = {"endings": endings, "slurm": slurm, "data-loader": data_loader, "training": training, "sampling": sampling,
+            "counters": counters_and_doctor}
 
 if __name__ == "__main__":
     if run([sys.executable, "-c", "import torch; torch.zeros(1).cuda()"]).returncode != 0:

@@ -1,4 +1,4 @@
-/* A stand-in for libcuda.so.1 whose calls succeed and do nothing, so that nsys sees no kernel. */
+/* A stand-in for libcuda.so.1 whose calls succeed and do nothing, so that no trace holds its kernels. */
 #define SUCCEEDS(name) \
 	int name() \
 	{ \
