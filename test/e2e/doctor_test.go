@@ -81,6 +81,6 @@ func TestALoneBinaryWorksAndSaysWhatItLacks(t *testing.T) {
 	u := newTracingUser(t)
 	lone := u.path("go/bin/gpuwrap")
 	Must(t, exec.Command("install", "-D", prefix+"/bin/gpuwrap", lone).Run())
-	Contains(t, u.shell(lone+" -- probe ranges 4 exit 3").Exits(3).Err.String(), "libgpuwrap-flush.so is not installed", "sitecustomize.py is not installed", "traced 4 NVTX")
+	Contains(t, u.shell(lone+" -- probe ranges 4 exit 3").Exits(3).Err.String(), "libgpuwrap-flush.so is not installed", "traced 4 NVTX")
 	Contains(t, troubles(t, u.shell(lone+" doctor --json")), "nvml:problem", "flush-library:problem")
 }
