@@ -28,7 +28,7 @@ fi
 rm -rf "$work"
 mkdir -p "$work" dist
 flags=
-[ -z "${SYSROOT:-}" ] || flags="--sysroot='$SYSROOT' -B'$SYSROOT/usr/lib64' -L'$SYSROOT/lib64' -L'$SYSROOT/usr/lib64' -isystem '$SYSROOT/usr/include'"
+[ -z "${SYSROOT:-}" ] || flags="--sysroot=$SYSROOT -B$SYSROOT/usr/lib64 -L$SYSROOT/lib64 -L$SYSROOT/usr/lib64 -isystem $SYSROOT/usr/include"
 
 make --no-print-directory install CC="$compiler $flags" BUILD="$work/build" VERSION="$VERSION" PREFIX=/usr DESTDIR="$work/root"
 gzip -9n "$work"/root/usr/share/man/man?/*

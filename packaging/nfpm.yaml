@@ -10,7 +10,6 @@ description: |
   Trace GPU jobs under Slurm, and see why they were slow
   gpuwrap makes a job see the resources that it was given, traces it with Nsight
   Systems without losing the trace, and shares the GPU counters with DCGM.
-homepage: https://github.com/gpuwrap/gpuwrap
 license: MIT
 contents:
   - {src: root/usr/bin/gpuwrap, dst: /usr/bin/gpuwrap}

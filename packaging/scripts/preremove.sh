@@ -14,3 +14,4 @@ if command -v systemctl >/dev/null; then
 	systemctl --quiet disable gpuwrap.timer || true
 fi
 [ ! -d /run/gpuwrap ] || /usr/bin/gpuwrap status --release all >/dev/null || true
+rm -rf /usr/libexec/gpuwrap/python/__pycache__
