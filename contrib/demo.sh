@@ -21,5 +21,5 @@ show --quiet --output "$scratch/job" -- sh -c 'seq 3000000 | sort -rn | cksum'
 show report "$scratch/job"
 
 printf '\n%s\n' "2. Not run here: a bundled capture of a PyTorch training loop, taken on a real GPU."
-gzip -dc test/traces/train/tiny.sqlite.gz >"$scratch/tiny.sqlite"
-show report "$scratch/tiny.sqlite"
+gzip -dc test/traces/train/starved.sqlite.gz >"$scratch/train.sqlite"
+show report "$scratch/train.sqlite"
