@@ -71,7 +71,7 @@ func TestHooksRefuseAFileThatOthersCanWrite(t *testing.T) {
 }
 
 func TestOneSlipLeavesTheOtherSettings(t *testing.T) {
-	c, warnings, err := load(t, "delay = 1:30 # unquoted\nnsys = \"unclosed\nEnabled = False\npartitions = [\n  'a', # first\n  'b',\n]\nspool_retention = 2-12\nenabled = true\n", "", "")
+	c, warnings, err := load(t, "delay\u00a0= 1:30 # unquoted\nnsys = \"unclosed\nEnabled = False\npartitions = [\n  'a', # first\n  'b',\n]\nspool_retention = 2-12\nenabled = true\n", "", "")
 	Must(t, err)
 	Equal(t, "settings", fmt.Sprint(c.Delay, c.Enabled, c.Partitions, c.SpoolRetention), "1m30s false [a b] 60h0m0s")
 	Contains(t, warnings, ":2: ", ":9: enabled is already set in line 3")

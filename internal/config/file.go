@@ -64,7 +64,7 @@ func decodeText(content []byte) (string, error) {
 		return "", errors.New("the file is UTF-16 or binary; save it as UTF-8")
 	}
 	source := strings.TrimPrefix(string(content), "\ufeff")
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), nil
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(source), nil
 }
 
 func parses(statement string) bool {

@@ -44,7 +44,7 @@ func (s Steward) Account(ended []Ended, devices []gpu.Device) {
 		line := accountingLine{
 			Format: 1, Event: "job-end", Job: e.Job, User: text.Clip(e.User, 64), UID: e.UID, Node: text.Clip(e.Node, 64),
 			GPUCount: len(e.GPUs), Start: e.StartedAt, End: e.EndedAt, EndedBy: e.How,
-			Seconds: e.EndedAt.Sub(e.StartedAt).Round(time.Millisecond).Seconds(),
+			Seconds: float64(e.EndedAt.Sub(e.StartedAt).Milliseconds()) / 1000,
 		}
 		for i, g := range e.GPUs {
 			if line.Shared = line.Shared || g.Shared || g.Parent != ""; i < namedGPUs {

@@ -119,9 +119,11 @@ func (r *jsonReader) readProperty(key string, raw []byte) {
 	case "host_name":
 		r.info.Host = string(jsonscan.Text(raw))
 	case "distributedInfo":
-		var distributed struct{ Rank *int }
-		if json.Unmarshal(raw, &distributed) == nil {
-			r.info.Rank = distributed.Rank
+		cursor := jsonscan.Over(raw)
+		for key := range cursor.Members() {
+			if rank, ok := jsonscan.Scaled(cursor.Raw(), 0); ok && rank >= 0 && string(key) == "rank" {
+				r.info.Rank = new(int(rank))
+			}
 		}
 	case "deviceProperties":
 		var devices []struct {
@@ -234,15 +236,15 @@ func (r *jsonReader) readLabel(kind, process, thread string, args []byte) {
 // classify recognises the PyTorch profiler's categories, old and new.
 func (r *jsonReader) classify(process, thread []byte) {
 	e := &r.event
-	switch r.original.Category {
-	case "kernel", "Kernel":
+	switch strings.ToLower(strings.TrimSpace(r.original.Category)) {
+	case "kernel":
 		e.Kind = Kernel
-	case "gpu_memcpy", "Memcpy":
+	case "gpu_memcpy", "memcpy":
 		e.Kind, e.Pageable = Copy, strings.Contains(e.Name, "Pageable")
 		e.Name, e.NameID = pyTorchDirection(e.Name), 0
-	case "gpu_memset", "Memset":
+	case "gpu_memset", "memset":
 		e.Kind = Memset
-	case "cuda_runtime", "cuda_driver", "Runtime":
+	case "cuda_runtime", "cuda_driver", "runtime":
 		e.Kind = Call
 	case "user_annotation":
 		e.Kind = Range

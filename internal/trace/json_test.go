@@ -82,3 +82,13 @@ func FuzzJSON(f *testing.F) {
 		Equal(t, "events came with an error", visited && err != nil, false)
 	})
 }
+
+func TestOtherSpellings(t *testing.T) {
+	for _, rank := range []string{"3", "3.0", `"3"`} {
+		var kind Kind
+		content := `{"distributedInfo":{"rank":` + rank + `},"traceEvents":[` + strings.Replace(kernelJSON, "kernel", " Memcpy", 1) + "]}"
+		info, err := readJSON(strings.NewReader(content), Options{}, func(e *Event) { kind = e.Kind })
+		Must(t, err)
+		Equal(t, "rank and kind", fmt.Sprint(*info.Rank, kind), fmt.Sprint(3, Copy))
+	}
+}
