@@ -70,14 +70,8 @@ func Archive(settings config.Config, log hook.Log, onlyDue bool) {
 		all = append(all, w)
 		copies.Go(func() { w.tend(onlyDue) })
 	}
-	done := make(chan struct{})
-	go func() { copies.Wait(); close(done) }()
-	select {
-	case <-done:
-	case <-time.After(10 * time.Minute): // the limit holds while a copy hangs, too
-	}
+	copies.Wait()
 	enforceLimit(all, settings.SpoolLimit)
-	<-done
 }
 
 func (w waiting) order(task string) (int64, error) {
@@ -142,8 +136,13 @@ func enforceLimit(all []waiting, limit int64) {
 	var total int64
 	sizes := map[spool.Spool]int64{}
 	for _, w := range all {
-		// One that has not failed yet is no reason to drop anything.
-		if attempt := w.LastAttempt(); attempt.Tries > 1 || time.Since(attempt.TriedAt) > 5*time.Minute || attempt.Error != spool.Unfinished {
+		// A copy that is under way may well succeed. One that hangs ends at its deadline.
+		claim, err := w.Claim()
+		if err != nil {
+			continue
+		}
+		defer claim.Close()
+		if attempt := w.LastAttempt(); attempt.Error != spool.Unfinished {
 			sizes[w.Spool] = attempt.Bytes
 			total += attempt.Bytes
 		}

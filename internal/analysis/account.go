@@ -91,6 +91,8 @@ type Account struct {
 	Count     Times `json:"count"`
 	Longest   Times `json:"longest_ns"`
 	LongestAt Times `json:"longest_at_ns"`
+	// Second is the longest spell but one.
+	Second Times `json:"second_longest_ns"`
 
 	Kernels       int64 `json:"kernels"`
 	Syncs         int64 `json:"syncs"`
@@ -116,9 +118,31 @@ func (a *Account) note(category Category, at, length int64) {
 	}
 	a.Times[category] += length
 	a.Count[category]++
+	if length > a.Second[category] {
+		a.rank(category, at, length)
+	}
+}
+
+func (a *Account) rank(category Category, at, length int64) {
+	a.Second[category] = max(a.Second[category], min(a.Longest[category], length))
 	if length > a.Longest[category] {
 		a.Longest[category], a.LongestAt[category] = length, at
 	}
+}
+
+// Habitual is the time of some categories without one or two spells that
+// dominate it, such as checkpoints.
+func (a *Account) Habitual(categories ...Category) (sum int64) {
+	for _, category := range categories {
+		rest := a.Times[category]
+		if longest, second := a.Longest[category], a.Second[category]; longest+second > 3*(rest/4) {
+			rest -= longest + second
+		} else if longest > rest/2 {
+			rest -= longest
+		}
+		sum += rest
+	}
+	return sum
 }
 
 // absorb adds a later stretch.
@@ -129,9 +153,8 @@ func (a *Account) absorb(later *Account) {
 	a.Times.Add(&later.Times)
 	a.Count.Add(&later.Count)
 	for category, length := range later.Longest {
-		if length > a.Longest[category] {
-			a.Longest[category], a.LongestAt[category] = length, later.LongestAt[category]
-		}
+		a.rank(Category(category), later.LongestAt[category], length)
+		a.Second[category] = max(a.Second[category], later.Second[category])
 	}
 	for i := range a.marks {
 		a.marks[i] += later.marks[i]

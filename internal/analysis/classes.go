@@ -36,6 +36,7 @@ const (
 	blockingCopyCall class = timedClasses + iota // a copyCall that also waits for the GPU
 	namedRange
 	profilerStep
+	trainingStep
 	step
 	iteration
 	ignored
@@ -67,7 +68,7 @@ func classifyKernel(name string) class {
 	switch {
 	case containsAny(name, "ncclkernel", "nccldevkernel", "ncclsymk", "nvshmem", "msccl", "cross_device_reduce", "all_reduce_kernel", "deep_ep::"):
 		return collective
-	case containsAny(name, "tf32", "tensorop", "wmma", "hmma", "gmma", "s884", "s1688", "s16816", "h884", "h1688", "h16816", "double", "dgemm", "f64"):
+	case containsAny(name, "tf32", "tensorop", "wmma", "hmma", "gmma", "s884", "s1688", "s16816", "h884", "h1688", "h16816", "double", "dgemm", "zgemm", "igemm", "f64", "half", "bfloat16"):
 	case containsAny(name, "sgemm", "scudnn", "_ffma", "_simt", "wgrad_alg0_engine", "wgrad_alg1_engine", "dgrad_engine", "dgrad2d_alg1"):
 		return plainMath
 	}
@@ -76,7 +77,7 @@ func classifyKernel(name string) class {
 
 func classifyCall(name string) class {
 	switch {
-	case containsAny(name, "ModuleLoad", "LibraryLoad", "cuInit", "CtxCreate", "PrimaryCtxRetain", "GraphInstantiate", "cuLink"):
+	case containsAny(name, "ModuleLoad", "LibraryLoad", "cuInit", "CtxCreate", "PrimaryCtxRetain", "cuLink"):
 		return loading
 	case containsAny(name, "Synchronize"):
 		return syncing
@@ -100,17 +101,21 @@ func AsksForWork(call string) bool {
 
 func classifyRange(name string) class {
 	bare := strings.Trim(name, "0123456789 #:=_-/[]()")
-	switch strings.TrimLeft(strings.TrimPrefix(strings.TrimPrefix(bare, "training"), "train"), " _-") {
+	kind, isTraining := strings.CutPrefix(strings.Replace(bare, "training", "train", 1), "train")
+	switch strings.TrimLeft(kind, " _-") {
 	case "profilerstep":
 		return profilerStep
 	case "step", "timestep":
+		if isTraining {
+			return trainingStep
+		}
 		return step
 	case "iter", "iteration", "batch":
 		return iteration
 	}
 	squeezed := strings.NewReplacer("_", "", "-", "", " ", "").Replace(name)
 	if !strings.HasPrefix(name, "aten::") && (strings.HasPrefix(name, "mpi_") || strings.HasPrefix(name, "gloo") ||
-		containsAny(squeezed, "allreduce", "allgather", "reducescatter", "alltoall", "barrier")) {
+		containsAny(squeezed, "allreduce", "allgather", "reducescatter", "alltoall") || strings.HasSuffix(bare, "barrier")) {
 		return messaging
 	}
 	return namedRange

@@ -109,8 +109,11 @@ func (p *phases) finish(now int64) (steady *Account, startup Times) {
 			steady.absorb(stretch)
 		}
 	}
-	if steady != nil {
-		steady.Steps = cmp.Or(steady.marks[:]...)
+	// Where marks of several kinds nest, the outermost is the rarest.
+	for _, count := range cmp.Or(steady, &Account{}).marks {
+		if count > 0 && (steady.Steps == 0 || count < steady.Steps) {
+			steady.Steps = count
+		}
 	}
 	return steady, p.startup
 }
@@ -119,10 +122,10 @@ func (p *phases) finish(now int64) (steady *Account, startup Times) {
 // repeat too, but which is short beside the start-up around it.
 func (p *phases) repeats(stretch *Account) bool {
 	const fewKernels, longEnough = 4, int64(500 * time.Millisecond)
-	if p.breaks == 0 {
-		return stretch.Kernels >= fewKernels
-	}
 	length := stretch.Times.Sum()
+	if p.breaks == 0 || length < longGap {
+		return stretch.Kernels >= fewKernels && length >= longGap
+	}
 	return stretch.Kernels >= max(fewKernels, 2*int64(len(p.seen))) &&
 		(length >= longEnough || 4*length >= stretch.Start-p.firstKernel && 4*stretch.Kernels >= p.kernels || 4*stretch.Kernels >= 3*p.kernels)
 }

@@ -97,7 +97,7 @@ func (h *host) note(e *happening) {
 			w.drainedBy, w.refill = IdleSync, refillOps
 		case messaging:
 			open.Collectives++
-		case profilerStep, step, iteration:
+		case profilerStep, trainingStep, step, iteration:
 			open.marks[e.class-profilerStep]++
 		default:
 		}

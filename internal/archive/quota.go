@@ -29,7 +29,7 @@ func (p Pruned) Lines() (lines []string) {
 			units.Plural(len(p.Files), "oldest raw trace"), units.Size(p.Freed), units.Size(p.Quota)))
 	}
 	if p.Left > p.Quota {
-		lines = append(lines, fmt.Sprintf(`raw traces that are not summarised take %s, more than trace_quota; jobs are not traced by default until "gpuwrap prune" has made room`, units.Size(p.Left)))
+		lines = append(lines, fmt.Sprintf(`raw traces that are not summarised take %s, more than trace_quota; jobs are not traced by default until "gpuwrap prune" has made room (for Ray's task events, with --force)`, units.Size(p.Left)))
 	}
 	return lines
 }

@@ -89,3 +89,8 @@ func TestUsersCannotRaiseTheSitesCeilings(t *testing.T) {
 	_, _, err = load(t, site, "", "GPUWRAP_ENABLED=true")
 	Fails(t, err, "GPUWRAP_ENABLED can be set only in")
 }
+
+func TestValuesWithoutQuotes(t *testing.T) {
+	c, warnings, _ := load(t, "lease_limit = 01:30:00\nmax_duration = 10:30\npartitions = [gpu, debug]\nspool_limit = 4 GiB", "", "")
+	Equal(t, "settings", fmt.Sprint(warnings, c.LeaseLimit, c.MaxDuration, c.Partitions, c.SpoolLimit>>30), "1h30m0s 10m30s [gpu debug] 4")
+}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/BurntSushi/toml"
 
@@ -104,11 +105,17 @@ func decodeStatement(statement string) (key string, value any, err error) {
 	meta, err := toml.Decode(statement, &values)
 	if err == nil {
 		key = meta.Keys()[0][0]
-		return key, values[key], nil
+		// TOML takes 01:30:00 for a time of day.
+		if _, isTime := values[key].(time.Time); !isTime {
+			return key, values[key], nil
+		}
 	}
 	key, bare, assigns := strings.Cut(statement, "=")
 	bare, _, _ = strings.Cut(bare, " #")
 	key, bare = strings.TrimSpace(key), strings.TrimSpace(bare)
+	if list, opens := strings.CutPrefix(bare, "["); opens && strings.HasSuffix(list, "]") {
+		bare = strings.TrimSuffix(list, "]")
+	}
 	if assigns && bare != "" && !strings.ContainsAny(bare, `"'[]=“”‘’`) && !strings.ContainsAny(key, " \t") {
 		return key, bare, nil
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/units"
 )
 
-// pool is the tasks of one step that share a memory limit.
+// pool is the runs under one memory limit.
 type pool struct {
 	runs        []*job.Run
 	limit, peak int64
@@ -19,22 +19,49 @@ func memoryPools(runs []*job.Run) (pools []*pool) {
 		job, step, node, cgroup string
 		attempt                 int
 	}
-	byKey, peaks := map[key]*pool{}, map[*pool]map[int]int64{}
+	byKey := map[key]*pool{}
 	for _, run := range runs {
-		k := key{run.JobID(), run.Step, run.Manifest.Node, run.Limits.MemoryCgroup, run.Manifest.Attempt}
-		p := byKey[k]
-		if p == nil {
-			p = &pool{}
-			byKey[k], peaks[p], pools = p, map[int]int64{}, append(pools, p)
+		k := key{run.JobID(), "", run.Manifest.Node, run.Limits.MemoryCgroup, run.Manifest.Attempt}
+		if k.cgroup == "" {
+			k.step = run.Step
 		}
-		if p.runs = append(p.runs, run); run.Limits.MemoryBytes != nil {
-			p.limit = *run.Limits.MemoryBytes
+		if byKey[k] == nil {
+			byKey[k] = &pool{}
+			pools = append(pools, byKey[k])
 		}
-		// Runs of one task follow each other, and do not add up.
-		more := max(run.Usage.PeakMemory-peaks[p][run.Task], 0)
-		peaks[p][run.Task], p.peak = peaks[p][run.Task]+more, p.peak+more
+		if byKey[k].runs = append(byKey[k].runs, run); run.Limits.MemoryBytes != nil {
+			byKey[k].limit = *run.Limits.MemoryBytes
+		}
+	}
+	for _, p := range pools {
+		p.peak = mostAtOnce(p.runs, func(run *job.Run) int64 { return run.Usage.PeakMemory })
 	}
 	return pools
+}
+
+// mostAtOnce is the largest sum of a figure over runs that overlap in time.
+func mostAtOnce(runs []*job.Run, figure func(*job.Run) int64) (most int64) {
+	var changes [][2]int64
+	for _, run := range runs {
+		start := run.StartedAt.UnixNano()
+		changes = append(changes, [2]int64{start, figure(run)}, [2]int64{start + int64(run.Elapsed()) + 1, -figure(run)})
+	}
+	slices.SortFunc(changes, func(a, b [2]int64) int { return slices.Compare(a[:], b[:]) })
+	var sum int64
+	for _, change := range changes {
+		sum += change[1]
+		most = max(most, sum)
+	}
+	return most
+}
+
+// sharesCPUs reports whether runs other than the tasks of one step went on at once.
+func (p *pool) sharesCPUs() bool {
+	tasks := map[int]bool{}
+	for _, run := range p.runs {
+		tasks[run.Task] = true
+	}
+	return mostAtOnce(p.runs, func(*job.Run) int64 { return 1 }) > int64(len(tasks))
 }
 
 // memFlag rounds up, to what a person would write.
@@ -96,6 +123,6 @@ func tooMuchMemory(p *pool) (Finding, bool) {
 	f := runFinding(p.runs[0], "too-much-memory", Note, 0)
 	f.Summary, f.Evidence = "The job used little of its memory.", p.use()
 	f.Fix = fmt.Sprintf("Next time use %s, unless the job relies on the file cache.", memFlag(max(2*p.peak, units.GiB)))
-	finished := !slices.ContainsFunc(p.runs, func(run *job.Run) bool { return !succeeded(run) || run.Elapsed() < longEnoughToJudge })
-	return f, finished && inSlurm(p.runs[0]) && p.peak > 0 && p.limit >= 2*units.GiB && 5*p.peak < p.limit
+	finished := !slices.ContainsFunc(p.runs, func(run *job.Run) bool { return !showsTheJobsNeeds(run) })
+	return f, finished && p.peak > 0 && p.limit >= 2*units.GiB && 5*p.peak < p.limit
 }

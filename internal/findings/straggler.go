@@ -92,14 +92,14 @@ func whyLate(late *Worker, others []*Worker) (why, fix string) {
 // waitsLeast uses that every rank leaves a collective together, so the last to enter spends least time in it.
 func waitsLeast(group []*Worker) waiting {
 	categories := []analysis.Category{analysis.Communication, analysis.IdleMessage}
-	inside := func(w *Worker) float64 { return w.share(categories...) }
+	inside := func(w *Worker) float64 { return w.habitualShare(categories...) }
 	group = slices.DeleteFunc(slices.Clone(group), func(w *Worker) bool { return w.Steady.Collectives < recurs })
 	if len(group) < 2 {
 		return waiting{}
 	}
 	late := slices.MinFunc(group, func(a, b *Worker) int { return cmp.Compare(inside(a), inside(b)) })
 	usual := medianOf(without(group, late), inside)
-	if inside(late) > 2*usual/3 {
+	if inside(late) > 0.8*usual {
 		return waiting{}
 	}
 	return waiting{late, usual - inside(late), categories,
@@ -110,7 +110,7 @@ func waitsLeast(group []*Worker) waiting {
 func inLockstep(a, b *Worker) bool {
 	rate := func(w *Worker) float64 { return float64(w.Steady.Kernels) / float64(w.span()) }
 	overlap := min(a.Epoch+a.Steady.End, b.Epoch+b.Steady.End) - max(a.Epoch+a.Steady.Start, b.Epoch+b.Steady.Start)
-	return 2*overlap > min(a.span(), b.span()) && math.Abs(rate(a)-rate(b)) < 0.15*rate(a)
+	return 2*overlap > min(a.span(), b.span()) && math.Abs(rate(a)-rate(b)) < 0.08*rate(a)
 }
 
 // arrivesLast is for communication that the traces do not show. The others'
@@ -163,11 +163,13 @@ func arrivesLast(group []*Worker) waiting {
 // computesLongest finds a slow GPU whose own pauses are too short to be listed.
 func computesLongest(group []*Worker) waiting {
 	late := slices.MaxFunc(group, func(a, b *Worker) int { return cmp.Compare(computing(a), computing(b)) })
-	others := slices.DeleteFunc(without(group, late), func(w *Worker) bool { return !inLockstep(w, late) })
+	// A run that merely waits less than its neighbours has kernels as quick as theirs.
+	perKernel := func(w *Worker) float64 { return computing(w) * float64(w.span()) / float64(w.Steady.Kernels) }
+	others := slices.DeleteFunc(without(group, late), func(w *Worker) bool { return !inLockstep(w, late) || perKernel(late) < 1.1*perKernel(w) })
 	if 2*len(others) < len(group) {
 		return waiting{}
 	}
-	idle := func(w *Worker) float64 { return w.share(analysis.IdleHostWork) }
+	idle := func(w *Worker) float64 { return w.habitualShare(analysis.IdleHostWork) }
 	return waiting{late, min(computing(late)-medianOf(others, computing), medianOf(others, idle)-idle(late)),
 		[]analysis.Category{analysis.IdleHostWork}, "They run the same kernels in step with it, and idle for the difference."}
 }

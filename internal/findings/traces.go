@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis"
 	"github.com/gpuwrap/gpuwrap/internal/text"
@@ -33,11 +34,14 @@ var rules = []rule{
 		if w.Steady.HostRange != "" {
 			where = fmt.Sprintf(", the longest in the range %q", w.Steady.HostRange)
 		}
+		fix := "Prepare the next batch while the GPU works: more loader workers (num_workers, with a --cpus-per-task to match), prefetching, " +
+			"and data on local disk. Move other host work out of the loop."
+		if name := strings.ToLower(w.Steady.HostRange); strings.Contains(name, "forward") || strings.Contains(name, "backward") || strings.Contains(name, "optim") {
+			fix = "The wait is inside the step, and not for its data. Profile the host's code in that range, with py-spy for one, and move that work to the GPU or out of the loop."
+		}
 		return fmt.Sprintf("The GPU waits %s of the time for the host to prepare its next work.", share),
 			fmt.Sprintf("It ran dry %s, for %s on average, while the host was outside CUDA%s.",
-				units.Plural(count, "time"), duration(w.Steady.Times[analysis.IdleHostWork]/count), where),
-			"Prepare the next batch while the GPU works: more loader workers (num_workers, with a --cpus-per-task to match), prefetching, " +
-				"and data on local disk. Move other host work out of the loop."
+				units.Plural(count, "time"), duration(w.Steady.Times[analysis.IdleHostWork]/count), where), fix
 	}},
 	{"host-sync", 0.15, []analysis.Category{analysis.IdleSync}, all, func(w *Worker, share string) (string, string, string) {
 		return fmt.Sprintf("The GPU idles %s of the time, because the host keeps waiting for it to drain.", share),
@@ -66,10 +70,15 @@ var rules = []rule{
 			`Use mixed precision (torch.autocast with bfloat16 or float16), or from Ampere on allow TF32: torch.set_float32_matmul_precision("high"), or cublasSetMathMode.`
 	}},
 	{"exposed-communication", 0.15, []analysis.Category{analysis.Communication, analysis.IdleMessage}, all, func(w *Worker, share string) (string, string, string) {
-		return fmt.Sprintf("Communication takes %s of the time, with no computing to hide it.", share),
+		summary, first := fmt.Sprintf("Communication takes %s of the time, with no computing to hide it.", share), ""
+		if w.Unseen > 0 {
+			summary += fmt.Sprintf(" It may be a wait for a straggler among the %s without a trace.", units.Plural(w.Unseen, "task"))
+			first = "First trace every task, with --profile=trace. If none is late: "
+		}
+		return summary,
 			fmt.Sprintf("Collective kernels ran alone for %s, and the GPU idled for %s while the host communicated.",
 				duration(w.Steady.Times[analysis.Communication]), duration(w.Steady.Times[analysis.IdleMessage])),
-			"Overlap it with computing (DDP's buckets, async_op=True, FSDP's prefetch), or do less of it (gradient accumulation, larger batches). NCCL_DEBUG=INFO shows whether the fast network is in use."
+			first + "Overlap it with computing (DDP's buckets, async_op=True, FSDP's prefetch), or do less of it (gradient accumulation, larger batches). NCCL_DEBUG=INFO shows whether the fast network is in use."
 	}},
 }
 
@@ -105,11 +114,7 @@ func tensorCoresSave(w *Worker) float64 {
 // lost returns the share of the worker's time that a rule finds, and the category with most of it.
 func (r rule) lost(w *Worker) (share float64, main analysis.Category) {
 	main = slices.MaxFunc(r.categories, func(a, b analysis.Category) int { return cmp.Compare(w.Steady.Times[a], w.Steady.Times[b]) })
-	lost := float64(w.Steady.Times.Sum(r.categories...) - w.blamed.Sum(r.categories...))
-	// One long spell, such as a checkpoint, is not a habit.
-	if longest := float64(w.Steady.Longest[main]); longest > lost/2 {
-		lost -= longest
-	}
+	lost := float64(w.Steady.Habitual(r.categories...) - w.blamed.Sum(r.categories...))
 	if w.Steady.Count[main] < recurs || r.saving(w) == 0 {
 		return 0, main
 	}

@@ -55,13 +55,17 @@ func fromUsage(e Evidence, traced []Finding) []Finding {
 		}
 	}
 	pools := memoryPools(e.Runs)
+	crowded := slices.ContainsFunc(pools, (*pool).sharesCPUs)
 	return slices.Concat(
 		each(pools, "memory limit", outOfMemory),
 		each(e.GPUs, "GPU", gpuErrors),
 		each(e.GPUs, "GPU", throttling),
 		each(e.GPUs, "GPU", func(gpu GPU) (Finding, bool) { return idleGPU(gpu, e.Workers, explained) }),
 		each(e.Runs, "task", func(run *job.Run) (Finding, bool) { return tooFewCPUs(run, loads, explained) }),
-		everywhere(e.Runs, "task", tooManyCPUs),
+		everywhere(e.Runs, "task", func(run *job.Run) (Finding, bool) {
+			f, hit := tooManyCPUs(run)
+			return f, hit && !crowded
+		}),
 		each(pools, "memory limit", nearMemoryLimit),
 		everywhere(pools, "memory limit", tooMuchMemory),
 		each(e.Runs, "task", foreignProcesses),
@@ -154,7 +158,7 @@ func tooFewCPUs(run *job.Run, loads map[[2]string]job.Stat, explained bool) (Fin
 		}
 	}
 	f := runFinding(run, "too-few-cpus", Warning, time.Duration((1-load/100)*float64(run.Elapsed())/2))
-	if explained {
+	if explained || run.Limits.CPUs <= len(run.Limits.GPUs) {
 		f.Severity = Note
 	}
 	f.Summary = "The task's CPUs were all busy while its GPU was not."
@@ -163,7 +167,12 @@ func tooFewCPUs(run *job.Run, loads map[[2]string]job.Stat, explained bool) (Fin
 	return f, known && load >= 1 && load < 70 && run.Elapsed() >= longEnoughToJudge && cpusUsed(run) >= 0.9*float64(run.Limits.CPUs)
 }
 
-func inSlurm(run *job.Run) bool { return run.Manifest.Cluster != job.LocalCluster }
+// showsTheJobsNeeds is false for a launcher, whose work runs elsewhere.
+func showsTheJobsNeeds(run *job.Run) bool {
+	program, _, _ := strings.Cut(run.Program, " ")
+	return run.Manifest.Cluster != job.LocalCluster && succeeded(run) && run.Elapsed() >= longEnoughToJudge &&
+		!slices.Contains([]string{"srun", "mpirun", "mpiexec"}, program)
+}
 
 func tooManyCPUs(run *job.Run) (Finding, bool) {
 	enough := int(math.Ceil(2*cpusUsed(run))) + len(run.Limits.GPUs)
@@ -171,7 +180,7 @@ func tooManyCPUs(run *job.Run) (Finding, bool) {
 	f.Summary = "The job used few of its CPUs."
 	f.Evidence = fmt.Sprintf("Task %d used %.1f of %d on average.", run.Task, cpusUsed(run), run.Limits.CPUs)
 	f.Fix = fmt.Sprintf("Next time use --cpus-per-task=%d, and the job may start sooner.", max(enough, 1))
-	return f, inSlurm(run) && succeeded(run) && run.Elapsed() >= longEnoughToJudge && run.Limits.CPUs >= 4 && 2*enough < run.Limits.CPUs
+	return f, showsTheJobsNeeds(run) && run.Limits.CPUs >= 4 && 2*enough < run.Limits.CPUs
 }
 
 func succeeded(run *job.Run) bool { return run.Exit != nil && run.Exit.Code == 0 }

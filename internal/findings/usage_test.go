@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -58,4 +59,18 @@ func TestEveryFindingIsInTheManual(t *testing.T) {
 		}
 	}
 	Equal(t, "the search finds them", count >= 19, true)
+}
+
+func TestRunsThatGoOnAtOnceAddUp(t *testing.T) {
+	for gap, want := range map[time.Duration]int{0: 0, 2 * time.Hour: 2} {
+		var runs []*job.Run
+		for i := range 8 {
+			start := time.Unix(0, 0).Add(time.Duration(i) * gap)
+			runs = append(runs, &job.Run{
+				Manifest: job.Manifest{Cluster: "c"}, StartedAt: start, Exit: &job.Exit{At: start.Add(time.Hour)},
+				Limits: job.Limits{CPUs: 16, MemoryBytes: new(100 * units.GiB)}, Usage: job.Usage{CPU: 2 * time.Hour, PeakMemory: 11 * units.GiB},
+			})
+		}
+		Equal(t, fmt.Sprint("advice to ask for less, with runs ", gap, " apart"), len(Find(Evidence{Runs: runs})), want)
+	}
 }

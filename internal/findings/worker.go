@@ -28,6 +28,8 @@ type Worker struct {
 	IsFile bool
 	// Untraced is how long the task ran on beside the trace's steady state.
 	Untraced time.Duration
+	// Unseen counts the tasks or files of its group that show no steady state.
+	Unseen int
 	// PlainKernel is the costliest kernel that lacks tensor cores.
 	PlainKernel string
 
@@ -41,6 +43,10 @@ func (w *Worker) span() int64 { return max(w.Steady.Times.Sum(), 1) }
 
 func (w *Worker) share(categories ...analysis.Category) float64 {
 	return float64(w.Steady.Times.Sum(categories...)) / float64(w.span())
+}
+
+func (w *Worker) habitualShare(categories ...analysis.Category) float64 {
+	return float64(w.Steady.Habitual(categories...)) / float64(w.span())
 }
 
 func (w *Worker) gpuName() string {

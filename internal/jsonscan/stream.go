@@ -145,12 +145,19 @@ func (s *Stream) Recover(keys ...string) (found bool) {
 			continue
 		}
 		s.Skip(1 + at)
-		head := s.Ahead(64)
-		key, quoted := bytes.CutPrefix(bytes.TrimLeft(head[1:min(len(head), 64)], " \t\r\n"), []byte(`"`))
-		if key, _, _ = bytes.Cut(key, []byte(`"`)); quoted && slices.Contains(keys, string(key)) {
+		if s.IsAt(keys...) {
 			return true
 		}
 	}
 	s.data = nil
 	return false
+}
+
+// IsAt reports whether an object that starts with one of keys comes next.
+func (s *Stream) IsAt(keys ...string) bool {
+	head := s.Ahead(64)
+	rest, opens := bytes.CutPrefix(head[:min(len(head), 64)], []byte("{"))
+	key, quoted := bytes.CutPrefix(bytes.TrimLeft(rest, " \t\r\n"), []byte(`"`))
+	key, _, _ = bytes.Cut(key, []byte(`"`))
+	return opens && quoted && slices.Contains(keys, string(key))
 }

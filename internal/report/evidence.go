@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -56,7 +57,11 @@ func (t Trace) evidence(worker Worker) *findings.Worker {
 	if t.run == nil {
 		return w
 	}
-	w.Group, w.Source, w.IsFile = fmt.Sprint(t.Job, " ", t.Attempt, " ", t.Step), t.Job, false
+	w.Group, w.Source, w.IsFile = t.group(), t.Job, false
+	// An archive that has been moved is no longer found by the job's id.
+	if dir := filepath.Dir(filepath.Dir(t.run.Dir)); dir != t.run.Archive {
+		w.Source = dir
+	}
 	if w.Steady != nil {
 		// What came before a start window's steady state was start-up.
 		after := t.run.StartedAt.Add(t.run.Elapsed()).Sub(t.closedAt)
@@ -70,8 +75,35 @@ func (t Trace) evidence(worker Worker) *findings.Worker {
 	return w
 }
 
+func (t Trace) group() string {
+	if t.run == nil {
+		return ""
+	}
+	return fmt.Sprint(t.Job, " ", t.Attempt, " ", t.Step)
+}
+
+func (r *Report) countUnseen() {
+	all, seen := map[string]int{}, map[string]map[int]bool{}
+	for position, t := range r.Traces {
+		group, member := t.group(), position
+		if all[group]++; t.run != nil {
+			all[group], member = t.run.Tasks, t.Task
+		}
+		if seen[group] == nil {
+			seen[group] = map[int]bool{}
+		}
+		if slices.ContainsFunc(t.Workers, func(w Worker) bool { return w.Steady != nil }) && t.summary.Cause == "" {
+			seen[group][member] = true
+		}
+	}
+	for _, w := range r.workers {
+		w.Unseen = all[w.Group] - len(seen[w.Group])
+	}
+}
+
 func (r *Report) diagnose(runs []archive.Run) {
 	r.workers = r.bestWorkers()
+	r.countUnseen()
 	evidence := findings.Evidence{Workers: r.workers}
 	for _, run := range runs {
 		evidence.Runs = append(evidence.Runs, run.Run)

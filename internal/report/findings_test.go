@@ -53,6 +53,7 @@ func TestRank2IsTheStraggler(t *testing.T) {
 		Equal(t, change, fmt.Sprint(Findings(r), " ", r.Findings[0].Rank, r.Findings[1].Rank), "straggler input-starved 2 2")
 		Equal(t, "without rank 2", strings.Contains(Findings(on(t, paths[0], paths[1], paths[3])), "straggler"), false)
 	}
+	Contains(t, on(t, Capture(t, "ranks/rank0.sqlite"), Capture(t, "ranks/rank1.sqlite"), Capture(t, "lost/killed.sqlite")).Verdict, "a straggler among the 1 task without a trace")
 }
 
 func TestATraceOfStartUpDrawsNoConclusions(t *testing.T) {
@@ -88,6 +89,16 @@ func TestRulesHoldForOtherPrograms(t *testing.T) {
 				p.Host += 900e3
 			}
 		}, ""},
+		"two checkpoints and a blip": {func(p *Program, step int) {
+			layers(p, "k", 300)
+			p.Wait("cudaDeviceSynchronize", 0)
+			p.Host += map[int]float64{10: 1e6, 20: 1500, 30: 1e6}[step]
+		}, ""},
+		"a graph made in every step": {func(p *Program, _ int) { p.Host += 9000; p.Call("cudaGraphInstantiate", 50); layers(p, "k", 200) }, "input-starved"},
+		"a range that only sounds like a collective": {func(p *Program, _ int) {
+			p.Range("barrier_option_pricing", func() { p.Host += 9000; layers(p, "k", 200) })
+		}, "input-starved"},
+		"double complex":              {func(p *Program, _ int) { layers(p, "cutlass_80_simt_zgemm_", 400) }, ""},
 		"a convolutional net in TF32": {func(p *Program, _ int) { layers(p, "sm80_xmma_fprop_implicit_gemm_tf32f32_tf32f32_f32_", 400) }, ""},
 		"the same in FP32":            {func(p *Program, _ int) { layers(p, "ampere_scudnn_128x64_relu_", 400) }, "no-tensor-cores"},
 		"double precision":            {func(p *Program, _ int) { layers(p, "cutlass_80_simt_dgemm_", 400) }, ""},
@@ -166,6 +177,34 @@ func TestStragglersOfEveryKind(t *testing.T) {
 	}
 }
 
+func TestWhatIsAndIsNotAStraggler(t *testing.T) {
+	// Each of two ranks runs a kernel and a collective in each step, and may wait before them.
+	pair := func(step func(rank, step int) (wait, compute, collective float64)) string {
+		programs := []*Program{{}, {Rank: 1}}
+		for _, p := range programs {
+			for i := range 100 {
+				wait, compute, collective := step(p.Rank, i)
+				p.Host += wait
+				if p.Launch("k", compute); collective > 0 {
+					p.Launch("ncclKernel_AllReduce", collective)
+				}
+				p.Wait("cudaStreamSynchronize", 0)
+			}
+		}
+		return Findings(onPrograms(t, programs...))
+	}
+	Equal(t, "a slow GPU under heavy communication", pair(func(rank, _ int) (float64, float64, float64) {
+		return 0, 45e3 + 17e3*float64(rank), 55e3 - 17e3*float64(rank)
+	}), "exposed-communication straggler")
+	Equal(t, "one checkpoint on rank 0", pair(func(rank, step int) (float64, float64, float64) {
+		if step != 50 {
+			return 0, 48e3, 2e3
+		}
+		return 1.5e6 * float64(1-rank), 48e3, 2e3 + 1.5e6*float64(rank)
+	}), "")
+	Equal(t, "two runs of a sweep", pair(func(rank, _ int) (float64, float64, float64) { return 6e3 * float64(rank), 44e3, 0 }), "input-starved")
+}
+
 func TestRanksThatStarveApartHaveNoStraggler(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	var programs []*Program
@@ -199,6 +238,7 @@ func TestTheStragglerAmongOneTasksWorkers(t *testing.T) {
 		run.Tracing.Processes = append(run.Tracing.Processes, job.GPUProcess{PID: 500 + i, Rank: new(8 + i)})
 	}
 	dir := t.TempDir()
+	run.Archive = filepath.Dir(filepath.Dir(dir))
 	Must(t, os.Rename(path, filepath.Join(dir, "window-0.nsys-rep")))
 	r := report.Build(t.Context(), archive.Selection{Contents: archive.Contents{Runs: []archive.Run{{Run: run, Dir: dir}}}}, &summarize.Summarizer{})
 	Equal(t, "findings", Findings(r), "straggler")
@@ -235,8 +275,8 @@ func TestDiffIsPerStep(t *testing.T) {
 	program := func(steps int, wait float64) *Program {
 		p := &Program{}
 		for step := range steps {
-			p.Range(fmt.Sprint("ProfilerStep#", step), func() {
-				p.Launch("k", 10000)
+			p.Range(fmt.Sprint("train_step ", step), func() {
+				p.Range("step", func() { p.Launch("k", 10000) })
 				p.Wait("cudaDeviceSynchronize", 0)
 				p.Host += wait
 			})

@@ -18,7 +18,11 @@ func (r *Report) Gist() []string {
 		lines = append(lines, "traced "+units.Plural(r.Totals.NVTXRanges, "NVTX range")+", and no GPU work")
 	}
 	if len(r.warnings()) > 0 {
-		lines = append(lines, r.Verdict)
+		verdict := r.Verdict
+		if r.runs[0].Tasks > 1 {
+			verdict = "judged by this task alone: " + verdict
+		}
+		lines = append(lines, verdict)
 	}
 	for _, trace := range r.Traces {
 		switch {

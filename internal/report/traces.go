@@ -40,7 +40,7 @@ type Trace struct {
 	failure   string
 	// plainKernel is the costliest that lacks tensor cores.
 	plainKernel string
-	run         *job.Run
+	run         *archive.Run
 	closedAt    time.Time
 }
 
@@ -100,7 +100,7 @@ func fileTrace(ctx context.Context, source Source, path string, position int) Tr
 
 // windowTrace adds the wrapper's evidence to the file's.
 func windowTrace(ctx context.Context, source Source, run archive.Run, state archive.State, window job.Window) Trace {
-	t := Trace{Key: keyOf(run.Run), Window: window.Index, Kind: window.Kind, run: run.Run, closedAt: window.ClosedAt}
+	t := Trace{Key: keyOf(run.Run), Window: window.Index, Kind: window.Kind, run: &run, closedAt: window.ClosedAt}
 	summary, err := source.Window(ctx, run, window)
 	if t.Path = summarize.Locate(run, window); t.Path == "" {
 		t.RawRemoved = run.WhyRemoved(window)

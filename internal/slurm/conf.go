@@ -7,17 +7,32 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
-// Conf is the directory that holds slurm.conf and gres.conf.
-type Conf struct{ path string }
+// Conf is one of Slurm's configuration files, which is read at most once.
+type Conf struct {
+	path string
+	read func() []map[string]string
+}
+
+func confAt(path string) Conf {
+	return Conf{path, sync.OnceValue(func() []map[string]string { return readConf(path, 0) })}
+}
+
+func (c Conf) lines() []map[string]string {
+	if c.read == nil {
+		return nil
+	}
+	return c.read()
+}
 
 // FindConf locates slurm.conf as Slurm's own commands do.
 func (env Env) FindConf() Conf {
 	for _, path := range []string{env("SLURM_CONF"), "/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"} {
 		if _, err := os.Stat(path); err == nil {
-			return Conf{path}
+			return confAt(path)
 		}
 	}
 	return Conf{}
@@ -28,7 +43,7 @@ func (c Conf) Path() string { return c.path }
 
 // Values lists what slurm.conf gives a key, in order.
 func (c Conf) Values(key string) (values []string) {
-	for _, line := range readConf(c.path, 0) {
+	for _, line := range c.lines() {
 		if value, ok := line[strings.ToLower(key)]; ok {
 			values = append(values, value)
 		}
@@ -41,7 +56,7 @@ func (c Conf) Beside(name string) Conf {
 	if c.path == "" {
 		return c
 	}
-	return Conf{filepath.Join(filepath.Dir(c.path), name)}
+	return confAt(filepath.Join(filepath.Dir(c.path), name))
 }
 
 // Lists reports whether a key's list of values holds any of words, in any case.
@@ -70,12 +85,12 @@ func (c Conf) KillWait() time.Duration {
 // MayScheduleGPUs is false only where slurm.conf shows that Slurm knows of no GPUs.
 // A job there has whichever it finds.
 func (c Conf) MayScheduleGPUs() bool {
-	return len(readConf(c.path, 0)) == 0 || c.Lists("GresTypes", "gpu")
+	return len(c.lines()) == 0 || c.Lists("GresTypes", "gpu")
 }
 
 // Address is the name under which a node is reached, which need not be Slurm's name for it.
 func (c Conf) Address(node string) string {
-	for _, line := range readConf(c.path, 0) {
+	for _, line := range c.lines() {
 		nodes, _ := ExpandList(line["nodename"])
 		addresses, _ := ExpandList(cmp.Or(line["nodeaddr"], line["nodehostname"]))
 		if at := slices.Index(nodes, node); at >= 0 && len(addresses) > 0 {
@@ -105,14 +120,14 @@ func (c Conf) GRES(node string) GRES {
 		name, _, _ := strings.Cut(strings.ToLower(resource), ":")
 		return name == "shard" || name == "mps"
 	}
-	for _, line := range readConf(c.path, 0) {
+	for _, line := range c.lines() {
 		if !slices.ContainsFunc(strings.Split(line["gres"], ","), isShare) {
 			continue
 		}
 		nodes, _ := ExpandList(line["nodename"])
 		gres.Sharing = gres.Sharing || slices.Contains(nodes, node) || strings.EqualFold(line["nodename"], "default")
 	}
-	for _, line := range readConf(c.Beside("gres.conf").path, 0) {
+	for _, line := range c.Beside("gres.conf").lines() {
 		if list, ok := line["nodename"]; ok {
 			if nodes, _ := ExpandList(list); !slices.Contains(nodes, node) {
 				continue

@@ -3,7 +3,6 @@ package timeline
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,26 +33,34 @@ func stage(dir string, inputs []*Input) (*output, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Only an index proves that files are an earlier timeline's.
+	var earlier Index
+	ours := map[string]bool{}
+	if job.ReadFile(filepath.Join(dir, IndexFile), IndexFormat, &earlier) == nil && earlier.Clock != "" {
+		ours[IndexFile], ours[OverviewFile] = true, true
+		for _, part := range earlier.Parts {
+			ours[part.File] = true
+		}
+	}
 	o := &output{dir: dir}
 	var files []os.FileInfo
-	for _, entry := range entries {
+	for _, entry := range slices.Backward(entries) {
 		switch name := entry.Name(); {
 		case strings.HasPrefix(name, stagingPrefix):
 			_ = os.RemoveAll(filepath.Join(dir, name)) // of a run that was killed
-		case name == IndexFile || name == OverviewFile || isPart(name):
+		case ours[name]:
 			o.earlier = append(o.earlier, filepath.Join(dir, name))
 			if info, err := entry.Info(); err == nil {
 				files = append(files, info)
 			}
+		case name == IndexFile || name == OverviewFile || isPart(name):
+			return nil, fmt.Errorf("%s is not of an earlier timeline, and is in the way; choose another directory", filepath.Join(dir, name))
 		}
 	}
 	for _, in := range inputs {
 		if info, err := os.Stat(in.Path); err == nil && slices.ContainsFunc(files, func(f os.FileInfo) bool { return os.SameFile(f, info) }) {
 			return nil, fmt.Errorf("the input %s would be overwritten; choose another directory", in.Path)
 		}
-	}
-	if index := filepath.Join(dir, IndexFile); slices.Contains(o.earlier, index) && job.ReadFile(index, math.MaxInt, &struct{}{}) != nil {
-		return nil, fmt.Errorf("%s is not gpuwrap's, and would be overwritten; choose another directory", index)
 	}
 	o.staging, err = os.MkdirTemp(dir, stagingPrefix)
 	return o, err

@@ -62,7 +62,9 @@ func readJSON(file io.Reader, options Options, visit func(*Event)) (Info, error)
 	case r.Accept('{'):
 		isTrace = r.readObject()
 	}
-	r.Ahead(1 << 10) // a gzip file's checksum comes last
+	if isTrace || r.events > 0 {
+		r.readRest(isTrace)
+	}
 	if err := r.Err(); err != nil {
 		r.info.Damage[err.Error()] = 1
 	}
@@ -76,6 +78,23 @@ func readJSON(file io.Reader, options Options, visit func(*Event)) (Info, error)
 	}
 	return r.info, nil
 }
+
+// readRest reads on after what looked like the end, which a stray bracket can feign.
+func (r *jsonReader) readRest(inObject bool) {
+	for _, more := r.Peek(); more; _, more = r.Peek() {
+		if r.Accept('[') {
+			r.readEvents()
+			continue
+		}
+		if r.damaged(errGoesOn); r.IsAt(eventKeys...) || r.Recover(eventKeys...) {
+			if r.readEvents(); inObject {
+				r.readObject()
+			}
+		}
+	}
+}
+
+var errGoesOn = errors.New("there is more after the end of the JSON")
 
 func (r *jsonReader) damaged(err error) { r.info.Damage[err.Error()]++ }
 

@@ -35,6 +35,7 @@ func TestWhatCanBeReadIsKept(t *testing.T) {
 	}{
 		"raw control characters": {around("{\"ph\":\"i\",\"name\":\"a\x01\nb\",\"ts\":1,\"pid\":\"text\"}"), "", 3},
 		"an odd quote":           {around(`{"ph":"X","name":"say "hi","ts":1}`), "not JSON", 2},
+		"a stray bracket":        {around(`{"ph":"X","name":"say "hi","args":{"a":[{"name":"n"}]}}`), "more after the end", 2},
 		"garbage":                {around("\x00\xff]]garbage"), "not JSON", 2},
 		"no time":                {around(`{"ph":"X","ts":null}`), "no usable time", 2},
 		"too deep":               {around(`{"ph":"X","args":` + strings.Repeat("[", 300) + strings.Repeat("]", 300) + "}"), "limit of 200 levels", 2},
@@ -91,4 +92,10 @@ func TestOtherSpellings(t *testing.T) {
 		Must(t, err)
 		Equal(t, "rank and kind", fmt.Sprint(*info.Rank, kind), fmt.Sprint(3, Copy))
 	}
+}
+
+func TestJoinedListsAreAllRead(t *testing.T) {
+	events, _, err := readText("[" + kernelJSON + "]\n[" + kernelJSON + "]," + kernelJSON + "]")
+	Must(t, err)
+	Equal(t, "events", len(events), 3)
 }

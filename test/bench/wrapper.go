@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -44,6 +45,18 @@ func (b *bench) hooks() {
 	}
 	for i, took := range medians(100, hook("prolog"), hook("epilog")) {
 		b.goal([]string{"Prolog", "Epilog"}[i]+", no GPU and nothing to archive", units.Duration(took), "under 50 ms", took < 50*time.Millisecond)
+	}
+
+	measure(hook("prolog")())
+	runs := must(filepath.Glob(b.scratch + "/spool/*/runs"))[0]
+	for i := range 50000 {
+		check(os.WriteFile(filepath.Join(runs, strconv.Itoa(i)), nil, 0o600))
+	}
+	check(os.Truncate(filepath.Join(runs, "0"), 10*units.GiB))
+	took := measure(hook("epilog")()).wall
+	b.goal("Epilog, with 50,000 files and 10 GiB in the spool", units.Duration(took), "under 2 s", took < 2*time.Second)
+	for waited := 0; waited < 600 && len(must(filepath.Glob(runs))) > 0; waited++ {
+		time.Sleep(100 * time.Millisecond)
 	}
 }
 

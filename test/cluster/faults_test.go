@@ -87,6 +87,7 @@ func TestTheSpoolKeepsItsLimitsAndSaysWhatItDrops(t *testing.T) {
 	}
 	small, large := submit(1), submit(4)
 	u.configure("spool_limit = '4.5M'")
+	Equal(t, "a drop while another archiver has it", strings.Contains(root.run("flock /var/spool/gpuwrap/"+large.id+".* gpuwrap hook archive 2>&1"), "dropped"), false)
 	Contains(t, root.run("gpuwrap hook archive 2>&1"), "job "+large.id+": dropped the raw traces of user user1, 4.00 MiB, as the waiting spools exceed spool_limit")
 	Equal(t, "the small job's trace", len(Glob(dir, "n1/spool/gpuwrap", small.id+".*/runs/*/*.qdstrm")), 1)
 	u.run("chmod 700 closed; mkdir -m 500 closed/" + small.id)

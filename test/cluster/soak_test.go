@@ -128,7 +128,7 @@ func TestSoak(t *testing.T) {
 			// Tracing gives way to a workload that is short of memory.
 			if j.fate != "oom" || trace.Cause == nil || *trace.Cause != job.CauseMemoryLimit && *trace.Cause != job.CauseNsysDied {
 				traces++
-				Equal(t, fmt.Sprintf("the ranges of job %s (%s): %s", j.id, j.fate, Verdicts(r)), trace.NVTXRanges, 5)
+				Equal(t, fmt.Sprintf("the ranges of job %s (%s): %s", j.id, j.fate, Verdicts(r)), trace.NVTXRanges >= 5 && trace.Cause == nil, true)
 			}
 		}
 		Equal(t, "job "+j.id+" is traced", len(r.Traces) > 0, j.traced)

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 
@@ -111,10 +110,12 @@ func TestAFailedTimelineLeavesTheOldOne(t *testing.T) {
 	before := listing()
 	Contains(t, u.shell("trap '' XFSZ; ulimit -f 20; gpuwrap timeline -o out "+healthy).Exits(1).Err.String(), "file too large")
 	Contains(t, u.gpuwrap("timeline -o out out/part-00000.json.gz").Exits(1).Err.String(), "would be overwritten")
-	p := u.gpuwrap("timeline -o out --max-size 64K", slices.Repeat([]string{healthy}, 2000)...)
-	Eventually(t, "the work to begin", func() bool { return len(Glob(u.path("out/.gpuwrap*"))) > 0 })
-	Must(t, p.Process.Signal(os.Interrupt))
-	Contains(t, p.Exits(1).Err.String(), "interrupted")
+	WriteFile(t, u.path("spark/part-00007-abc.json.gz"), "theirs")
+	Contains(t, u.gpuwrap("timeline -o spark", healthy).Exits(1).Err.String(), "part-00007-abc.json.gz is not of an earlier timeline")
+	p, keyboard := StartOnTerminal(t, u.command("gpuwrap", append([]string{"timeline", "-o", "out"}, slices.Repeat([]string{healthy}, 5000)...)...))
+	p.Await("gpuwrap: reading, ")
+	fmt.Fprint(keyboard, "\x03")
+	p.Exits(1).Await("interrupted")
 	Equal(t, "the directory", listing(), before)
 }
 

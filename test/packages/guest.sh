@@ -55,7 +55,7 @@ check "their limits come from cgroup v2" "reports 1 '[(t[\"cpus\"], t[\"memory_l
 check "an OOM kill is named" "! as_user 'srun -c2 --mem=200M gpuwrap -- probe hold 600' && reports 2 'r[\"findings\"][0][\"id\"] == \"out-of-memory\"'"
 check "doctor finds no problem in a job" "as_user 'srun -c2 gpuwrap doctor'"
 
-as_user "srun -n2 -c2 --mem=2500M --gres=gpu:1 --comment=gpuwrap:counters gpuwrap --duration=1h -- probe ranges 5 touch up await go ranges 6 exit 3; echo \$? >status" >/tmp/job.log 2>&1 &
+as_user "srun -n2 -c2 --mem=2500M --gres=gpu:1 --comment=gpuwrap:counters gpuwrap --duration=1h -- probe range before 1 touch up await go range after 1 exit 3; echo \$? >status" >/tmp/job.log 2>&1 &
 check "a traced job starts, and DCGM is paused" "eventually '[ -e /home/user1/up ]' && [ -e /run/nvml-stub.paused ]"
 check "the DEB upgrades during the job" "dpkg -i /test/gpuwrap_0.0.2-1_amd64.deb && gpuwrap --version | grep 0.0.2"
 check "the configuration and the lease are kept" "grep -q 45m /etc/gpuwrap/gpuwrap.toml && gpuwrap status | grep until"
@@ -64,7 +64,7 @@ touch /home/user1/go
 wait
 check "the job ends with its own status" "cat /tmp/job.log; [ \$(cat /home/user1/status) = 3 ]"
 check "the new Epilog resumes DCGM and empties the spool" "eventually '[ ! -e /run/nvml-stub.paused ] && [ -z \"\$(ls /var/spool/gpuwrap)\" ]'"
-check "both traces are whole" "reports 4 '[t[\"nvtx_ranges\"] for t in r[\"traces\"]] == [11, 11]'"
+check "both traces are whole" "reports 4 '[n[\"count\"] for n in r[\"top_nvtx_ranges\"] if n[\"name\"] != \"step\"] == [2, 2]'"
 check "the journal has the job's accounting line" "journalctl -t gpuwrap | grep '\"event\":\"job-end\",\"job\":\"4\",\"user\":\"user1\"'"
 
 chmod 500 /home/user1/gpuwrap/vm
