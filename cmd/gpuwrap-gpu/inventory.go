@@ -72,10 +72,10 @@ func inventory() gpu.Inventory {
 				if joules, result := card.energy(); result == nvml.SUCCESS {
 					card.Energy = &joules
 				}
-				card.Processes, _ = card.processes()
+				card.Processes = card.processes()
 			}
 			for _, slice := range card.slices() {
-				slice.Processes, _ = slice.processes()
+				slice.Processes = slice.processes()
 				card.Slices = append(card.Slices, slice.Device)
 			}
 			devices[index] = card.Device
@@ -149,16 +149,16 @@ func (u unit) energy() (float64, nvml.Return) {
 	return float64(millijoules) / 1000, result
 }
 
-func (u unit) processes() (all []gpu.Process, result nvml.Return) {
+func (u unit) processes() (all []gpu.Process) {
 	symbol := "nvmlDeviceGetComputeRunningProcesses"
 	if has(symbol + "_v3") {
 		symbol += "_v3"
 	}
-	listed, result := ask(symbol, u.handle.GetComputeRunningProcesses)
+	listed, _ := ask(symbol, u.handle.GetComputeRunningProcesses)
 	// The clients of MPS are listed apart from its server.
 	clients, _ := ask("nvmlDeviceGetMPSComputeRunningProcesses_v3", u.handle.GetMPSComputeRunningProcesses)
 	for _, process := range append(listed, clients...) {
 		all = append(all, gpu.Process{PID: int(process.Pid), MemoryBytes: max(int64(process.UsedGpuMemory), 0)})
 	}
-	return all, result
+	return all
 }

@@ -87,7 +87,7 @@ func (s *sampler) sample() gpu.Sample {
 	if _, known := r.values[job.SMActivity]; known {
 		sample.ActivityFrom = s.from
 	}
-	sample.Processes, _ = s.processes()
+	sample.Processes = s.processes()
 	s.told, s.ticks = r.unknown, s.ticks+1
 	return sample
 }

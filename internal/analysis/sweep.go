@@ -168,10 +168,12 @@ func (w *sweep) work(e *happening) {
 		w.phases.kernel(e.start, e.nameKey)
 		w.kernelsEnd = max(w.kernelsEnd, e.end)
 	}
-	if e.class == pageableCopy {
+	switch e.class {
+	case pageableCopy:
 		w.phases.open().PageableBytes += e.bytes
-	} else if e.class == collective {
+	case collective:
 		w.phases.open().Collectives++
+	default:
 	}
 	// A copy to pageable memory blocks the host, whatever the call is named.
 	if e.toHost {

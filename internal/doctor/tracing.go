@@ -124,7 +124,7 @@ func Job(r *report.Report) Result {
 		traces.add(Warning, "nothing was traced: "+r.Tasks[0].Untraced, "--profile=trace traces every task.")
 	}
 	traces.otherwise("%s, all complete", units.Plural(len(r.Traces), "trace"))
-	checks := append(e.checks, traces.checks...)
+	checks := slices.Concat(e.checks, traces.checks)
 	for _, f := range r.Findings {
 		if slices.Contains([]string{"no-counters", "foreign-processes", "gpu-errors", "out-of-memory"}, f.ID) {
 			checks = append(checks, Check{f.ID, Problem, f.Summary, f.Fix})

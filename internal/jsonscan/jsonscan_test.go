@@ -38,7 +38,7 @@ func FuzzAgreesWithTheStandardLibrary(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if mended, ok := Strict(data); ok && !(json.Valid(mended) && utf8.Valid(mended)) {
+		if mended, ok := Strict(data); ok && (!json.Valid(mended) || !utf8.Valid(mended)) {
 			t.Fatalf("%q was mended to %q", data, mended)
 		}
 		var quoted string

@@ -163,7 +163,8 @@ func (r *jsonReader) emitRay(record *rayRecord) {
 				args = append(append(jsonscan.AppendString(append(args, ','), string(key)), ':'), value...)
 			}
 		}
-		r.scratch, r.original.Checked = append(args, '}'), len(args) == len(task)
+		args = append(args, '}')
+		r.scratch, r.original.Checked = args, len(args) == len(task)+1
 		r.original.Name, r.original.Args = named.text, r.scratch
 		r.event = Event{Kind: Other, Start: start, End: end, Name: named.text, NameID: named.id, Original: &r.original}
 		r.emit()

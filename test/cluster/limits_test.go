@@ -110,7 +110,8 @@ func TestTorchDistributed(t *testing.T) {
 	Equal(t, "a sum over two nodes", u.run(`srun -N2 gpuwrap --torch-distributed -- python -c 'import torch, torch.distributed as d
 d.init_process_group("gloo"); x = torch.tensor([d.get_rank() + 1]); d.all_reduce(x); print("sum", x.item()); d.destroy_process_group()' | grep ^sum`), "sum 3\nsum 3\n")
 	const port = "srun gpuwrap --torch-distributed -- printenv MASTER_PORT"
-	Equal(t, "two jobs share a port", u.run(port) == u.run(port), false)
+	first := u.run(port)
+	Equal(t, "two jobs share a port", u.run(port) == first, false)
 }
 
 func TestHostlistsAgreeWithScontrol(t *testing.T) {
