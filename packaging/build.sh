@@ -19,7 +19,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/gpuwrap-package
 umask 022
 
 compiler=gcc
-[ "$(uname -m)" = $machine ] || compiler=$machine-linux-gnu-gcc
+[ "$(uname -m)" = "$machine" ] || compiler=$machine-linux-gnu-gcc
 command -v "$compiler" >/dev/null || { echo "package: $compiler is not installed" >&2 && exit 1; }
 if [ -z "${SYSROOT:-}" ] && command -v micromamba >/dev/null; then
 	SYSROOT=$cache/$machine/$machine-conda-linux-gnu/sysroot

@@ -7,7 +7,10 @@ fi
 sysroot=${SYSROOT:-${XDG_CACHE_HOME:-$HOME/.cache}/gpuwrap-package/x86_64/x86_64-conda-linux-gnu/sysroot}
 root=$(mktemp -d)
 trap 'umount -l "$root"/{proc,dev}; rm -rf "$root"' EXIT
-check() { "${@:2}" >/dev/null && echo "ok    $1" || { echo "FAIL  $1" && exit 1; }; }
+check() {
+	"${@:2}" >/dev/null || { echo "FAIL  $1" && exit 1; }
+	echo "ok    $1"
+}
 inside() { env -i HOME=/home PATH=/usr/bin SLURM_JOB_ID=7 SLURM_JOB_UID=0 SLURM_JOB_GID=0 SLURM_JOB_GPUS=0 "$(command -v chroot)" "$root" "$@"; }
 
 mkdir "$root"/{lib64,proc,dev,home,tmp}
