@@ -23,7 +23,7 @@ GO_BUILD := $(GO) build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w -X ma
 # go-nvml wraps deprecated calls, with a page of warnings for each.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: build programs install uninstall package manual demo test check lint bench fuzz soak test-packages test-vm test-gpu clean
+.PHONY: build programs install uninstall package manual demo test check test-all lint bench fuzz soak test-packages test-vm test-gpu clean
 
 # $(BUILD) has the layout of an installation, so it runs in place.
 build: programs $(LIBRARIES) $(PYTHON)
@@ -79,7 +79,11 @@ test:
 
 # Runs the tests with what is installed.
 check:
-	test/run.sh
+	test/run.sh -short ./...
+
+test-all:
+	test/setup.sh
+	test/run.sh -timeout 30m ./...
 
 lint:
 	test/lint.sh

@@ -43,6 +43,8 @@ type Process struct {
 
 	family *Family
 	helper bool
+	// doomed means that the Family has sent it SIGKILL.
+	doomed bool
 	// startTicks is set for an adopted process, whose id its own parent may free.
 	startTicks uint64
 }
@@ -62,6 +64,8 @@ type Spent struct {
 	// LargestResident is the peak of the single largest process. A child
 	// starts with its parent's figure.
 	LargestResident int64
+	// HelpersKilled counts the helpers that something else ended by SIGKILL.
+	HelpersKilled int64
 }
 
 // NewFamily makes the process a subreaper and starts reaping.
@@ -98,6 +102,8 @@ func (f *Family) collect() {
 	if process == nil || !process.helper {
 		f.spent.CPU += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 		f.spent.LargestResident = max(f.spent.LargestResident, usage.Maxrss<<10)
+	} else if status.Signal() == syscall.SIGKILL && !process.doomed && process.startTicks == 0 {
+		f.spent.HelpersKilled++
 	}
 	if process != nil {
 		delete(f.living, pid)
@@ -264,6 +270,7 @@ func (p *Process) Signal(signal syscall.Signal) {
 	p.family.mu.Lock()
 	defer p.family.mu.Unlock()
 	if p.family.living[p.PID] == p && !p.Ended() {
+		p.doomed = p.doomed || signal == syscall.SIGKILL
 		_ = syscall.Kill(p.PID, signal) // it may have changed its user
 	}
 }

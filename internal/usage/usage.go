@@ -82,7 +82,8 @@ func (m *Meter) Sample() job.Usage {
 	m.usage.PeakMemory = max(m.usage.PeakMemory, resident)
 	m.addExactPeak(spent.LargestResident)
 	if use, err := m.oomGroup.MemoryUse(); err == nil {
-		kills := use.OOMKills - m.oomBase
+		// The kernel is told to take gpuwrap's helpers first, which is no harm to the workload.
+		kills := max(use.OOMKills-m.oomBase-spent.HelpersKilled, 0)
 		m.usage.OOMKills = &kills
 	}
 	m.cost = time.Since(began)

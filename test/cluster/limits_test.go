@@ -62,6 +62,7 @@ func TestRuntimesSeeTheAllocation(t *testing.T) {
 }
 
 func TestRayOnOtherPythons(t *testing.T) {
+	Lengthy(t)
 	u := logIn(t)
 	const srun = "srun -c1 --mem=2000M --gres=gpu:2 "
 	// The stub NVML has no MIG, so Ray must count these slices without it.
@@ -73,6 +74,7 @@ func TestRayOnOtherPythons(t *testing.T) {
 }
 
 func TestWhatTheUserSaysWins(t *testing.T) {
+	Lengthy(t)
 	u := logIn(t).withPython("3.12")
 	inCode := u.start("srun -c1 --mem=2000M --gres=gpu:1 -w n1 gpuwrap -- python sees.py ray_chosen")
 	inEnvironment := u.start(`PYTHON_CPU_COUNT=5 RAY_OVERRIDE_RESOURCES='{"CPU": 3}' srun -c1 --mem=2000M -w n2 gpuwrap -- python sees.py python ray`)

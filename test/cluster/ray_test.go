@@ -76,6 +76,7 @@ func TestRayNodeThatDiesIsNamed(t *testing.T) {
 }
 
 func TestRayNodeThatNeverJoinsIsNamed(t *testing.T) {
+	Lengthy(t)
 	u := logIn(t).withPython("3.13")
 	const srun = `srun sh -c '[ $SLURM_PROCID != %s; exec gpuwrap --ray --ray-timeout=%s -- probe say ran'; echo status $?`
 	for script, want := range map[string]string{
@@ -93,6 +94,7 @@ func TestRayNodeThatNeverJoinsIsNamed(t *testing.T) {
 }
 
 func TestCancelledRayDriverKeepsItsGracePeriod(t *testing.T) {
+	Lengthy(t)
 	u := logIn(t).withPython("3.13")
 	b := u.sbatch(rayJob, "srun gpuwrap --ray -- probe catch say up signals 2 sleep 3000 touch saved exit 3").await("up\n", 1)
 	b.run("scancel --signal=USR1 " + b.id)
@@ -104,6 +106,7 @@ func TestCancelledRayDriverKeepsItsGracePeriod(t *testing.T) {
 }
 
 func TestOwnRayScriptAndRaysNsightPlugin(t *testing.T) {
+	Lengthy(t)
 	u := logIn(t).withPython("3.12")
 	b := u.sbatch("-w n1 -c1 --mem=3000M --gres=gpu:1", `export RAY_ADDRESS=10.77.0.11:6379
 		srun --overlap gpuwrap --profile=auto -- ray start --head --block --node-ip-address=10.77.0.11 >head.log &

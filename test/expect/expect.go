@@ -87,3 +87,9 @@ func Getenv(assignments string) func(string) string {
 	}
 	return func(name string) string { return values[name] }
 }
+
+// Lengthy leaves a test to "make test-all", so that CI stays within its time.
+func Lengthy(t testing.TB) {
+	t.Helper()
+	Want(t, !testing.Short(), `the time ("make test-all" runs these)`)
+}
