@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -269,15 +270,22 @@ func (t *tracer) markClosed(reason setback) {
 // end saves the open window and ends the session.
 func (t *tracer) end(reason setback) {
 	t.observe()
+	turnAway := sync.OnceFunc(func() {
+		t.signs.Retract()
+		if living, _ := t.family.Workload(); len(living) > 0 && t.session.Alive() {
+			time.Sleep(joinTime)
+		}
+	})
+	// A leftover daemon may be joining the session, which a save should not meet. Only trouble cannot wait.
+	if reason.cause == "" {
+		turnAway()
+	}
 	switch {
 	case t.window != nil:
 		t.close(reason)
 	case t.schedule.firstClosed.IsZero():
 		t.store(job.Window{Kind: t.schedule.first, ClosedAt: time.Now().UTC(), Cause: cmp.Or(reason.cause, job.CauseEndedEarly), Detail: reason.detail})
 	}
-	t.signs.Retract()
-	if living, _ := t.family.Workload(); len(living) > 0 && t.session.Alive() {
-		time.Sleep(joinTime)
-	}
+	turnAway()
 	t.session.End()
 }

@@ -167,7 +167,8 @@ func TestJobNearItsMemoryLimitSurvives(t *testing.T) {
 		b := u.sbatch("-w n1 --mem=600M --gres=gpu:1", "srun gpuwrap -- probe "+workload+" exit 3")
 		r := b.finish()
 		Equal(t, "ending and OOM kills", fmt.Sprint(endings(r), " ", *r.Tasks[0].OOMKills), "3 0")
-		if matched, _ := regexp.MatchString("^("+want+" ?)+$", Verdicts(r)); !matched || strings.Contains(want, "size") != (r.Totals.NVTXRanges > 5) {
+		// A last window may open just as the workload ends.
+		if matched, _ := regexp.MatchString("^("+want+" ?)+(empty:no-cuda-process)?$", Verdicts(r)); !matched || strings.Contains(want, "size") != (r.Totals.NVTXRanges > 5) {
 			t.Errorf("%s: the traces are %s with %d ranges, want %s", workload, Verdicts(r), r.Totals.NVTXRanges, want)
 		}
 		Equal(t, "Slurm saw an OOM kill", strings.Contains(b.output(), "oom"), false)

@@ -107,8 +107,6 @@ func TestRunsNeverOverwriteEachOther(t *testing.T) {
 		srun gpuwrap -- probe exit 3; srun -n1 gpuwrap -- probe exit 4
 		[ -n "$SLURM_RESTART_COUNT" ] || exec probe say requeue-me await never`).await("requeue-me", 1)
 	b.run("scontrol requeue " + b.id)
-	Eventually(t, "the requeue", func() bool { return b.run("squeue --noheader --format=%T --jobs="+b.id) == "PENDING\n" })
-	b.run("scontrol update StartTime=now JobId=" + b.id)
 	const attempt = "%d/batch/0=1 %[1]d/batch/0=2 %[1]d/%d/0=3 %[1]d/%[2]d/1=3 %[1]d/%[3]d/0=4"
 	Equal(t, "runs", column(b.finish(), key), fmt.Sprintf(attempt, 0, 0, 1)+" "+fmt.Sprintf(attempt, 1, 0, 1))
 	Equal(t, "one step's runs", len(u.report(b.id+".1").Tasks), 2)

@@ -10,7 +10,8 @@ import sys
 # Importing typing would slow the start of every process.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from collections.abc import Callable
+    from typing import Any
 
 LEAST_RAY_HEAP = 100 * 1024 * 1024
 RAY_EVENTS_FLUSH_SECONDS = 0.7
