@@ -57,8 +57,9 @@ func TestScancelOfAWorkloadThatIgnoresIt(t *testing.T) {
 	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "killed killed complete complete")
 }
 
+// A process that a signal kills may lose its last half second, so the ranges are older than that.
 func TestScancelOfAWorkloadWithNoHandler(t *testing.T) {
-	b := logIn(t).sbatch("-N2 --gres=gpu:1", "srun gpuwrap -- probe ranges 5 say up await never").await("up\n", 2)
+	b := logIn(t).sbatch("-N2 --gres=gpu:1", "srun gpuwrap -- probe ranges 5 sleep 600 say up await never").await("up\n", 2)
 	b.run("scancel " + b.id)
 	r := b.finish()
 	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "143 143 complete complete")
