@@ -7,6 +7,7 @@ import (
 	"math"
 	"regexp"
 	"strconv"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -88,7 +89,7 @@ func Strict(raw []byte) ([]byte, bool) {
 		if end < 0 {
 			end = len(raw) - at
 		}
-		mended = append(mended, notFinite.ReplaceAll(raw[at:at+end], []byte("null"))...)
+		mended = append(mended, notFinite().ReplaceAll(raw[at:at+end], []byte("null"))...)
 		if at += end; at == len(raw) {
 			break
 		}
@@ -107,7 +108,7 @@ func Strict(raw []byte) ([]byte, bool) {
 	return mended, json.Valid(mended)
 }
 
-var notFinite = regexp.MustCompile(`(?i)-?(nan|infinity|inf)`)
+var notFinite = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)-?(nan|infinity|inf)`) })
 
 // AppendString writes text as a JSON string.
 func AppendString(out []byte, text string) []byte {

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -23,7 +24,7 @@ type Steps struct {
 	Known bool
 }
 
-var stepSocket = regexp.MustCompile(`_([0-9]+)\.[0-9]+(\.[0-9]+)?$`)
+var stepSocket = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`_([0-9]+)\.[0-9]+(\.[0-9]+)?$`) })
 
 // Steps reads the spool, and asks no daemon.
 func (c Conf) Steps(node string) Steps {
@@ -40,7 +41,7 @@ func (c Conf) Steps(node string) Steps {
 		if entry.Type()&fs.ModeSocket == 0 {
 			continue
 		}
-		if match := stepSocket.FindStringSubmatch(entry.Name()); match != nil {
+		if match := stepSocket().FindStringSubmatch(entry.Name()); match != nil {
 			steps.sockets[match[1]] = append(steps.sockets[match[1]], filepath.Join(dir, entry.Name()))
 		} else {
 			steps.Known = false

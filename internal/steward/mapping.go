@@ -8,13 +8,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
 	"github.com/gpuwrap/gpuwrap/internal/ledger"
 	"github.com/gpuwrap/gpuwrap/internal/spool"
 )
 
-var mappingName = regexp.MustCompile(`^[0-9]+(\.[0-9]+)?$`)
+var mappingName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9]+(\.[0-9]+)?$`) })
 
 // writeMapping tells dcgm-exporter which jobs have which GPU: a file for each
 // GPU or MIG instance, with a job on each line.
@@ -32,7 +33,7 @@ func writeMapping(dir string, reservations []ledger.Reservation) error {
 	files := map[string]string{}
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		if mappingName.MatchString(entry.Name()) {
+		if mappingName().MatchString(entry.Name()) {
 			files[entry.Name()] = ""
 		}
 	}

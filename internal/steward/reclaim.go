@@ -43,7 +43,11 @@ func (s Steward) FindStale(current ledger.Ledger, steps slurm.Steps) (stale []St
 	}
 	for _, r := range jobs {
 		manifest, announced := manifests[r.Job]
-		_, err := spool.Announced(s.Config.StateDir, r.Job)
+		// One that is only damaged proves nothing.
+		var err error
+		if !announced {
+			_, err = spool.Announced(s.Config.StateDir, r.Job)
+		}
 		var reason string
 		switch age := time.Since(r.Since); {
 		case announced && manifest.BootID != boot:
