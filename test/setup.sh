@@ -10,7 +10,7 @@ note() { echo "setup: $*" >&2; }
 
 system_packages() {
 	local package missing=()
-	for package in slurmctld slurmd slurm-client munge iproute2 util-linux procps libdw1 libssh-4 python3 tini shellcheck chromium; do
+	for package in slurmctld slurmd slurm-client munge iproute2 util-linux procps openssh-client libdw1 libssh-4 python3 tini shellcheck chromium; do
 		dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q ' installed' || missing+=("$package")
 	done
 	[ ${#missing[@]} -eq 0 ] && return
@@ -58,9 +58,11 @@ fi
 # Nsight Compute bundles an nsys, under a version number of its own.
 {
 	conda_tool nsys-2024.4 --no-deps nsight-compute=2024.3.2 &&
+		conda_tool nsys-2025.3 --no-deps nsight-compute=2025.3.1 &&
 		conda_tool nsys-2025.6 --no-deps nsight-compute=2026.1.0 &&
+		conda_tool cuda-12.9 --no-deps cuda-compat-impl=575 cuda-cupti-dev=12.9.79 cuda-cudart-dev_linux-64=12.9 cuda-crt-dev_linux-64=12.9 &&
 		conda_tool apptainer apptainer &&
 		conda_tool python-3.10 python=3.10 ray-core=2.52 &&
 		conda_tool python-3.12 python=3.12 ray-core=2.54 joblib dask-core distributed numpy threadpoolctl 'pytorch=*=cpu_generic*' &&
 		conda_tool python-3.13 python=3.13 ray-core=2.54
-} || note "nsys 2024.4, nsys 2025.6, Apptainer, Ray and PyTorch come through micromamba, and are left out"
+} || note "nsys 2024.4 and later, the CUDA driver library, Apptainer, Ray and PyTorch come through micromamba, and are left out"
