@@ -75,6 +75,9 @@ type Options struct {
 	// Plain leaves out sitecustomize, and so all that no variable can say.
 	Plain       bool
 	Distributed bool
+	// Traced means that nsys traces the workload. sitecustomize then warns a
+	// program that starts torch.profiler, even where nothing needs adjusting.
+	Traced bool
 }
 
 // Plan adjusts env, in place of whatever an outer gpuwrap has set there.
@@ -97,8 +100,18 @@ func (t Task) Plan(env environ.List, options Options) Plan {
 	if memory := t.RayMemory(); memory.Store > 0 {
 		p.set(config.RuntimeRay, "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES", strconv.FormatInt(memory.Store, 10))
 	}
-	if !options.Plain && (fewerCPUs || t.Share.Memory.Value > 0 || t.GPUs > 0) {
-		p.addSitecustomize(t)
+	switch {
+	case options.Plain:
+	case fewerCPUs || t.Share.Memory.Value > 0 || t.GPUs > 0:
+		err := p.addSitecustomize(t, config.RuntimePython, config.RuntimeThreads, config.RuntimeDask, config.RuntimeRay, config.RuntimeTorch)
+		if err != nil {
+			p.Lacks = fmt.Errorf("the whole node stays visible to Ray, Dask and Python before 3.13: %w", err)
+		}
+	case options.Traced:
+		err := p.addSitecustomize(t, config.RuntimeTorch)
+		if err != nil {
+			p.Lacks = fmt.Errorf("a program that starts torch.profiler will not be told that it sees no kernels: %w", err)
+		}
 	}
 	if options.Distributed {
 		p.addDistributed(t)
@@ -120,15 +133,15 @@ func (p *Plan) set(runtime, name, value string) {
 	p.Variables = append(p.Variables, Variable{name, value, runtime, kept})
 }
 
-func (p *Plan) addSitecustomize(t Task) {
-	served := []string{config.RuntimePython, config.RuntimeThreads, config.RuntimeDask, config.RuntimeRay, config.RuntimeTorch}
-	if served = slices.DeleteFunc(served, func(runtime string) bool { return slices.Contains(p.off, runtime) }); len(served) == 0 {
-		return
+// addSitecustomize has it serve those of the runtimes that are not turned off.
+func (p *Plan) addSitecustomize(t Task, runtimes ...string) error {
+	served := slices.DeleteFunc(runtimes, func(runtime string) bool { return slices.Contains(p.off, runtime) })
+	if len(served) == 0 {
+		return nil
 	}
 	file, err := install.Find(install.Sitecustomize)
 	if err != nil {
-		p.Lacks = fmt.Errorf("the whole node stays visible to Ray, Dask and Python before 3.13: %w", err)
-		return
+		return err
 	}
 	// Only a value of gpuwrap's may be hidden from launchers.
 	if !slices.ContainsFunc(p.Variables, func(v Variable) bool { return v.Runtime == config.RuntimeThreads && !v.Kept }) {
@@ -144,6 +157,7 @@ func (p *Plan) addSitecustomize(t Task) {
 	}
 	p.Env = p.Env.Without(pathVar)
 	p.set(runtime, pathVar, path)
+	return nil
 }
 
 // SitecustomizeDir is the directory that the plan puts on PYTHONPATH, or "".
