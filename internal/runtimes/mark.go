@@ -62,6 +62,8 @@ func (t Task) undo(env environ.List) environ.List {
 			if env = env.Without(pathVar); isSet && len(entries) > 0 {
 				env = env.With(pathVar + "=" + strings.Join(entries, ":"))
 			}
+		case name == shareVar:
+			env = env.Without(name) // gpuwrap's own Python code adds to it
 		case value == marks.Get(name):
 			env = env.Without(name)
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/slurm"
 )
 
-// shareVar is read by wrapper/python/gpuwrap_share.py.
+// shareVar is read by the files of wrapper/python.
 const shareVar = "GPUWRAP_SHARE"
 
 // Task is a process's situation.
@@ -149,8 +149,7 @@ func (p *Plan) addSitecustomize(t Task, runtimes ...string) error {
 	}
 	const runtime = "sitecustomize"
 	p.Env = p.Env.Without(shareVar)
-	p.set(runtime, shareVar, fmt.Sprintf("cpus=%d memory=%d ray_memory=%d gpus=%d adjust=%s",
-		t.Share.CPUs.Value, t.Share.Memory.Value, t.RayMemory().Total, max(t.GPUs, 0), strings.Join(served, ",")))
+	p.set(runtime, shareVar, t.describeShare(served))
 	path := filepath.Dir(file)
 	if own := p.Env.Get(pathVar); own != "" {
 		path += ":" + own
@@ -158,6 +157,17 @@ func (p *Plan) addSitecustomize(t Task, runtimes ...string) error {
 	p.Env = p.Env.Without(pathVar)
 	p.set(runtime, pathVar, path)
 	return nil
+}
+
+// describeShare gives the value of shareVar. The affinity and the task's number
+// on its node let a process find the task's CPUs after its parent has pinned it.
+func (t Task) describeShare(served []string) string {
+	localTask := 0
+	if t.Slurm != nil {
+		localTask = t.Slurm.LocalTask
+	}
+	return fmt.Sprintf("affinity=%s local_task=%d cpus=%d memory=%d ray_memory=%d gpus=%d adjust=%s",
+		t.Kernel.Affinity, localTask, t.Share.CPUs.Value, t.Share.Memory.Value, t.RayMemory().Total, max(t.GPUs, 0), strings.Join(served, ","))
 }
 
 // SitecustomizeDir is the directory that the plan puts on PYTHONPATH, or "".

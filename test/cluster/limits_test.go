@@ -18,7 +18,7 @@ import (
 func (u *user) withPython(version string) *user {
 	bin := filepath.Join(Tools(), "python-"+version, "bin")
 	Want(u.t, len(Glob(bin, "ray")) > 0, "Ray under Python "+version)
-	for _, name := range []string{"sees.py", "driver.py", "tasks.py"} {
+	for _, name := range []string{"sees.py", "driver.py", "tasks.py", "pins.py"} {
 		WriteFile(u.t, u.path(name), Content(u.t, InCheckout("test/workloads/"+name)))
 	}
 	other := *u
@@ -61,6 +61,38 @@ func TestRuntimesSeeTheAllocation(t *testing.T) {
 	}
 }
 
+func TestCountServesAsARangeOfIDs(t *testing.T) {
+	u := logIn(t)
+	Want(t, runtime.NumCPU() > 1, "two CPUs")
+	ways := []string{"whole_range", "forked_workers", "spawned_workers", "child_of_pinned_parent", "through_psutil"}
+	WriteFile(t, u.path("ways.sh"), `echo "$SLURM_PROCID start $(awk '/^Cpus_allowed_list/ {print $2}' /proc/self/status)"
+		for way; do echo "$SLURM_PROCID $way $(python pins.py $way)"; done`)
+	for _, c := range []struct{ name, python, flags string }{
+		{"bound, before Python 3.13", "3.10", "--cpu-bind=threads"},
+		{"bound", "3.13", "--cpu-bind=threads"},
+		{"unbound", "3.12", "--cpu-bind=none"},
+	} {
+		output := u.withPython(c.python).run("srun -w n1 -n2 -c1 " + c.flags + " gpuwrap --quiet -- sh ways.sh " + strings.Join(ways, " "))
+		cpus := map[string]string{}
+		for line := range strings.Lines(output) {
+			fields := strings.Fields(line)
+			cpus[fields[0]+" "+fields[1]] = strings.Join(fields[2:], " ")
+		}
+		Equal(t, c.name+": the tasks start on the same CPUs", cpus["0 start"] == cpus["1 start"], c.name == "unbound")
+		for _, task := range []string{"0", "1"} {
+			for _, way := range ways {
+				Equal(t, c.name+": the CPUs of task "+task+" after "+way, cpus[task+" "+way], cpus[task+" start"])
+			}
+		}
+	}
+
+	// Only a step of its own fences a task off from CPU 0.
+	const steps = `for step in 1 2; do srun --exact -n1 -c1 --mem=300M gpuwrap --quiet -- sh -c \
+		'python pins.py whole_range >>cpus; until [ $(wc -l <cpus) = 2 ]; do sleep 0.05; done' & done; wait; sort cpus`
+	WriteFile(t, u.path("steps.sh"), steps)
+	Equal(t, "the CPUs of two steps", u.withPython("3.12").run("salloc --quiet -w n1 -n2 -c1 sh steps.sh"), "0\n1\n")
+}
+
 func TestRayOnOtherPythons(t *testing.T) {
 	Lengthy(t)
 	u := logIn(t)
@@ -91,7 +123,7 @@ func TestNestedStepsWorkOutTheirOwnShare(t *testing.T) {
 		srun -n1 --exact --gres=none --mem=500M gpuwrap -- bash -c './show outer; OMP_NUM_THREADS=7 srun --overlap -n2 --gres=gpu:1 --mem=800M gpuwrap -- ./show inner'`)
 	b.finish()
 	const tail = " adjust=python,dask,ray,torch /usr/libexec/gpuwrap/python:/mine\n"
-	Contains(t, b.output(), "outer: 1 unset [", "cpus=1 memory=524288000 ", "inner: 1 7 [0] cpus=1 memory=419430400 ray_memory=377487360 gpus=1"+tail)
+	Contains(t, b.output(), "outer: 1 unset [", "cpus=1 memory=524288000 ", "inner: 1 7 [0] affinity=", " local_task=1 cpus=1 memory=419430400 ray_memory=377487360 gpus=1"+tail)
 }
 
 func TestTaskProlog(t *testing.T) {

@@ -1,7 +1,8 @@
-"""Corrects what Python and its libraries detect about the machine.
+"""Sets up the corrections to what Python and its libraries detect about the machine.
 
-Only defaults change, so whatever a program asks for outright still wins. Each
-library is adjusted as it is imported; none is imported for that purpose.
+Every Python in the job compiles this file as it starts, so it holds the hooks
+alone. The corrections are loaded when a program first needs them. Each library
+is adjusted as it is imported; none is imported for that purpose.
 """
 
 import os
@@ -10,42 +11,110 @@ import sys
 # Importing typing would slow the start of every process.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
-LEAST_RAY_HEAP = 100 * 1024 * 1024
-RAY_EVENTS_FLUSH_SECONDS = 0.7
+HERE = os.path.dirname(os.path.abspath(__file__))
+
+# For each module: its runtime's name in --no-adjust, and the function of gpuwrap_libraries that adjusts it.
+ADJUSTMENTS = {
+    "ray._private.utils": ("ray", "adjust_ray_detection"),
+    "ray._private.resource_and_label_spec": ("ray", "adjust_ray_heap"),
+    "ray._private.accelerators.nvidia_gpu": ("ray", "adjust_ray_gpus"),
+    "ray._private.worker": ("ray", "await_ray_events"),
+    "distributed.system": ("dask", "adjust_dask_memory"),
+    "dask.system": ("dask", "adjust_dask_threads"),
+    "torch": ("torch", "adjust_torch_threads"),
+    "torch.profiler.profiler": ("torch", "watch_torch_profiler"),
+    "torch.autograd.profiler": ("torch", "watch_autograd_profiler"),
+    "psutil": ("python", "adjust_psutil"),
+}
 
 
 class Share:
-    """GPUWRAP_SHARE, as internal/runtimes writes it."""
+    """GPUWRAP_SHARE, as internal/runtimes writes it, and the CPUs as this process found them."""
 
     def __init__(self, text: str) -> None:
-        fields = dict(field.split("=", 1) for field in text.split())
-        self.cpus, self.gpus = int(fields["cpus"]), int(fields["gpus"])
-        self.memory, self.ray_memory = int(fields["memory"]), int(fields["ray_memory"])
-        self.adjust = fields["adjust"].split(",")
+        self.fields = dict(field.split("=", 1) for field in text.split())
+        self.cpus = int(self.fields["cpus"])
+        self.gpus = int(self.fields["gpus"])
+        self.memory = int(self.fields["memory"])
+        self.ray_memory = int(self.fields["ray_memory"])
+        self.adjust = self.fields["adjust"].split(",")
+        # The count may be the user's own. It is 0 where there is none.
+        count = os.environ.get("PYTHON_CPU_COUNT", "")
+        self.cpu_count = int(count) if count.isdecimal() else 0
+        self.first_affinity = os.sched_getaffinity(0)
 
 
-def chosen_cpu_count() -> int:
-    """Returns PYTHON_CPU_COUNT, which may be the user's, or 0."""
-    value = os.environ.get("PYTHON_CPU_COUNT", "")
-    return int(value) if value.isdecimal() else 0
+share: Share
+told: "set[str]" = set()
 
 
-def adjust_python() -> None:
-    """Does what Python 3.13 does with that variable. multiprocessing and concurrent.futures ask os too."""
-    count = chosen_cpu_count()
+def tell_once(subject: str, message: str) -> None:
+    if subject in told:
+        return
+    told.add(subject)
+    try:
+        sys.stderr.write(f"gpuwrap: {message}\n")
+        sys.stderr.flush()
+    except Exception:  # noqa: BLE001, S110
+        pass  # the program may have closed or replaced its stderr
 
-    def cpu_count() -> int:
-        return count
 
-    if count and sys.version_info < (3, 13):
-        cpu_count.__module__, cpu_count.__qualname__ = "os", "cpu_count"  # for pickle
-        os.cpu_count = cpu_count
+class Tolerated:
+    """Ends a block of gpuwrap's at any error, so that the program goes on without it."""
+
+    def __init__(self, subject: str) -> None:
+        self.subject = subject
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: object, _traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        tell_once(self.subject, f"{self.subject} is not fully adjusted: {error!r}")
+        return True
 
 
-def hide_thread_count(share: Share) -> None:
+def load(name: str) -> "Any":
+    """Imports a neighbouring file. Their directory has left sys.path by now, and must get no bytecode."""
+    if name not in sys.modules:
+        path = os.path.join(HERE, name + ".py")
+        module = type(sys)(name)
+        module.__file__ = path
+        with open(path, "rb") as source:
+            exec(compile(source.read(), path, "exec"), vars(module))  # noqa: S102
+        sys.modules.setdefault(name, module)
+    return sys.modules[name]
+
+
+class StandIn:
+    """Hands a function of os over to its namesake in gpuwrap_cpus.
+
+    Like the built-in, and unlike a plain function, it does not become a method when a class stores it.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.__wrapped__ = getattr(os, name)
+        self.__doc__ = self.__wrapped__.__doc__
+        self.__module__ = "os"
+        self.__name__ = name
+        self.__qualname__ = name
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __call__(self, *args: "Any", **options: "Any") -> "Any":
+        adjusted = None
+        with Tolerated("os"):
+            adjusted = getattr(load("gpuwrap_cpus"), self.__name__)
+        if adjusted is None:
+            return self.__wrapped__(*args, **options)
+        return adjusted(self.__wrapped__, args, options)
+
+
+def hide_thread_count() -> None:
     """Leaves OMP_NUM_THREADS to C libraries, but takes it out of os.environ.
 
     torchrun, joblib, Dask and Ray divide the threads among their workers only
@@ -57,120 +126,60 @@ def hide_thread_count(share: Share) -> None:
         os.putenv("OMP_NUM_THREADS", value)
 
 
-def adjust_ray_detection(utils: "Any", share: Share) -> None:
-    cpus = chosen_cpu_count() or share.cpus
-    utils.get_num_cpus = lambda *args, **kwargs: cpus
-    if share.ray_memory:
-        utils.estimate_available_memory = lambda: share.ray_memory
-
-
-def adjust_ray_heap(module: "Any", share: Share) -> None:
-    """Keeps Ray from refusing an object store of the user's that leaves no heap."""
-    resolve = module.ResourceAndLabelSpec._resolve_memory_resources
-
-    def resolve_with_least_heap(spec: "Any") -> "Any":
-        store = spec.object_store_memory or 0
-        if spec.memory is None and 0 < share.ray_memory < store + LEAST_RAY_HEAP:
-            spec.memory = LEAST_RAY_HEAP
-        return resolve(spec)
-
-    module.ResourceAndLabelSpec._resolve_memory_resources = resolve_with_least_heap
-
-
-def adjust_ray_gpus(module: "Any", share: Share) -> None:
-    """Ray counts whole GPUs, and so misses MIG slices. It caps the count by CUDA_VISIBLE_DEVICES itself."""
-    if share.gpus:
-        module.NvidiaGPUAcceleratorManager.get_current_node_num_accelerators = staticmethod(lambda: share.gpus)
-
-
-def adjust_dask(system: "Any", share: Share) -> None:
-    if share.memory:
-        system.MEMORY_LIMIT = min(system.MEMORY_LIMIT, share.memory)
-
-
-def adjust_dask_threads(system: "Any", share: Share) -> None:
-    system.CPU_COUNT = min(system.CPU_COUNT, chosen_cpu_count() or share.cpus)
-
-
-def adjust_torch(torch: "Any", share: Share) -> None:
-    """Builds without MKL count the node's cores, whatever the affinity."""
-    if not {"OMP_NUM_THREADS", "MKL_NUM_THREADS"} & set(os.environ) and torch.get_num_threads() > share.cpus:
-        torch.set_num_threads(share.cpus)
-
-
-def await_ray_events(module: "Any", _share: Share) -> None:
-    """Ray kills a job's workers as its driver leaves, with their last events unwritten."""
-    if "EXPORT_TASK" not in os.environ.get("RAY_enable_export_api_write_config", ""):
-        return
-    original = module.disconnect
-
-    def disconnect(*args: "Any", **options: "Any") -> "Any":
-        if module.global_worker.connected and module.global_worker.mode == module.SCRIPT_MODE:
-            module.time.sleep(RAY_EVENTS_FLUSH_SECONDS)
-        return original(*args, **options)
-
-    module.disconnect = disconnect
-
-
-ADJUSTMENTS: "dict[str, tuple[str, Callable[[Any, Share], None]]]" = {
-    "ray._private.utils": ("ray", adjust_ray_detection),
-    "ray._private.resource_and_label_spec": ("ray", adjust_ray_heap),
-    "ray._private.accelerators.nvidia_gpu": ("ray", adjust_ray_gpus),
-    "ray._private.worker": ("ray", await_ray_events),
-    "distributed.system": ("dask", adjust_dask),
-    "dask.system": ("dask", adjust_dask_threads),
-    "torch": ("torch", adjust_torch),
-}
-
-
 class AdjustingLoader:
     """Stands in for a module's loader until the module runs."""
 
-    def __init__(self, loader: "Any", share: Share) -> None:
-        self.loader, self.share = loader, share
+    def __init__(self, name: str, loader: "Any") -> None:
+        self._name = name
+        self._loader = loader
 
     def __getattr__(self, name: str) -> "Any":
-        return getattr(self.loader, name)
+        # A copy is asked for attributes before it has a loader.
+        return getattr(object.__getattribute__(self, "_loader"), name)
 
-    def exec_module(self, module: "Any") -> None:
-        name = module.__spec__.name
-        module.__spec__.loader = module.__loader__ = self.loader
-        self.loader.exec_module(module)
-        runtime, adjust = ADJUSTMENTS[name]
-        try:
-            adjust(module, self.share)
-        except AttributeError as error:
-            print(f"gpuwrap: this release of {runtime} is not fully adjusted: {error}", file=sys.stderr)
+    def exec_module(self, module: "Any", *args: "Any", **options: "Any") -> None:
+        with Tolerated(self._name):
+            module.__loader__ = self._loader
+            module.__spec__.loader = self._loader
+        self._loader.exec_module(module, *args, **options)
+        with Tolerated(self._name):
+            _, function = ADJUSTMENTS[self._name]
+            getattr(load("gpuwrap_libraries"), function)(module, share)
 
 
 class AdjustingFinder:
-    def __init__(self, share: Share) -> None:
-        self.share = share
+    def __init__(self) -> None:
         self.names = {name for name, (runtime, _) in ADJUSTMENTS.items() if runtime in share.adjust}
-        self.searching = set()  # type: set[str]
+        self.searching: set[str] = set()
 
-    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+    def find_spec(self, name: str, *args: "Any", **options: "Any") -> "Any":
         # Another import hook may ask all finders in turn, this one included.
         if name not in self.names or name in self.searching:
             return None
         self.searching.add(name)
         try:
-            finders: list[Any] = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
-            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+            with Tolerated(name):
+                finders: list[Any] = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+                spec = next(filter(None, (finder.find_spec(name, *args, **options) for finder in finders)), None)
+                if spec is not None and hasattr(spec.loader, "exec_module"):
+                    spec.loader = AdjustingLoader(name, spec.loader)
+                return spec
+            return None
         finally:
             self.searching.discard(name)
-        if spec is not None and hasattr(spec.loader, "exec_module"):
-            spec.loader = AdjustingLoader(spec.loader, self.share)
-        return spec
 
 
 def install() -> None:
-    try:
-        share = Share(os.environ["GPUWRAP_SHARE"])
-    except (KeyError, ValueError):
+    global share
+    if "GPUWRAP_SHARE" not in os.environ:
         return
-    if "python" in share.adjust:
-        adjust_python()
-    if "threads" in share.adjust:
-        hide_thread_count(share)
-    sys.meta_path.insert(0, AdjustingFinder(share))
+    with Tolerated("Python"):
+        share = Share(os.environ["GPUWRAP_SHARE"])
+        sys.meta_path.insert(0, AdjustingFinder())
+        if "threads" in share.adjust:
+            hide_thread_count()
+        if "python" in share.adjust and share.cpu_count:
+            # multiprocessing and concurrent.futures ask os too.
+            for name in ("cpu_count", "process_cpu_count", "sched_getaffinity", "sched_setaffinity"):
+                if hasattr(os, name):
+                    setattr(os, name, StandIn(name))

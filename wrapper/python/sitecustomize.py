@@ -16,6 +16,8 @@ def _start():  # type: () -> None
             import gpuwrap_share
 
             gpuwrap_share.install()
+    except Exception as error:  # noqa: BLE001
+        sys.stderr.write("gpuwrap: Python is not adjusted: " + repr(error) + "\n")
     finally:
         sys.dont_write_bytecode = writes_bytecode
         sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]

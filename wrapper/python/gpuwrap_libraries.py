@@ -1,0 +1,161 @@
+"""Adjusts Ray, Dask, PyTorch and psutil, each as it is imported.
+
+Only defaults change, so whatever a program asks for outright still wins. Most
+of these functions are private to their libraries and may change in any release,
+so every patch takes any arguments, and falls back on the original.
+"""
+
+import functools
+import os
+import time
+
+from gpuwrap_share import Share, Tolerated, load, tell_once
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Function = Callable[..., Any]
+
+LEAST_RAY_HEAP = 100 * 1024 * 1024
+RAY_EVENTS_FLUSH_SECONDS = 0.7
+
+
+def patch(owner: "Any", name: str, around: "Callable[[Function, tuple[Any, ...], dict[str, Any]], Any]") -> None:
+    """Sends the calls of a module's function or a class's method through around."""
+    if not callable(getattr(owner, name)):
+        raise TypeError(f"{name} is no longer a function")
+    stored = next(vars(holder)[name] for holder in getattr(owner, "__mro__", [owner]) if name in vars(holder))
+    is_decorated = isinstance(stored, (staticmethod, classmethod))
+    original = stored.__func__ if is_decorated else stored
+    if not isinstance(original, type(patch)) and isinstance(owner, type):
+        raise TypeError(f"{name} is no longer a plain method")
+
+    @functools.wraps(original)
+    def patched(*args: "Any", **options: "Any") -> "Any":
+        return around(original, args, options)
+
+    setattr(owner, name, type(stored)(patched) if is_decorated else patched)
+
+
+def run_before(owner: "Any", name: str, prepare: "Function") -> None:
+    """Shows each call's arguments to prepare, and then passes them on."""
+
+    def around(original: "Function", args: "Any", options: "Any") -> "Any":
+        with Tolerated(f"{owner.__name__}.{name}"):
+            prepare(*args, **options)
+        return original(*args, **options)
+
+    patch(owner, name, around)
+
+
+def run_instead(owner: "Any", name: str, answer: "Function") -> None:
+    """Lets answer take the calls whose arguments it knows. Others may ask a different question, and go to the original."""
+
+    def around(original: "Function", args: "Any", options: "Any") -> "Any":
+        with Tolerated(f"{owner.__name__}.{name}"):
+            return answer(*args, **options)
+        return original(*args, **options)
+
+    patch(owner, name, around)
+
+
+def adjust_ray_detection(utils: "Any", share: Share) -> None:
+    def get_num_cpus(override_docker_cpu_warning: bool = False, truncate: bool = True) -> int:
+        return share.cpu_count or share.cpus
+
+    def estimate_available_memory() -> int:
+        return share.ray_memory
+
+    # Either may be gone without the other.
+    with Tolerated(utils.__name__):
+        if share.cpu_count or share.cpus:
+            run_instead(utils, "get_num_cpus", get_num_cpus)
+    if share.ray_memory:
+        run_instead(utils, "estimate_available_memory", estimate_available_memory)
+
+
+def adjust_ray_heap(module: "Any", share: Share) -> None:
+    """Keeps Ray from refusing an object store of the user's that leaves no heap."""
+
+    def give_least_heap(spec: "Any", *_args: "Any", **_options: "Any") -> None:
+        store = spec.object_store_memory or 0
+        if spec.memory is None and 0 < share.ray_memory < store + LEAST_RAY_HEAP:
+            spec.memory = LEAST_RAY_HEAP
+
+    run_before(module.ResourceAndLabelSpec, "_resolve_memory_resources", give_least_heap)
+
+
+def adjust_ray_gpus(module: "Any", share: Share) -> None:
+    """Ray counts whole GPUs, and so misses MIG slices. It caps the count by CUDA_VISIBLE_DEVICES itself."""
+
+    def count_gpus() -> int:
+        return share.gpus
+
+    if share.gpus:
+        run_instead(module.NvidiaGPUAcceleratorManager, "get_current_node_num_accelerators", count_gpus)
+
+
+def await_ray_events(module: "Any", _share: Share) -> None:
+    """Ray kills a job's workers as its driver leaves, with their last events unwritten."""
+
+    def wait(*_args: "Any", **_options: "Any") -> None:
+        if module.global_worker.connected and module.global_worker.mode == module.SCRIPT_MODE:
+            time.sleep(RAY_EVENTS_FLUSH_SECONDS)
+
+    if "EXPORT_TASK" in os.environ.get("RAY_enable_export_api_write_config", ""):
+        run_before(module, "disconnect", wait)
+
+
+def adjust_dask_memory(system: "Any", share: Share) -> None:
+    if share.memory:
+        system.MEMORY_LIMIT = min(system.MEMORY_LIMIT, share.memory)
+
+
+def adjust_dask_threads(system: "Any", share: Share) -> None:
+    if share.cpu_count or share.cpus:
+        system.CPU_COUNT = min(system.CPU_COUNT, share.cpu_count or share.cpus)
+
+
+def adjust_torch_threads(torch: "Any", share: Share) -> None:
+    """Builds without MKL count the node's cores, whatever the affinity."""
+    if not {"OMP_NUM_THREADS", "MKL_NUM_THREADS"} & set(os.environ) and 0 < share.cpus < torch.get_num_threads():
+        torch.set_num_threads(share.cpus)
+
+
+def is_traced() -> bool:
+    return bool(os.environ.get("GPUWRAP_SESSION"))
+
+
+def warn_of_missing_kernels() -> None:
+    # The pid makes a forked worker speak for itself.
+    tell_once(f"profiler {os.getpid()}", "torch.profiler will see no kernels, because nsys traces this process; --profile=off is the cure")
+
+
+def watch_torch_profiler(module: "Any", _share: Share) -> None:
+    """Preparing comes before recording, so the patch appears in no profile."""
+
+    def check(profile: "Any", *_args: "Any", **_options: "Any") -> None:
+        # By default these are all that the build and the machine support.
+        if module.ProfilerActivity.CUDA in profile.activities:
+            warn_of_missing_kernels()
+
+    if is_traced():
+        run_before(module.profile, "prepare_trace", check)
+
+
+def watch_autograd_profiler(module: "Any", _share: Share) -> None:
+    def check(profile: "Any", *_args: "Any", **_options: "Any") -> None:
+        # Older releases have only use_cuda. PyTorch clears both where there is no GPU.
+        if getattr(profile, "use_device", None) == "cuda" or getattr(profile, "use_cuda", False):
+            warn_of_missing_kernels()
+
+    if is_traced():
+        run_before(module.profile, "_prepare_trace", check)
+
+
+def adjust_psutil(psutil: "Any", share: Share) -> None:
+    """psutil sets the affinity by its own C code, not through os."""
+    if share.cpu_count:
+        patch(psutil.Process, "cpu_affinity", load("gpuwrap_cpus").cpu_affinity)
