@@ -33,12 +33,12 @@ programs:
 	$(GO_BUILD) -o $(BUILD)/bin/gpuwrap ./cmd/gpuwrap
 	$(GO_BUILD) -o $(LIBEXEC)/gpuwrap-gpu ./cmd/gpuwrap-gpu
 
-# libdl and libpthread are named for containers with a glibc before 2.34.
-$(LIBEXEC)/libgpuwrap-flush.so: LIBS := -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0
-$(LIBEXEC)/libgpuwrap-%.so: wrapper/preload/%.c wrapper/preload/session.h
+# libdl and libpthread are named for containers with a glibc before 2.34. The guard library needs its tail calls.
+.SECONDEXPANSION:
+$(LIBEXEC)/libgpuwrap-%.so: $$(wildcard wrapper/preload/%/*.[ch]) wrapper/preload/common.h
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -std=gnu11 -Wall -Wextra -Werror -fPIC -fvisibility=hidden -shared \
-		-Wl,-z,now,-z,nodelete,-z,defs $(LDFLAGS) -o $@ $< $(LIBS)
+	$(CC) $(CFLAGS) -O2 -std=gnu11 -D_GNU_SOURCE -U_FORTIFY_SOURCE -Wall -Wextra -Werror -fPIC -fvisibility=hidden -shared \
+		-Wl,-z,now,-z,nodelete,-z,defs $(LDFLAGS) -o $@ $(filter %.c,$^) -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0
 
 $(LIBEXEC)/python/%: wrapper/python/%
 	install -D -m 644 $< $@

@@ -15,7 +15,7 @@ func (w *wrapping) adjust(env environ.List) environ.List {
 		return env
 	}
 	guarded(func() {
-		plan := w.share.Plan(env, runtimes.Options{Off: w.settings.NoAdjust, Distributed: w.settings.TorchDistributed})
+		plan := w.share.Plan(env, runtimes.Options{Off: w.settings.NoAdjust, Distributed: w.settings.TorchDistributed, Traced: w.tracer != nil})
 		if w.speaks() {
 			for _, warning := range w.share.Share.Warnings {
 				Warn("%s; going by the kernel's figures", warning)

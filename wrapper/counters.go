@@ -91,17 +91,18 @@ func whyRefused(said string, site *job.Counters, procfs proc.FS) job.Obstacle {
 	return job.OtherProfiler
 }
 
-// withoutCounters records why the task goes on with a plain trace.
-func (w *wrapping) withoutCounters(refusal error) {
+// countersRefused says why the task goes on with a plain trace.
+func (w *wrapping) countersRefused(refusal error) *job.CounterUse {
 	said := refusal.Error()
 	if full, ok := errors.AsType[nsys.Failure](refusal); ok {
 		said = full.Output
 	}
-	w.noteCounters(&job.CounterUse{Obstacle: whyRefused(said, w.site, proc.Host), Detail: refusal.Error()})
+	use := &job.CounterUse{Obstacle: whyRefused(said, w.site, proc.Host), Detail: refusal.Error()}
+	w.tellOfCounters(use)
+	return use
 }
 
-func (w *wrapping) noteCounters(use *job.CounterUse) {
-	w.record.change(func(run *job.Run) { run.Tracing.Counters = use })
+func (w *wrapping) tellOfCounters(use *job.CounterUse) {
 	if use != nil && use.Obstacle != "" && (w.speaks() || use.Detail != "") {
 		what, cure := use.Obstacle.Explain()
 		Warn("tracing without GPU counters, as %s. %s", what, cure)

@@ -72,7 +72,7 @@ func (w *wrapping) describe(inSlurm bool) {
 	}
 	// The tasks below a launcher sample their own GPUs.
 	if !w.command.isSlurmLauncher() {
-		w.lazily = append(w.lazily, func() { go guarded(sample) })
+		w.deferredSteps = append(w.deferredSteps, func() { go guarded(sample) })
 	}
 }
 

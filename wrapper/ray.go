@@ -28,7 +28,7 @@ const (
 
 // launchRay returns a stand-in for the workload, which ends once Ray has stopped
 // on this node. On the head its status is the driver's.
-func (w *wrapping) launchRay(env environ.List) (*child.Process, error) {
+func (w *wrapping) launchRay(env environ.List) *child.Process {
 	node := ray.NewNode(w.rayOptions(env))
 	whole := &child.Process{Done: make(chan struct{}), Status: clusterFailed}
 	go guarded(func() {
@@ -40,7 +40,7 @@ func (w *wrapping) launchRay(env environ.List) (*child.Process, error) {
 		defer func() { w.stopRay(node, keepLogs) }()
 		whole.Status, keepLogs = run(node)
 	})
-	return whole, nil
+	return whole
 }
 
 func (w *wrapping) rayOptions(env environ.List) ray.Options {
@@ -109,7 +109,7 @@ func (w *wrapping) runRayHead(node *ray.Node) (status syscall.WaitStatus, keepLo
 }
 
 func (w *wrapping) runDriver(head *ray.Head) (syscall.WaitStatus, error) {
-	driver, err := w.launch(head.DriverEnv())
+	driver, err := w.launch(w.command, head.DriverEnv())
 	if err != nil {
 		return refuse(w.command.argv[0], err), nil
 	}

@@ -1,7 +1,6 @@
 package wrapper
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -27,9 +26,7 @@ func (r *record) snapshot() *job.Run {
 	run := r.run
 	run.UpdatedAt = time.Now().UTC()
 	if run.Tracing != nil {
-		tracing := *run.Tracing
-		tracing.Windows, tracing.Processes = slices.Clone(tracing.Windows), slices.Clone(tracing.Processes)
-		run.Tracing = &tracing
+		run.Tracing = run.Tracing.Clone()
 	}
 	return &run
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/child"
+	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/nsys"
 	"github.com/gpuwrap/gpuwrap/internal/spelling"
 	"github.com/gpuwrap/gpuwrap/internal/text"
@@ -22,18 +23,22 @@ func wrap(c *cli.Context, workload []string) error {
 	if len(workload) == 0 {
 		return errors.New(`no command to run; write "gpuwrap -- COMMAND", or see "gpuwrap --help"`)
 	}
+	status, err := wrapper.Run(workload, func() (config.Config, error) { return wrapperSettings(c) })
+	if err == nil {
+		child.ExitAs(status)
+	}
+	return err
+}
+
+func wrapperSettings(c *cli.Context) (config.Config, error) {
 	settings, err := loadSettings(c)
 	if err != nil {
-		return err
+		return settings, err
 	}
 	if settings.Range != "" && settings.Delay > 0 {
-		return errors.New("--range and --delay both say when the window opens; choose one")
+		return settings, errors.New("--range and --delay both say when the window opens; choose one")
 	}
-	if err := nsys.CheckArgs(settings.NsysArgs); err != nil {
-		return err
-	}
-	child.ExitAs(wrapper.Run(settings, workload))
-	return nil
+	return settings, nsys.CheckArgs(settings.NsysArgs)
 }
 
 func strayArgument(c *cli.Context, workload []string) error {

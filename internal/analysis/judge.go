@@ -19,6 +19,8 @@ type process struct {
 	context  bool
 	// closed means that nsys emptied its CUPTI buffers at the end.
 	closed bool
+	// marked means that it left marks of gpuwrap's, and busy that it was still at work at the last.
+	marked, busy bool
 }
 
 type processes map[int]*process
@@ -33,7 +35,44 @@ func (p processes) get(pid int) *process {
 // unflushed recognises a process that died with its records in CUPTI's buffers.
 // Such a process leaves a context and the one call that precedes buffering.
 func (p *process) unflushed() bool {
-	return !p.worked && !p.closed && (p.launched || p.context && p.calls <= 1)
+	return !p.worked && !p.isSaved() && (p.launched || p.context && p.calls <= 1)
+}
+
+// isSaved reports whether there is evidence that the process's last records reached the trace.
+func (p *process) isSaved() bool { return p.closed || p.marked && !p.busy }
+
+// readMarks notes what gpuwrap's marks say. They tell nothing by themselves of a
+// process without CUDA, since nsys does not say when it has emptied one of those.
+func (s *Summary) readMarks(all processes, marks map[uint32]trace.Mark) {
+	for serial, mark := range marks {
+		if s.Marked == nil {
+			s.Marked = map[uint32]uint64{}
+		}
+		s.Marked[serial] = mark.Activity
+		if p := all[mark.PID]; p != nil {
+			p.marked = true
+			p.busy = p.busy || mark.Busy
+		}
+	}
+}
+
+// LostTails returns the processes among these whose last records are not in the trace.
+func (s *Summary) LostTails(tails []job.Tail) (pids []int) {
+	for _, tail := range tails {
+		if s.Marked[tail.Serial] < tail.Activity && !slices.Contains(s.ClosedPIDs, tail.PID) {
+			pids = append(pids, tail.PID)
+		}
+	}
+	return pids
+}
+
+// NameProcesses words a list of process ids.
+func NameProcesses(pids []int) string {
+	var names []string
+	for _, pid := range pids {
+		names = append(names, fmt.Sprint(pid))
+	}
+	return text.Clip("process "+strings.Join(names, ", "), 200)
 }
 
 // remarks are the few diagnostics that mean anything. nsys's warnings do not:
@@ -76,11 +115,17 @@ func lastLine(message string) string {
 func (s *Summary) judge(all processes, info trace.Info) {
 	said := all.readRemarks(info)
 	s.PIDs = slices.Sorted(maps.Keys(all))
-	var lost []string
+	s.readMarks(all, info.Marks)
+	var lost, cutShort []int
 	for _, pid := range s.PIDs {
+		if all[pid].closed {
+			s.ClosedPIDs = append(s.ClosedPIDs, pid)
+		} else if all[pid].busy {
+			cutShort = append(cutShort, pid)
+		}
 		// A JSON trace does not say whose its GPU events are, and files them under 0.
 		if all[pid].unflushed() && (all[0] == nil || !all[0].worked) {
-			lost = append(lost, fmt.Sprint(pid))
+			lost = append(lost, pid)
 		}
 	}
 	switch {
@@ -93,11 +138,14 @@ func (s *Summary) judge(all processes, info trace.Info) {
 	case said.oldNsys != "" && !s.HasGPUWork():
 		s.Cause, s.Detail = job.CauseOldNsys, said.oldNsys
 	case len(lost) > 0:
-		s.Cause, s.Detail = job.CauseUnflushed, text.Clip("process "+strings.Join(lost, ", "), 200)
+		s.Cause, s.Detail = job.CauseUnflushed, NameProcesses(lost)
 	case len(all) == 0:
 		s.Cause = job.CauseNoCUDAProcess
-	case !s.HasGPUWork() && s.APICalls <= 1 && len(info.Diagnostics) > 0 && !slices.ContainsFunc(s.PIDs, func(pid int) bool { return all[pid].closed }):
-		s.Cause, s.Detail = job.CauseUnflushed, fmt.Sprint("process ", s.PIDs[0])
+	case !s.HasGPUWork() && s.APICalls <= 1 && len(info.Diagnostics) > 0 && !slices.ContainsFunc(s.PIDs, func(pid int) bool { return all[pid].isSaved() }):
+		s.Cause, s.Detail = job.CauseUnflushed, NameProcesses(s.PIDs[:1])
+	case len(cutShort) > 0:
+		s.Cause = job.CauseRecordsMissing
+		s.Detail = NameProcesses(cutShort)
 	}
 	switch {
 	case s.Cause == "":

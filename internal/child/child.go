@@ -310,6 +310,10 @@ func (p *Process) Wait(timeout time.Duration) bool {
 	}
 }
 
+// IsIndispensable reports whether a flag or variable asks for --ray or
+// --torch-distributed, without which the command would do something else.
+func IsIndispensable() bool { return C.gw_is_indispensable() != 0 }
+
 // ExitAs ends the wrapper the way that a process with this status ended.
 func ExitAs(status syscall.WaitStatus) {
 	if status.Signaled() {

@@ -36,6 +36,7 @@ struct gw_signal {
 
 int gw_spawn(const struct gw_spawn *spec);
 int gw_catch_signals(void);
+int gw_is_indispensable(void);
 void gw_die_by(int number);
 
 #endif

@@ -19,6 +19,15 @@ const (
 	ProfileCounters Profile = "counters"
 )
 
+// Inject says which of a task's processes nsys enters.
+type Inject string
+
+// The values of the inject setting.
+const (
+	InjectCUDA Inject = "cuda" // those that start CUDA or call NVTX
+	InjectAll  Inject = "all"
+)
+
 // LeasePolicy says which jobs get the counter lease.
 type LeasePolicy string
 
@@ -75,6 +84,7 @@ type Config struct {
 	Tasks       []int
 	Nsys        string
 	NsysArgs    []string
+	Inject      Inject
 	Flush       bool
 	FollowForks bool
 
@@ -116,6 +126,7 @@ func Default() Config {
 		SpoolDir:       "/var/spool/gpuwrap",
 		Archive:        "{home}/gpuwrap/{cluster}/{job}",
 		Profile:        ProfileAuto,
+		Inject:         InjectCUDA,
 		Flush:          true,
 		StartWindow:    30 * time.Second,
 		SteadyWindow:   10 * time.Second,

@@ -61,6 +61,10 @@ func (c *Config) readFile(path string, by author) error {
 
 // decodeText accepts what editors write in place of plain UTF-8 with newlines.
 func decodeText(content []byte) (string, error) {
+	// Some editors save an empty file as only UTF-16's byte order mark.
+	if string(content) == "\xff\xfe" || string(content) == "\xfe\xff" {
+		return "", nil
+	}
 	if slices.Contains(content, 0) {
 		return "", errors.New("the file is UTF-16 or binary; save it as UTF-8")
 	}
@@ -103,6 +107,10 @@ func statements(source string) iter.Seq2[int, string] {
 func decodeStatement(statement string) (key string, value any, err error) {
 	var values map[string]any
 	meta, err := toml.Decode(statement, &values)
+	// The library skips byte order marks, after which there may be nothing.
+	if err == nil && len(meta.Keys()) == 0 {
+		err = errors.New("it sets nothing")
+	}
 	if err == nil {
 		key = meta.Keys()[0][0]
 		// TOML takes 01:30:00 for a time of day.

@@ -31,6 +31,11 @@ func parseProfile(text string) (Profile, error) {
 	return Profile(mode), err
 }
 
+func parseInject(text string) (Inject, error) {
+	which, err := choose(text, string(InjectCUDA), string(InjectAll))
+	return Inject(which), err
+}
+
 func splitList(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
 }

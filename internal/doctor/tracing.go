@@ -46,7 +46,7 @@ func (d Doctor) nsys(ctx context.Context, e *exam) {
 func (d Doctor) libraries(ctx context.Context, e *exam) {
 	for _, part := range [][2]string{
 		{install.FlushLibrary, "killed processes lose their kernels"},
-		{install.GuardLibrary, "a process that cannot reach nsys may fail to start"},
+		{install.GuardLibrary, "nsys may harm the processes that it enters"},
 		{install.Sitecustomize, "Ray and Dask see the whole node"},
 	} {
 		path, err := install.Find(part[0])

@@ -16,48 +16,87 @@ const (
 	sessionVar   = "GPUWRAP_SESSION"           // the directory of the Signs
 	addedVar     = "GPUWRAP_SESSION_VARIABLES" // the names to unset to leave the session
 	preloadedVar = "GPUWRAP_SESSION_PRELOAD"   // the entries to take out of LD_PRELOAD then
-	chainVar     = "GPUWRAP_SESSION_CUDA"      // what the flush library loads when CUDA starts
+	nsysCUDAVar  = "GPUWRAP_SESSION_CUDA"      // nsys's library for a process that starts CUDA
+	nsysNVTXVar  = "GPUWRAP_SESSION_NVTX"      // nsys's library for a process that calls NVTX
+	flushVar     = "GPUWRAP_SESSION_FLUSH"     // the flush library
+	deferredVar  = "GPUWRAP_SESSION_DEFERRED"  // the libraries to load only if CUPTI asks for them
 )
 
-// The variables through which CUDA and the loader are told of a profiler.
+// The variables through which CUDA, NVTX and the loader are told of a profiler.
 const (
 	cudaVar    = "CUDA_INJECTION64_PATH"
+	nvtxVar    = "NVTX_INJECTION64_PATH"
 	preloadVar = "LD_PRELOAD"
 )
 
 // Libraries are the paths of gpuwrap's own; "" for one that is not to be used.
+// Flush is loaded by Guard.
 type Libraries struct{ Flush, Guard string }
 
-// Variables returns what to set on top of env. prepared is what nsys set.
-func Variables(env, prepared environ.List, libraries Libraries, signs Signs) environ.List {
+// Plan says how a workload is put under nsys.
+type Plan struct {
+	// Prepared is what nsys set.
+	Prepared  environ.List
+	Libraries Libraries
+	Signs     Signs
+	// Everywhere has nsys enter every process at its start, and not only those
+	// that start CUDA or call NVTX.
+	Everywhere bool
+}
+
+// Variables returns what to set on top of env.
+func (p Plan) Variables(env environ.List) environ.List {
 	own := splitPreload(env.Get(preloadVar))
-	before := slices.DeleteFunc(splitPreload(prepared.Get(preloadVar)), func(path string) bool { return slices.Contains(own, path) })
-	set := prepared.Without(preloadVar).With(sessionVar + "=" + string(signs))
-	if nsysCUDA := prepared.Get(cudaVar); libraries.Flush != "" && nsysCUDA != "" {
-		// nsys 2025.6 preloads CUPTI's companions, which cost every shell and
-		// helper of the job 220 MB. Only a process that starts CUDA needs them.
-		var chain, kept []string
-		for _, path := range before {
-			if strings.HasPrefix(filepath.Base(path), "libnvperf_") {
-				chain = append(chain, path)
-			} else {
-				kept = append(kept, path)
-			}
+	set := p.Prepared.Without(preloadVar).With(sessionVar + "=" + string(p.Signs))
+	var preloaded, deferred []string
+	for _, path := range splitPreload(p.Prepared.Get(preloadVar)) {
+		switch {
+		case slices.Contains(own, path):
+		case p.Libraries.Guard != "" && strings.HasPrefix(filepath.Base(path), "libnvperf_"):
+			deferred = append(deferred, path)
+		case p.Everywhere:
+			preloaded = append(preloaded, path)
 		}
-		before = append([]string{libraries.Flush}, kept...)
-		set = set.With(cudaVar+"="+libraries.Flush, chainVar+"="+strings.Join(append(chain, nsysCUDA), ":"))
 	}
-	if libraries.Guard != "" {
+	if p.Libraries.Guard != "" {
 		// Constructors run from the last entry to the first, and the guard's must precede nsys's.
-		before = append(before, libraries.Guard)
+		preloaded = append(preloaded, p.Libraries.Guard)
+		set = set.With(p.guardVariables(deferred)...)
+	}
+	if len(preloaded) > 0 {
+		set = set.With(asanOptions(env))
 	}
 	added := slices.DeleteFunc(set.Names(), func(name string) bool { _, had := env.Lookup(name); return had })
-	set = set.With(addedVar+"="+strings.Join(added, " "), preloadedVar+"="+strings.Join(before, ":"))
-	// The user's own come first: a sanitizer, for one, insists on it.
-	if all := slices.Concat(own, before); len(all) > 0 {
+	set = set.With(addedVar+"="+strings.Join(added, " "), preloadedVar+"="+strings.Join(preloaded, ":"))
+	if all := slices.Concat(own, preloaded); len(all) > 0 {
 		set = set.With(preloadVar + "=" + strings.Join(all, ":"))
 	}
 	return set
+}
+
+// guardVariables has CUDA and NVTX load the guard library where they would load nsys's.
+func (p Plan) guardVariables(deferred []string) (set environ.List) {
+	for _, pair := range [][2]string{{cudaVar, nsysCUDAVar}, {nvtxVar, nsysNVTXVar}} {
+		if library := p.Prepared.Get(pair[0]); library != "" {
+			set = append(set, pair[0]+"="+p.Libraries.Guard, pair[1]+"="+library)
+		}
+	}
+	if p.Libraries.Flush != "" {
+		set = append(set, flushVar+"="+p.Libraries.Flush)
+	}
+	if len(deferred) > 0 {
+		set = append(set, deferredVar+"="+strings.Join(deferred, ":"))
+	}
+	return set
+}
+
+// asanOptions keeps ASan from ending a program in which a library was preloaded ahead of it.
+func asanOptions(env environ.List) string {
+	const setting = "ASAN_OPTIONS=verify_asan_link_order=0"
+	if own := env.Get("ASAN_OPTIONS"); own != "" {
+		return setting + ":" + own
+	}
+	return setting
 }
 
 func splitPreload(list string) []string {

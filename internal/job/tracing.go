@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -17,6 +18,8 @@ const (
 	CauseOldNsys       Cause = "old-nsys"
 	CauseBadFile       Cause = "bad-file"
 	CauseNotImported   Cause = "not-imported"
+	// CauseRecordsMissing may also rest on a window's Tails.
+	CauseRecordsMissing Cause = "records-missing"
 )
 
 // Causes that need the wrapper's evidence.
@@ -31,6 +34,8 @@ const (
 	CauseNsysFailed       Cause = "nsys-failed"
 	CauseNsysDied         Cause = "nsys-died"
 	CauseNsysStuck        Cause = "nsys-stuck"
+	CauseNsysSilent       Cause = "nsys-silent"
+	CauseResourceLimit    Cause = "resource-limit"
 	CauseSizeLimit        Cause = "size-limit"
 	CauseMemoryLimit      Cause = "memory-limit"
 	CauseDiskFull         Cause = "disk-full"
@@ -42,7 +47,7 @@ const (
 
 // Why a window was opened.
 const (
-	WindowStart   = "start"   // from launch until some time after CUDA starts
+	WindowStart   = "start"   // from launch until some time after the GPU's first work
 	WindowSteady  = "steady"  // once the GPU's load has settled
 	WindowTimed   = "timed"   // --delay and --duration
 	WindowRange   = "range"   // the program opens and closes it
@@ -54,17 +59,26 @@ type Tracing struct {
 	Nsys        string `json:"nsys,omitempty"`
 	Flush       bool   `json:"flush"`
 	FollowForks bool   `json:"follow_forks"`
+	// Inject says which processes nsys entered: cuda or all.
+	Inject string `json:"inject,omitempty"`
 	// Counters is nil unless GPU metrics were asked for or leased.
 	Counters *CounterUse `json:"counters,omitempty"`
 	// Windows has at least one entry, even if nsys never started.
 	Windows []Window `json:"windows"`
-	// Processes lists those that started CUDA or held a GPU.
+	// Processes lists those that started CUDA, held a GPU, or had to be kept from nsys.
 	Processes []GPUProcess `json:"gpu_processes,omitempty"`
 	// OtherProfiler names a profiler that the workload started, and to which
 	// gpuwrap left the processes below it.
 	OtherProfiler string `json:"other_profiler,omitempty"`
 	// Container names a container runtime or program that nsys could not follow into.
 	Container string `json:"container,omitempty"`
+}
+
+// Clone returns a copy that later changes to the original do not reach.
+func (t Tracing) Clone() *Tracing {
+	t.Windows = slices.Clone(t.Windows)
+	t.Processes = slices.Clone(t.Processes)
+	return &t
 }
 
 // Window is one stretch of tracing, saved as one file.
@@ -77,6 +91,23 @@ type Window struct {
 	// Cause and Detail say what cut the window short or lost it.
 	Cause  Cause  `json:"cause,omitempty"`
 	Detail string `json:"detail,omitempty"`
+	// Filled means that a default window closed at its size, with nothing lost.
+	Filled bool `json:"filled,omitempty"`
+	// Atypical means that the GPU's load in a default window proved unlike the run's.
+	Atypical bool `json:"atypical,omitempty"`
+	// Tails lists the processes that ended in the window without calling exit.
+	Tails []Tail `json:"tails,omitempty"`
+}
+
+// IsDefault reports whether gpuwrap chose the window, as a sample of the run.
+func (w Window) IsDefault() bool { return w.Kind == WindowStart || w.Kind == WindowSteady }
+
+// Tail is how far a process had got when it ended. Its records are all in the
+// trace only if one of gpuwrap's marks there has this Serial and Activity.
+type Tail struct {
+	PID      int    `json:"pid"`
+	Serial   uint32 `json:"serial"`
+	Activity uint64 `json:"activity"`
 }
 
 // The extensions of a window's files, in the order that they are made.

@@ -3,6 +3,7 @@ package nsys
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -40,6 +41,29 @@ type option struct {
 }
 
 func setting(name, value string) option { return option{name, []string{name + "=" + value}} }
+
+// value is what follows the option's name, in any of its spellings.
+func (o option) value() string {
+	last := o.words[len(o.words)-1]
+	if len(o.words) > 1 {
+		return last
+	}
+	if _, value, assigned := strings.Cut(last, "="); assigned {
+		return value
+	}
+	return last[min(len(last), 2):]
+}
+
+// rangeOptions leave the opening and closing of a window to the program.
+func (o Options) rangeOptions() []option {
+	switch {
+	case o.CUDARange:
+		return []option{setting("--capture-range", "cudaProfilerApi"), setting("--capture-range-end", "stop")}
+	case o.NVTXRange != "":
+		return []option{setting("--capture-range", "nvtx"), setting("--capture-range-end", "stop")}
+	}
+	return nil
+}
 
 // split groups a user's arguments into options.
 func (f flags) split(args []string) []option {
@@ -103,7 +127,7 @@ func (f flags) collection(o Options) []option {
 		defaults = append(defaults, setting("--trace-fork-before-exec", "true"))
 	}
 	if o.Counters {
-		defaults = append(defaults, setting("--gpu-metrics-devices", "cuda-visible"))
+		defaults = append(defaults, setting("--gpu-metrics-devices", "cuda-visible"), setting(frequencyOption, strconv.Itoa(metricsFrequency)))
 		if f["--gpu-metrics-devices"] == "" {
 			defaults = append(defaults, setting("--gpu-metrics-device", "all"))
 		}

@@ -2,6 +2,7 @@ package nsys
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,6 +22,8 @@ const (
 	// Both allow for a cold network file system.
 	helpTimeout  = 15 * time.Second
 	startTimeout = 30 * time.Second
+	// StartLimit is the longest that Start takes.
+	StartLimit = helpTimeout + startTimeout
 	// exitTimeout is for an nsys that has nothing left to save.
 	exitTimeout = 3 * time.Second
 )
@@ -42,7 +45,9 @@ type Options struct {
 
 	FollowForks bool
 	Counters    bool
-	Extra       []string
+	// GPUs is how many the counters are taken from.
+	GPUs  int
+	Extra []string
 	// StorageLimit caps each traced process's capture file, even if nobody is
 	// left to close the window.
 	StorageLimit int64
@@ -60,6 +65,8 @@ type Session struct {
 	name       string
 	collection []option
 	startFlags flags
+	// opened is when the latest window began to collect.
+	opened time.Time
 
 	hold                    *os.File
 	cli, agent, placeholder *child.Process
@@ -71,10 +78,10 @@ func Start(family *child.Family, options Options, cancel <-chan struct{}) (*Sess
 	s := &Session{options: options, family: family, name: "gpuwrap-" + strconv.Itoa(os.Getpid())}
 	// The importer must not run beside the workload: it can take gigabytes.
 	directives := "AutoImport=false"
-	if own := options.Env.Get("NSYS_CONFIG_DIRECTIVES"); own != "" {
+	if own := options.Env.Get(directivesVar); own != "" {
 		directives = own + ";" + directives
 	}
-	s.env = options.Env.With("TMPDIR="+options.Dir, "NSYS_CONFIG_DIRECTIVES="+directives)
+	s.env = options.Env.With("TMPDIR="+options.Dir, directivesVar+"="+directives).With(logConfig(options.Env)...)
 	argv, err := s.profileCommand(cancel)
 	if err == nil {
 		err = s.launch(argv, cancel)
@@ -83,11 +90,7 @@ func Start(family *child.Family, options Options, cancel <-chan struct{}) (*Sess
 		s.Kill()
 		return nil, err
 	}
-	s.Injected = s.Injected.With("NSYS_INJECTION_STORAGE_SIZE_LIMIT=" + strconv.FormatInt(options.StorageLimit, 10))
-	if options.NVTXRange != "" {
-		// Without it, only a range named by a registered string opens the window.
-		s.Injected = s.Injected.With("NSYS_NVTX_PROFILER_REGISTER_ONLY=0")
-	}
+	s.Injected = s.Injected.With(workloadVariables(options)...)
 	return s, nil
 }
 
@@ -106,14 +109,13 @@ func (s *Session) profileCommand(cancel <-chan struct{}) ([]string, error) {
 		return nil, err
 	}
 	known := parseHelp(help)
-	control := []option{setting("--session-new", s.name), setting("--kill", "none"), setting("--wait", "primary"), outputOption(s.options.Output)}
-	switch o := s.options; {
-	case o.Later:
+	control := []option{setting("--session-new", s.name), setting("--kill", "none"), setting("--wait", "primary"), outputOption(s.launchOutput())}
+	control = append(control, s.options.rangeOptions()...)
+	if s.options.NVTXRange != "" {
+		control = append(control, setting("--nvtx-capture", s.options.NVTXRange))
+	}
+	if s.options.Later {
 		control = append(control, setting("--start-later", "true"))
-	case o.CUDARange:
-		control = append(control, setting("--capture-range", "cudaProfilerApi"), setting("--capture-range-end", "stop"))
-	case o.NVTXRange != "":
-		control = append(control, setting("--capture-range", "nvtx"), setting("--nvtx-capture", o.NVTXRange), setting("--capture-range-end", "stop"))
 	}
 	for _, option := range control {
 		if known[option.name] == "" {
@@ -198,7 +200,7 @@ func (s *Session) findMembers() {
 // Program is the nsys that can convert this session's files. The one that was
 // asked for may be a script, far from its importer.
 func (s *Session) Program() string {
-	behind := filepath.Join(filepath.Dir(s.Injected.Get("NVTX_INJECTION64_PATH")), "nsys")
+	behind := filepath.Join(filepath.Dir(cmp.Or(s.Injected.Get("NVTX_INJECTION64_PATH"), s.Injected.Get("CUDA_INJECTION64_PATH"))), "nsys")
 	if len(importers(s.options.Nsys)) == 0 && filepath.IsAbs(behind) && len(importers(behind)) > 0 {
 		return behind
 	}
@@ -208,6 +210,9 @@ func (s *Session) Program() string {
 // Agent is the process that traced programs connect to.
 func (s *Session) Agent() *child.Process { return s.agent }
 
+// AgentPort is where the agent listens, or 0 if that cannot be told.
+func (s *Session) AgentPort() int { return proc.Host.ListeningPort(s.agent.PID) }
+
 // Alive reports whether the session can still trace.
 func (s *Session) Alive() bool { return !s.agent.Ended() && !s.placeholder.Ended() }
 
@@ -215,33 +220,6 @@ func (s *Session) Alive() bool { return !s.agent.Ended() && !s.placeholder.Ended
 func (s *Session) Log() string {
 	content, _ := os.ReadFile(s.logPath())
 	return string(content)
-}
-
-// Open starts a window that will be saved under output.
-func (s *Session) Open(output string) error {
-	if s.startFlags == nil {
-		help, err := s.run(nil, helpTimeout, "start", "--help")
-		if err != nil {
-			return err
-		}
-		s.startFlags = parseHelp(help)
-	}
-	// Some options belong to a window and not to the session, and must be repeated.
-	options := slices.DeleteFunc(slices.Clone(s.collection), func(o option) bool { return s.startFlags[o.name] == "" })
-	_, err := s.run(nil, startTimeout, append([]string{"start"}, words(append(options, setting("--session", s.name), outputOption(output)))...)...)
-	return err
-}
-
-// DropCounters leaves GPU metrics out of later windows, and reports whether they were in.
-func (s *Session) DropCounters() bool {
-	before := len(s.collection)
-	s.collection = slices.DeleteFunc(s.collection, func(o option) bool { return strings.HasPrefix(o.name, "--gpu-metrics") })
-	return len(s.collection) < before
-}
-
-// Save closes the open window, and returns what nsys said. The workload runs on.
-func (s *Session) Save(timeout time.Duration) (string, error) {
-	return s.run(nil, timeout, "stop", "--session="+s.name)
 }
 
 // End lets nsys exit, and kills it if it does not. Save comes first.

@@ -4,7 +4,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // Each traced process gets a capture file of a little over 1 MiB at once,
@@ -12,6 +14,15 @@ import (
 const (
 	firstChunk     = 1<<20 + 4096
 	firstChunkUsed = 32 << 10
+)
+
+const (
+	frequencyOption = "--gpu-metrics-frequency"
+	// metricsFrequency is a tenth of nsys's own choice, which would fill a window by itself.
+	metricsFrequency     = 1000
+	nsysMetricsFrequency = 10000
+	// metricsSampleSize allows for an event's 245 bytes, and 32 counters of 8.
+	metricsSampleSize = 512
 )
 
 // Storage is how much the open window has captured.
@@ -38,7 +49,29 @@ func (s *Session) Storage() Storage {
 		}
 		return nil
 	})
+	if !s.Collecting() {
+		s.opened = time.Time{}
+		return storage
+	}
+	if s.opened.IsZero() {
+		s.opened = time.Now()
+	}
+	storage.Events += s.metricsSize(time.Since(s.opened))
 	return storage
+}
+
+// metricsSize estimates the GPU metrics, which nsys keeps outside the capture files.
+func (s *Session) metricsSize(collecting time.Duration) int64 {
+	if !s.HasCounters() {
+		return 0
+	}
+	frequency := nsysMetricsFrequency
+	for _, option := range s.collection {
+		if chosen, err := strconv.Atoi(option.value()); err == nil && option.name == frequencyOption {
+			frequency = chosen
+		}
+	}
+	return int64(collecting.Seconds() * float64(frequency*metricsSampleSize*max(s.options.GPUs, 1)))
 }
 
 // Collecting reports whether nsys is writing a stream, as it does from a

@@ -8,9 +8,21 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 		"A CUDA process was killed or ended by _exit, and its records were still in CUPTI's buffers",
 		"Trace it under gpuwrap with the flush library on, which saves them four times a second.",
 	},
+	job.CauseRecordsMissing: {
+		"A process was killed while it was still at work, and its last records never reached the disk",
+		"What came before them is sound. To keep it all, have the program handle SIGTERM and exit, or close the window sooner with --duration.",
+	},
+	job.CauseResourceLimit: {
+		"A process's limits left nsys too little room, so it ran untraced",
+		"Raise its ulimit -f, -v, -d, -n, -s or -u; docs/tracing.md has the least values.",
+	},
+	job.CauseNsysSilent: {
+		"nsys did not answer when a process asked for it, so that ran untraced",
+		"Check whether nsys was stopped, or starved of CPU.",
+	},
 	job.CauseNoCUDAProcess: {
 		"nsys saw no process use CUDA",
-		"If the program does use the GPU: add --follow-forks for workers forked without exec, and start any server that does the work (such as ray start) under gpuwrap too.",
+		"If the program does use the GPU: start any server that does the work (such as ray start) under gpuwrap too.",
 	},
 	job.CauseImportError: {
 		"nsys dropped events while it imported the capture",
@@ -33,7 +45,7 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 		"Run gpuwrap report or gpuwrap summarize where there is memory to spare and the nsys that took it, with its importer (--nsys names one).",
 	},
 	job.CauseForkedWorker: {
-		"A worker that was forked without exec used the GPU, and is not in the trace",
+		"A worker that was forked without exec, after nsys had entered its parent, used the GPU, and is not in the trace",
 		"Add --follow-forks (NVIDIA warns that it can deadlock), or start workers with the spawn method.",
 	},
 	job.CauseContainer: {
@@ -77,7 +89,7 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 		"Choose the part that matters with --delay and --duration, or raise the window_size setting.",
 	},
 	job.CauseMemoryLimit: {
-		"Tracing stopped, because the job was too near its memory limit",
+		"Tracing stopped or left out a process, because the job was too near its memory limit",
 		"Give the job a few hundred MiB more with --mem.",
 	},
 	job.CauseDiskFull: {

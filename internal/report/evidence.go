@@ -14,7 +14,6 @@ import (
 )
 
 // bestWorkers takes each worker from the last window that shows its steady state.
-// A trace that has lost GPU work would read as an idle GPU, and is left out.
 func (r *Report) bestWorkers() (workers []*findings.Worker) {
 	type identity struct {
 		Key
@@ -23,7 +22,7 @@ func (r *Report) bestWorkers() (workers []*findings.Worker) {
 	}
 	position := map[identity]int{}
 	for _, trace := range r.Traces {
-		if trace.summary == nil || trace.summary.Cause != "" {
+		if !trace.isEvidence() {
 			continue
 		}
 		for _, worker := range trace.Workers {
@@ -37,6 +36,12 @@ func (r *Report) bestWorkers() (workers []*findings.Worker) {
 		}
 	}
 	return workers
+}
+
+// isEvidence reports whether findings may rest on the trace. One that has lost GPU
+// work would read as an idle GPU, but one that has lost only its tail is sound up to there.
+func (t Trace) isEvidence() bool {
+	return t.summary != nil && !t.Atypical && (t.summary.Cause == "" || t.summary.Cause == job.CauseRecordsMissing)
 }
 
 func (t Trace) evidence(worker Worker) *findings.Worker {
@@ -92,7 +97,7 @@ func (r *Report) countUnseen() {
 		if seen[group] == nil {
 			seen[group] = map[int]bool{}
 		}
-		if slices.ContainsFunc(t.Workers, func(w Worker) bool { return w.Steady != nil }) && t.summary.Cause == "" {
+		if slices.ContainsFunc(t.Workers, func(w Worker) bool { return w.Steady != nil }) && t.isEvidence() {
 			seen[group][member] = true
 		}
 	}
@@ -160,6 +165,8 @@ func (r *Report) verdict() string {
 		return fmt.Sprintf("No single cause stands out, though in steady state the GPU is busy only %s of the time.", percent(steady.Busy(), steady.Sum()))
 	case len(r.workers) > 0:
 		return "No verdict: the trace holds only start-up, or work that never repeats."
+	case slices.ContainsFunc(r.Traces, func(t Trace) bool { return t.Atypical }):
+		return "No verdict on the GPU: its load in the traced windows was unlike that of the run. gpuwrap capture or --delay takes another."
 	case lost >= 0:
 		return fmt.Sprintf("No verdict on the GPU: the trace is %s (%s).", r.Traces[lost].State, *r.Traces[lost].Cause)
 	}

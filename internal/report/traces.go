@@ -21,6 +21,10 @@ type Trace struct {
 	Window int    `json:"window"`
 	Kind   string `json:"kind,omitempty"`
 	Path   string `json:"path"`
+	// Filled means that a default window closed at its size. Atypical means that
+	// the GPU's load in one was unlike the run's, so no finding rests on it.
+	Filled   bool `json:"filled,omitempty"`
+	Atypical bool `json:"atypical,omitempty"`
 	// RawRemoved says why there is no Path, if the file was there once.
 	RawRemoved string         `json:"raw_removed,omitempty"`
 	State      analysis.State `json:"state"`
@@ -100,7 +104,7 @@ func fileTrace(ctx context.Context, source Source, path string, position int) Tr
 
 // windowTrace adds the wrapper's evidence to the file's.
 func windowTrace(ctx context.Context, source Source, run archive.Run, state archive.State, window job.Window) Trace {
-	t := Trace{Key: keyOf(run.Run), Window: window.Index, Kind: window.Kind, run: &run, closedAt: window.ClosedAt}
+	t := Trace{Key: keyOf(run.Run), Window: window.Index, Kind: window.Kind, Filled: window.Filled, Atypical: window.Atypical, run: &run, closedAt: window.ClosedAt}
 	summary, err := source.Window(ctx, run, window)
 	if t.Path = summarize.Locate(run, window); t.Path == "" {
 		t.RawRemoved = run.WhyRemoved(window)
@@ -123,8 +127,10 @@ func windowTrace(ctx context.Context, source Source, run archive.Run, state arch
 	}
 	t.Absent = absentFrom(summary, run.Tracing, window)
 	sawNoCUDA := summary.Cause == job.CauseNoCUDAProcess
+	isExact := summary.Cause != "" && summary.Cause != job.CauseRecordsMissing && !sawNoCUDA
+	lostTails := summary.LostTails(window.Tails)
 	switch tracing := run.Tracing; {
-	case summary.Cause != "" && !sawNoCUDA && len(t.Absent) == 0:
+	case isExact && len(t.Absent) == 0:
 		// The file's own reason is the most exact.
 	case len(t.Absent) > 0:
 		t.judge(incomplete, t.Absent[0].Obstacle, nameProcesses(t.Absent))
@@ -134,6 +140,8 @@ func windowTrace(ctx context.Context, source Source, run archive.Run, state arch
 		t.judge(incomplete, job.CauseOtherProfiler, tracing.OtherProfiler)
 	case sawNoCUDA && tracing.Container != "":
 		t.judge(incomplete, job.CauseContainer, tracing.Container)
+	case len(lostTails) > 0:
+		t.judge(incomplete, job.CauseRecordsMissing, analysis.NameProcesses(lostTails))
 	case sawNoCUDA && summary.NVTXRanges > 0 && len(tracing.Processes) == 0 && (tracing.Flush || len(run.Limits.GPUs) == 0):
 		// nsys reached the program, and there was no CUDA to lose.
 		t.judge(analysis.Complete, "", "")
@@ -160,14 +168,16 @@ func whyNoFile(run archive.Run, state archive.State, window job.Window) (job.Cau
 	return job.CauseKilled, ""
 }
 
-// absentFrom lists the processes that used the GPU during a window, left no
-// record in it, and had something between them and nsys.
+// absentFrom lists the processes that used the GPU during a window, had
+// something between them and nsys, and left none or only some of their records in it.
 func absentFrom(summary *analysis.Summary, tracing *job.Tracing, window job.Window) []job.GPUProcess {
 	var absent []job.GPUProcess
 	for _, process := range tracing.Processes {
 		during := !process.LastAt.Before(window.OpenedAt) && (window.ClosedAt.IsZero() || process.FirstAt.Before(window.ClosedAt))
 		followed := process.Obstacle == job.CauseForkedWorker && tracing.FollowForks
-		if during && process.Obstacle != "" && !followed && !slices.Contains(summary.PIDs, process.PID) {
+		// These can also strike a process after nsys has entered it.
+		cutOff := slices.Contains([]job.Cause{job.CauseResourceLimit, job.CauseDiskFull, job.CauseNsysSilent}, process.Obstacle)
+		if during && process.Obstacle != "" && !followed && (cutOff || !slices.Contains(summary.PIDs, process.PID)) {
 			absent = append(absent, process)
 		}
 	}

@@ -74,6 +74,8 @@ type Info struct {
 	Diagnostics []Diagnostic
 	// Contexts lists the processes that created a CUDA context.
 	Contexts []int
+	// Marks holds the last of gpuwrap's own marks from each process, by its serial.
+	Marks map[uint32]Mark
 	// Labels names processes, under an empty thread, and their threads.
 	Labels map[[2]string]string
 	// Damage counts what could not be read, by what was wrong.

@@ -19,7 +19,8 @@ type export struct {
 	strings []string
 	sparse  map[int64]string
 	// gpus maps a process's own number for a GPU to the node's.
-	gpus map[[2]int]int
+	gpus  map[[2]int]int
+	marks map[uint32]Mark
 }
 
 // MarkCategory is that of NVTX marks.
@@ -31,7 +32,7 @@ func readExport(db *sqlite.DB, options Options, newVisitor func() func(*Event)) 
 	if !db.Has("StringIds") && !db.Has("META_DATA_EXPORT") && !db.Has("EXPORT_META_DATA") {
 		return Info{}, fmt.Errorf("%w: this SQLite file is not an export of nsys", ErrNotATrace)
 	}
-	e := export{db: db, sparse: map[int64]string{}, gpus: map[[2]int]int{}}
+	e := export{db: db, sparse: map[int64]string{}, gpus: map[[2]int]int{}, marks: map[uint32]Mark{}}
 	e.scan("StringIds", "id value", func(row *sqlite.Row) {
 		if id := row.Int(0); id >= 0 && id < maxDenseID {
 			e.strings = append(e.strings, make([]string, max(int(id)+1-len(e.strings), 0))...)
@@ -56,6 +57,7 @@ func readExport(db *sqlite.DB, options Options, newVisitor func() func(*Event)) 
 		e.readLibraryCalls(visit)
 	}
 	info := e.readInfo()
+	info.Marks = e.marks
 	reading.Wait()
 	return info, cmp.Or(e.err, calls.err)
 }
@@ -162,6 +164,9 @@ func (e *export) readRanges(options Options, visit func(*Event)) {
 		switch row.Int(3) {
 		case mark, pushPop, startEnd, timedMark, timedPushPop, timedStartEnd:
 		default:
+			return
+		}
+		if row.Int(3) == mark && e.takeMark(&event) {
 			return
 		}
 		// A range that never closed is shown as the moment at which it opened.

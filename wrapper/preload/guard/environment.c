@@ -1,14 +1,13 @@
-/* Takes nsys out of a new process that nsys would harm.
+/* Takes the session out of the environment of a process that has no use for it.
  *
  * The workload's children inherit nsys's variables wherever and whenever they
  * run: on another node through srun, in a container, or after nsys has died or
- * ended. nsys would make each of them exit. The same goes for the programs of a
- * second profiler that the workload starts, such as Ray's "nsight" plugin.
+ * ended. Under --inject=all, nsys would make each of them exit. A second profiler
+ * that the workload starts, such as Ray's "nsight" plugin, needs them gone too.
  *
  * This constructor runs before nsys's, which does nothing once its variables
  * are gone. */
-#define _GNU_SOURCE
-#include "session.h"
+#include "guard.h"
 
 #define ADDED_VARIABLE "GPUWRAP_SESSION_VARIABLES"
 #define PRELOADED_VARIABLE "GPUWRAP_SESSION_PRELOAD"
@@ -95,9 +94,10 @@ static const char *profiler_name(int argc, char **argv, int *profiles)
 	return name;
 }
 
-__attribute__((constructor)) static void guard(int argc, char **argv)
+__attribute__((constructor)) static void check_environment(int argc, char **argv)
 {
-	int saved = errno, profiles;
+	int saved = errno;
+	int profiles;
 	if (!getenv(SESSION_VARIABLE))
 		return;
 	const char *profiler = profiler_name(argc, argv, &profiles);
@@ -109,4 +109,11 @@ __attribute__((constructor)) static void guard(int argc, char **argv)
 	if (profiler || reach != SESSION_REACHABLE)
 		leave_session();
 	errno = saved;
+}
+
+/* ASan ends a program in which any library was preloaded ahead of it. ASAN_OPTIONS
+ * says the same as this, but scripts often replace that. */
+EXPORT const char *__asan_default_options(void)
+{
+	return "verify_asan_link_order=0";
 }

@@ -1,0 +1,154 @@
+package inject
+
+import (
+	"bytes"
+	"encoding/binary"
+	"os"
+
+	"github.com/gpuwrap/gpuwrap/internal/job"
+)
+
+// The layout of struct roster and struct seat in wrapper/preload/common.h.
+const (
+	seatSize = 128
+	seats    = 1023
+
+	windowOpenAt   = 0
+	allowedAt      = 4
+	followsForksAt = 8
+	agentPortAt    = 12
+	admittedAt     = 16
+	serialsAt      = 20
+)
+
+type seat struct {
+	PID                       int32
+	Stage, Obstacle, UsesCUDA uint32
+	Serial                    uint32
+	Rank                      int32
+	Activity, Kernels, Ranges uint64
+	Name                      [80]byte
+}
+
+// The values of a seat's Stage.
+const (
+	stageFilling = iota
+	stageEntering
+	stageSettled
+	stageExited
+)
+
+// obstacles is indexed by a seat's Obstacle.
+var obstacles = []job.Cause{"", job.CauseForkedWorker, job.CauseResourceLimit, job.CauseMemoryLimit, job.CauseNsysSilent, job.CauseDiskFull}
+
+// Process is what one that has asked for nsys has written of itself.
+type Process struct {
+	PID int
+	// Serial is never reused in a session, as an id may be.
+	Serial uint32
+	Name   string
+	// Rank is nil unless RANK is set.
+	Rank     *int
+	UsesCUDA bool
+	// Obstacle is what keeps it, or the rest of its records, out of the trace.
+	Obstacle job.Cause
+	// Entering means that nsys is starting in it, and Exited that nsys has saved it at a proper exit.
+	Entering, Exited bool
+	// Each of these grows when there is anything new to save, when nsys is
+	// handed kernels, and when an NVTX range ends. They need the flush library.
+	Activity, Kernels, Ranges uint64
+
+	seat int
+}
+
+// Roster is a file with a seat for each process that has started CUDA or called
+// NVTX. Those map it into their memory, so what they write there outlives any death.
+// A failed write is ignored: the file is whole from the start, so it needs no room.
+type Roster struct {
+	Signs
+	file *os.File
+}
+
+// NewRoster admits nobody until Allow is called.
+func (s Signs) NewRoster(agentPort int, followsForks bool) (*Roster, error) {
+	file, err := os.OpenFile(s.path(rosterSign), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := file.Write(make([]byte, seatSize*(1+seats))); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	r := &Roster{s, file}
+	r.put(agentPortAt, uint32(agentPort))
+	r.putFlag(followsForksAt, followsForks)
+	return r, nil
+}
+
+func (r *Roster) put(at int64, value uint32) {
+	_, _ = r.file.WriteAt(binary.NativeEndian.AppendUint32(nil, value), at)
+}
+
+func (r *Roster) putFlag(at int64, on bool) {
+	if on {
+		r.put(at, 1)
+	} else {
+		r.put(at, 0)
+	}
+}
+
+func (r *Roster) get(at int64) uint32 {
+	var value [4]byte
+	_, _ = r.file.ReadAt(value[:], at)
+	return binary.NativeEndian.Uint32(value[:])
+}
+
+// SetOpen wakes or rests the flush library.
+func (r *Roster) SetOpen(open bool) { r.putFlag(windowOpenAt, open) }
+
+// Allow lets this many more processes into nsys. Any further ones run untraced.
+func (r *Roster) Allow(count int) { r.put(allowedAt, r.get(admittedAt)+uint32(count)) }
+
+// Processes lists those that hold a seat.
+func (r *Roster) Processes() (processes []Process) {
+	// Each takes the first free seat, so no more are in use than were ever taken.
+	content := make([]byte, seatSize*min(r.get(serialsAt), seats))
+	length, _ := r.file.ReadAt(content, seatSize)
+	for index := range length / seatSize {
+		var taken seat
+		place := content[index*seatSize:]
+		if binary.NativeEndian.Uint32(place) == 0 {
+			continue
+		}
+		_, err := binary.Decode(place, binary.NativeEndian, &taken)
+		if err == nil && taken.PID > 0 && taken.Stage != stageFilling {
+			processes = append(processes, taken.process(index))
+		}
+	}
+	return processes
+}
+
+func (s seat) process(index int) Process {
+	name, _, _ := bytes.Cut(s.Name[:], []byte{0})
+	process := Process{
+		PID: int(s.PID), Serial: s.Serial, Name: string(name), UsesCUDA: s.UsesCUDA != 0,
+		Entering: s.Stage == stageEntering, Exited: s.Stage == stageExited,
+		Activity: s.Activity, Kernels: s.Kernels, Ranges: s.Ranges, seat: index,
+	}
+	if s.Rank >= 0 {
+		process.Rank = new(int(s.Rank))
+	}
+	if int(s.Obstacle) < len(obstacles) {
+		process.Obstacle = obstacles[s.Obstacle]
+	}
+	return process
+}
+
+// Vacate frees the seat of a process that has ended.
+func (r *Roster) Vacate(process Process) {
+	// Clearing the id frees the seat, so that comes last.
+	const idSize = 4
+	at := int64(seatSize * (1 + process.seat))
+	_, _ = r.file.WriteAt(make([]byte, seatSize-idSize), at+idSize)
+	r.put(at, 0)
+}

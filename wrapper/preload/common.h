@@ -1,0 +1,151 @@
+/* What the guard and flush libraries share. Both are loaded into programs that
+ * know nothing of them, so they print nothing and leave errno as it was. */
+#ifndef GPUWRAP_COMMON_H
+#define GPUWRAP_COMMON_H
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* Ask for the oldest versions, so that a build from a new glibc loads in a
+ * container with an old one. */
+#if defined(__x86_64__)
+#define OLDEST_GLIBC "GLIBC_2.2.5"
+#elif defined(__aarch64__)
+#define OLDEST_GLIBC "GLIBC_2.17"
+#endif
+#ifdef OLDEST_GLIBC
+__asm__(".symver dlerror, dlerror@" OLDEST_GLIBC);
+__asm__(".symver dlopen, dlopen@" OLDEST_GLIBC);
+__asm__(".symver dlsym, dlsym@" OLDEST_GLIBC);
+__asm__(".symver pthread_create, pthread_create@" OLDEST_GLIBC);
+__asm__(".symver pthread_join, pthread_join@" OLDEST_GLIBC);
+#endif
+
+/* The roster is a file that the wrapper and every process that asks for nsys
+ * share as memory, so what a process wrote there outlives any death.
+ * internal/inject/roster.go is its other side. */
+
+enum stage { SEAT_FILLING, SEAT_ENTERING, SEAT_SETTLED, SEAT_EXITED };
+
+/* What keeps a process out of the trace. */
+enum obstacle { NO_OBSTACLE, FORKED, RESOURCE_LIMIT, NO_MEMORY, SILENT_AGENT, NO_DISK };
+
+struct seat {
+	_Atomic int32_t pid; /* 0 while the seat is free */
+	_Atomic uint32_t stage;
+	_Atomic uint32_t obstacle;
+	_Atomic uint32_t uses_cuda;
+	uint32_t serial;           /* unlike a process id, never reused in a session */
+	int32_t rank;              /* -1 if RANK is not set */
+	_Atomic uint64_t activity; /* grows whenever there is something new to save */
+	_Atomic uint64_t kernels;  /* grows when nsys is handed kernels */
+	_Atomic uint64_t ranges;   /* grows when an NVTX range ends */
+	char name[80];
+};
+
+struct roster {
+	_Atomic uint32_t window_open; /* the wrapper writes these four */
+	_Atomic uint32_t allowed;     /* processes may enter nsys until this many have */
+	uint32_t follows_forks;
+	uint32_t agent_port;
+	_Atomic uint32_t admitted;
+	_Atomic uint32_t serials;
+	char unused[104];
+	struct seat seats[1023];
+};
+
+_Static_assert(sizeof(struct seat) == 128 && sizeof(struct roster) == 128 * 1024, "the layout is a protocol");
+
+/* NVTX hands this to a tool, which finds NVTX's function pointers through it. */
+typedef const void *(*nvtx_tables)(uint32_t id);
+
+/* What the guard library lends the flush library. */
+struct guard_library {
+	struct roster *roster;
+	struct seat *_Atomic seat; /* this process's; never NULL */
+	void (*take_seat)(void);
+	/* Has nsys fill in NVTX's function pointers. */
+	int (*connect_nvtx)(nvtx_tables);
+};
+
+/* What the flush library does for the guard library. */
+struct flush_library {
+	/* nsys has looked up this symbol of its CUPTI. Returns what to give it. */
+	void *(*cupti_symbol)(void *cupti, const char *name, void *found);
+	/* nsys has filled in one copy of NVTX. */
+	void (*watch_nvtx)(nvtx_tables);
+	/* nsys has entered this process, or has started to trace its CUDA. */
+	void (*start)(int cuda);
+	/* The process is about to end without its exit handlers. */
+	void (*finish)(void);
+};
+
+typedef const struct flush_library *attach_flush(struct guard_library *);
+
+static inline long now_ms(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static inline int read_text(const char *path, char *text, size_t size)
+{
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0)
+		return 0;
+	ssize_t length = read(fd, text, size - 1);
+	close(fd);
+	text[length > 0 ? length : 0] = '\0';
+	return length > 0;
+}
+
+/* Returns a field of a /proc/PID/stat line, counted as proc(5) does, from 3 on. */
+static inline const char *stat_field(const char *line, int number)
+{
+	const char *field = strrchr(line, ')');
+	for (int i = 2; field && i < number; i++) {
+		field = strchr(field, ' ');
+		if (field)
+			field++;
+	}
+	return field ? field : "";
+}
+
+/* strtoul has had a new symbol version since glibc 2.38. */
+static inline uint64_t leading_number(const char *text)
+{
+	uint64_t number = 0;
+	for (; *text >= '0' && *text <= '9'; text++)
+		number = number * 10 + (uint64_t)(*text - '0');
+	return number;
+}
+
+/* A thread of ours must never be the one that takes the program's signals. */
+static inline int start_quiet_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+	sigset_t all;
+	sigset_t previous;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &previous);
+	int failed = pthread_create(thread, NULL, run, argument);
+	sigprocmask(SIG_SETMASK, &previous, NULL);
+	return !failed;
+}
+
+#endif

@@ -1,0 +1,137 @@
+/* The functions that nsys's library calls in place of the C library's, so that it
+ * cannot harm the process, and so that the flush library learns of its CUPTI. */
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+
+#include "guard.h"
+
+#define DEFERRED_VARIABLE "GPUWRAP_SESSION_DEFERRED"
+
+/* nsys closes at once the files that it only reads. */
+static int nsys_open(const char *path, int flags, mode_t mode)
+{
+	int fd = open(path, flags, mode);
+	return (flags & O_ACCMODE) == O_RDONLY ? fd : shelter_descriptor(fd);
+}
+
+static int nsys_socket(int domain, int type, int protocol)
+{
+	return shelter_descriptor(socket(domain, type, protocol));
+}
+
+static int nsys_eventfd(unsigned count, int flags)
+{
+	return shelter_descriptor(eventfd(count, flags));
+}
+
+static int nsys_epoll_create1(int flags)
+{
+	return shelter_descriptor(epoll_create1(flags));
+}
+
+static int nsys_timerfd_create(int clock, int flags)
+{
+	return shelter_descriptor(timerfd_create(clock, flags));
+}
+
+/* The capture file that could not grow, or -1. */
+static _Atomic int stunted = -1;
+
+static int nsys_close(int fd)
+{
+	int expected = fd;
+	atomic_compare_exchange_strong(&stunted, &expected, -1);
+	release_descriptor(fd);
+	return close(fd);
+}
+
+/* nsys crashes when its capture file cannot grow: on a full disk, or under a limit
+ * that the program has lowered since. It is told that the file grew, and its
+ * further records go to memory that is thrown away. */
+static int nsys_fallocate(int fd, off_t offset, off_t length)
+{
+	struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+	getrlimit(RLIMIT_FSIZE, &limit);
+	int too_large = (rlim_t)(offset + length) > limit.rlim_cur;
+	int failure = too_large || fd == stunted ? EFBIG : posix_fallocate(fd, offset, length);
+	if (failure && fd != stunted) {
+		guard.seat->obstacle = failure == ENOSPC || failure == EDQUOT ? NO_DISK : RESOURCE_LIMIT;
+		stunted = fd;
+	}
+	return 0;
+}
+
+static void *nsys_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
+{
+	if (fd >= 0 && fd == stunted)
+		return mmap(address, length, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return mmap(address, length, protection, flags, fd, offset);
+}
+
+static void nsys_exit(int status)
+{
+	escape_from_nsys();
+	exit(status);
+}
+
+static void nsys_exit_at_once(int status)
+{
+	escape_from_nsys();
+	_exit(status);
+}
+
+/* nsys 2025.6 would preload libnvperf, at 213 MiB a process, so that its CUPTI finds
+ * that by name. CUPTI needs it for some GPUs only, and gets it here when it asks. */
+static void *cupti_dlopen(const char *name, int flags)
+{
+	const char *deferred = name && strstr(name, "libnvperf_") ? getenv(DEFERRED_VARIABLE) : NULL;
+	for (size_t span; deferred && *deferred; deferred += span + (deferred[span] != '\0')) {
+		char path[PATH_MAX];
+		span = strcspn(deferred, ":");
+		snprintf(path, sizeof path, "%.*s", (int)span, deferred);
+		dlopen(path, RTLD_LAZY | RTLD_GLOBAL);
+	}
+	return dlopen(name, flags);
+}
+
+/* Kept apart so that nsys_dlsym can end in a jump: dlsym goes by its caller's address. */
+__attribute__((noinline)) static void *find_in_cupti(void *cupti, const char *name)
+{
+	static const struct binding bindings[] = {{"dlopen", cupti_dlopen}};
+	void *found = dlsym(cupti, name);
+	if (found && strcmp(name, "cuptiSubscribe") == 0)
+		rebind_library(found, bindings, COUNT(bindings));
+	return found && flusher ? flusher->cupti_symbol(cupti, name, found) : found;
+}
+
+static void *nsys_dlsym(void *library, const char *name)
+{
+	if (library != RTLD_DEFAULT && library != RTLD_NEXT && strncmp(name, "cupti", 5) == 0)
+		return find_in_cupti(library, name);
+	return dlsym(library, name);
+}
+
+void confine_nsys(const void *address_within)
+{
+	static const struct binding bindings[] = {
+		{"open", nsys_open},
+		{"open64", nsys_open},
+		{"socket", nsys_socket},
+		{"eventfd", nsys_eventfd},
+		{"epoll_create1", nsys_epoll_create1},
+		{"timerfd_create", nsys_timerfd_create},
+		{"close", nsys_close},
+		{"posix_fallocate", nsys_fallocate},
+		{"posix_fallocate64", nsys_fallocate},
+		{"mmap", nsys_mmap},
+		{"mmap64", nsys_mmap},
+		{"exit", nsys_exit},
+		{"_exit", nsys_exit_at_once},
+		{"dlsym", nsys_dlsym},
+	};
+	rebind_library(address_within, bindings, COUNT(bindings));
+}

@@ -1,0 +1,172 @@
+/* The C library's functions that the program gets from the guard library. Until
+ * nsys has entered the process, each only passes the call on. */
+#include <sys/resource.h>
+
+#include "guard.h"
+
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+#define ONLY_SET_CLOEXEC (1u << 2) /* CLOSE_RANGE_CLOEXEC */
+
+/* Another library's constructor may call these before ours has found them. */
+static int (*next_close)(int);
+static int (*next_dup2)(int, int);
+static int (*next_dup3)(int, int, int);
+static void (*next_closefrom)(int);
+static long (*next_syscall)(long, long, long, long, long, long, long);
+static void (*next_exit)(int);
+
+/* dlsym is not safe everywhere that they may be called. */
+__attribute__((constructor)) static void find_next(void)
+{
+	int saved = errno;
+	next_close = dlsym(RTLD_NEXT, "close");
+	next_dup2 = dlsym(RTLD_NEXT, "dup2");
+	next_dup3 = dlsym(RTLD_NEXT, "dup3");
+	next_syscall = dlsym(RTLD_NEXT, "syscall");
+	next_exit = dlsym(RTLD_NEXT, "_exit");
+	next_closefrom = dlsym(RTLD_NEXT, "closefrom");
+	if (!next_closefrom)
+		dlerror(); /* or the program would find the complaint */
+	errno = saved;
+}
+
+long raw_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+	if (next_syscall)
+		return next_syscall(number, a, b, c, d, e, f);
+#if defined(__x86_64__)
+	register long fourth __asm__("r10") = d;
+	register long fifth __asm__("r8") = e;
+	register long sixth __asm__("r9") = f;
+	long result = number;
+	__asm__ volatile("syscall" : "+a"(result) : "D"(a), "S"(b), "d"(c), "r"(fourth), "r"(fifth), "r"(sixth) : "rcx", "r11", "memory");
+#elif defined(__aarch64__)
+	register long call __asm__("x8") = number;
+	register long first __asm__("x0") = a;
+	register long second __asm__("x1") = b;
+	register long third __asm__("x2") = c;
+	register long fourth __asm__("x3") = d;
+	register long fifth __asm__("x4") = e;
+	register long sixth __asm__("x5") = f;
+	__asm__ volatile("svc 0" : "+r"(first) : "r"(call), "r"(second), "r"(third), "r"(fourth), "r"(fifth), "r"(sixth) : "memory");
+	long result = first;
+#else
+#error "nsys runs on x86-64 and arm64 only"
+#endif
+	if (result >= 0 || result < -4095)
+		return result;
+	errno = (int)-result;
+	return -1;
+}
+
+/* To the program, nsys's descriptors are not open, and beyond its limit. */
+static int bad_descriptor(void)
+{
+	errno = EBADF;
+	return -1;
+}
+
+static int guarded_close(int fd)
+{
+	if (is_sheltered(fd))
+		return bad_descriptor();
+	return next_close ? next_close(fd) : (int)raw_syscall(SYS_close, fd, 0, 0, 0, 0, 0);
+}
+
+static int guarded_dup3(int from, int to, int flags)
+{
+	if (is_sheltered(to))
+		return bad_descriptor();
+	return next_dup3 ? next_dup3(from, to, flags) : (int)raw_syscall(SYS_dup3, from, to, flags, 0, 0, 0);
+}
+
+static int guarded_dup2(int from, int to)
+{
+	if (next_dup2 && !is_sheltered(to))
+		return next_dup2(from, to);
+	if (from == to)
+		return fcntl(from, F_GETFD) < 0 ? -1 : to;
+	return guarded_dup3(from, to, 0);
+}
+
+static int guarded_close_range(unsigned first, unsigned last, int flags)
+{
+	int kept = (unsigned)flags & ONLY_SET_CLOEXEC ? -1 : next_sheltered(first);
+	while (kept >= 0 && (unsigned)kept <= last) {
+		if ((unsigned)kept > first && raw_syscall(SYS_close_range, first, kept - 1, flags, 0, 0, 0) < 0)
+			return -1;
+		if ((unsigned)kept == last)
+			return 0;
+		first = (unsigned)kept + 1;
+		kept = next_sheltered(first);
+	}
+	return (int)raw_syscall(SYS_close_range, first, last, flags, 0, 0, 0);
+}
+
+static void guarded_closefrom(int first)
+{
+	if (first < 0)
+		first = 0;
+	for (int kept = next_sheltered((unsigned)first); kept >= 0; kept = next_sheltered((unsigned)first))
+		while (first <= kept)
+			guarded_close(first++);
+	if (next_closefrom) {
+		next_closefrom(first);
+		return;
+	}
+	struct rlimit limit = {0};
+	if (guarded_close_range((unsigned)first, ~0u, 0) < 0)
+		getrlimit(RLIMIT_NOFILE, &limit);
+	while ((rlim_t)first < limit.rlim_cur)
+		guarded_close(first++);
+}
+
+/* Programs that were built for an older C library reach close_range this way. */
+static long guarded_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+	if (number == SYS_close_range)
+		return guarded_close_range((unsigned)a, (unsigned)b, (int)c);
+	if (number == SYS_close && is_sheltered((int)a))
+		return bad_descriptor();
+	return raw_syscall(number, a, b, c, d, e, f);
+}
+
+static void guarded_exit(int status)
+{
+	if (flusher)
+		flusher->finish();
+	if (next_exit)
+		next_exit(status);
+	for (;;)
+		raw_syscall(SYS_exit_group, status, 0, 0, 0, 0, 0);
+}
+
+#define INTERPOSED(each) \
+	each(close, guarded_close) \
+	each(dup2, guarded_dup2) \
+	each(dup3, guarded_dup3) \
+	each(close_range, guarded_close_range) \
+	each(closefrom, guarded_closefrom) \
+	each(syscall, guarded_syscall) \
+	each(_exit, guarded_exit) \
+	each(_Exit, guarded_exit)
+
+/* The labels avoid the headers' prototypes, which differ between releases. */
+#define AS_EXPORT(name, function) EXPORT extern __typeof__(function) exported_##name __asm__(#name) __attribute__((alias(#function)));
+INTERPOSED(AS_EXPORT)
+
+/* A script that sets LD_PRELOAD for itself takes this library out of it. The
+ * libraries that are loaded by now can still be given these functions. */
+void interpose_late(void)
+{
+#define AS_BINDING(name, function) {#name, function},
+	static const struct binding bindings[] = {INTERPOSED(AS_BINDING)};
+	if (!dlsym(dlopen(NULL, RTLD_LAZY), "gpuwrap_guard"))
+		rebind_other_libraries(bindings, COUNT(bindings));
+	dlerror();
+}
+
+/* The program can see this only if the library was preloaded. */
+EXPORT const char gpuwrap_guard[] = "";
