@@ -48,7 +48,7 @@ func (w *wrapping) launchNsys() (environ.List, tracer.Setback) {
 	if err != nil {
 		return nil, nsysFailed(err)
 	}
-	roster, err := host.Signs.NewRoster(session.AgentPort(), w.settings.FollowForks)
+	roster, err := host.Signs.NewRoster(w.settings.FollowForks)
 	if err == nil {
 		err = roster.Announce(session.Agent().PID)
 	}

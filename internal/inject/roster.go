@@ -16,9 +16,8 @@ const (
 	windowOpenAt   = 0
 	allowedAt      = 4
 	followsForksAt = 8
-	agentPortAt    = 12
-	admittedAt     = 16
-	serialsAt      = 20
+	admittedAt     = 12
+	serialsAt      = 16
 )
 
 type seat struct {
@@ -70,7 +69,7 @@ type Roster struct {
 }
 
 // NewRoster admits nobody until Allow is called.
-func (s Signs) NewRoster(agentPort int, followsForks bool) (*Roster, error) {
+func (s Signs) NewRoster(followsForks bool) (*Roster, error) {
 	file, err := os.OpenFile(s.path(rosterSign), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
@@ -80,7 +79,6 @@ func (s Signs) NewRoster(agentPort int, followsForks bool) (*Roster, error) {
 		return nil, err
 	}
 	r := &Roster{s, file}
-	r.put(agentPortAt, uint32(agentPort))
 	r.putFlag(followsForksAt, followsForks)
 	return r, nil
 }

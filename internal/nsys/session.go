@@ -65,6 +65,8 @@ type Session struct {
 	name       string
 	collection []option
 	startFlags flags
+	// nvtxForMarks means that the user wants no NVTX of the workload's.
+	nvtxForMarks bool
 	// opened is when the latest window began to collect.
 	opened time.Time
 
@@ -91,6 +93,9 @@ func Start(family *child.Family, options Options, cancel <-chan struct{}) (*Sess
 		return nil, err
 	}
 	s.Injected = s.Injected.With(workloadVariables(options)...)
+	if s.nvtxForMarks {
+		s.Injected = withoutNVTX(s.Injected)
+	}
 	return s, nil
 }
 
@@ -123,6 +128,7 @@ func (s *Session) profileCommand(cancel <-chan struct{}) ([]string, error) {
 		}
 	}
 	s.collection = known.collection(s.options)
+	s.nvtxForMarks = addNVTXForMarks(s.collection)
 	self, err := os.Executable()
 	return slices.Concat([]string{s.options.Nsys, "profile"}, words(control), words(s.collection), []string{self, child.PlaceholderArg}), err
 }
@@ -209,9 +215,6 @@ func (s *Session) Program() string {
 
 // Agent is the process that traced programs connect to.
 func (s *Session) Agent() *child.Process { return s.agent }
-
-// AgentPort is where the agent listens, or 0 if that cannot be told.
-func (s *Session) AgentPort() int { return proc.Host.ListeningPort(s.agent.PID) }
 
 // Alive reports whether the session can still trace.
 func (s *Session) Alive() bool { return !s.agent.Ended() && !s.placeholder.Ended() }

@@ -10,7 +10,11 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/environ"
 )
 
-const directivesVar = "NSYS_CONFIG_DIRECTIVES"
+const (
+	directivesVar = "NSYS_CONFIG_DIRECTIVES"
+	// hooksVar lists what nsys's preloaded proxy is to set up.
+	hooksVar = "QUADD_INJECTION_PROXY"
+)
 
 // workloadVariables are the settings that nsys reads in each traced process.
 func workloadVariables(options Options) environ.List {
@@ -27,6 +31,33 @@ func workloadVariables(options Options) environ.List {
 	return variables
 }
 
+// addNVTXForMarks adds NVTX to a --trace of CUDA without it, since the flush
+// library's marks go that way. It reports whether it has.
+func addNVTXForMarks(collection []option) bool {
+	at := slices.IndexFunc(collection, func(o option) bool { return o.name == "--trace" })
+	if at < 0 {
+		return false
+	}
+	apis := collection[at].value()
+	// Most others are built on NVTX, and bring it with them.
+	isOther := func(api string) bool { return !strings.HasPrefix(api, "cuda") && api != "osrt" }
+	if !strings.Contains(apis, "cuda") || slices.ContainsFunc(strings.Split(apis, ","), isOther) {
+		return false
+	}
+	collection[at] = setting("--trace", apis+",nvtx")
+	return true
+}
+
+// withoutNVTX takes out of nsys's variables those that would trace the workload's NVTX.
+func withoutNVTX(injected environ.List) environ.List {
+	hooks := slices.DeleteFunc(strings.Split(injected.Get(hooksVar), ","), func(hook string) bool { return hook == "NVTX" || hook == "" })
+	injected = injected.Without("NVTX_INJECTION64_PATH", hooksVar)
+	if len(hooks) > 0 {
+		injected = injected.With(hooksVar + "=" + strings.Join(hooks, ","))
+	}
+	return injected
+}
+
 // logConfig keeps nsys from looking for nvlog.config in the home, which may hang.
 func logConfig(env environ.List) environ.List {
 	const name = "NVLOG_CONFIG_FILE"
@@ -39,7 +70,7 @@ func logConfig(env environ.List) environ.List {
 // NeedsProxy reports whether the session traces something that nsys can see only
 // if it is preloaded. CUDA and NVTX load it by themselves.
 func (s *Session) NeedsProxy() bool {
-	hooks := s.Injected.Get("QUADD_INJECTION_PROXY")
+	hooks := s.Injected.Get(hooksVar)
 	if hooks != "" && hooks != "NVTX" {
 		return true
 	}

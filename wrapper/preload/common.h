@@ -59,13 +59,12 @@ struct seat {
 };
 
 struct roster {
-	_Atomic uint32_t window_open; /* the wrapper writes these four */
+	_Atomic uint32_t window_open; /* the wrapper writes these three */
 	_Atomic uint32_t allowed;     /* processes may enter nsys until this many have */
 	uint32_t follows_forks;
-	uint32_t agent_port;
 	_Atomic uint32_t admitted;
 	_Atomic uint32_t serials;
-	char unused[104];
+	char unused[108];
 	struct seat seats[1023];
 };
 

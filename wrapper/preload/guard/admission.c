@@ -1,9 +1,6 @@
 /* Decides whether nsys can enter this process without harming it. nsys checks
  * none of this itself: it crashes, or makes the process exit. */
-#include <netinet/in.h>
-#include <poll.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #include "guard.h"
 
@@ -22,9 +19,6 @@
 
 /* nsys checks its cap on a capture file only after it has added a chunk. */
 #define FILE_SLACK (4 * MIB)
-
-/* nsys itself gives up on its agent after three seconds. */
-#define AGENT_PATIENCE_MS 2500
 
 static int allows(int resource, uint64_t amount)
 {
@@ -78,31 +72,6 @@ static int has_threads(void)
 	return allows(RLIMIT_NPROC, LEAST_THREADS) && allows(RLIMIT_STACK, LEAST_STACK) && !start_threads((void *)TRIAL_THREADS);
 }
 
-/* An agent that is running hangs up on a caller who says nothing. One that is stopped or stuck does not. */
-static int agent_answers(void)
-{
-	uint16_t port = (uint16_t)guard.roster->agent_port;
-	if (!port)
-		return 1;
-	int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0)
-		return 0;
-	struct sockaddr_in agent = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-	int connected = 0;
-	int answered = 0;
-	int failed = connect(fd, (struct sockaddr *)&agent, sizeof agent) < 0 && errno != EINPROGRESS;
-	for (long deadline = now_ms() + AGENT_PATIENCE_MS; !failed && !answered && now_ms() < deadline;) {
-		struct pollfd awaited = {.fd = fd, .events = connected ? POLLIN : POLLOUT};
-		if (poll(&awaited, 1, 100) <= 0)
-			continue;
-		answered = connected;
-		failed = !connected && shutdown(fd, SHUT_WR) < 0;
-		connected = 1;
-	}
-	close(fd);
-	return answered;
-}
-
 /* The wrapper allows as many processes as the job's memory limit has room for. */
 static int take_memory(void)
 {
@@ -117,7 +86,5 @@ enum obstacle find_obstacle(void)
 {
 	if (!has_address_space() || !has_file_size() || !has_descriptors() || !has_threads())
 		return RESOURCE_LIMIT;
-	if (!agent_answers())
-		return SILENT_AGENT;
 	return take_memory() ? NO_OBSTACLE : NO_MEMORY;
 }

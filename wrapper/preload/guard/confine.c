@@ -38,15 +38,34 @@ static int nsys_timerfd_create(int clock, int flags)
 	return shelter_descriptor(timerfd_create(clock, flags));
 }
 
-/* The capture file that could not grow, or -1. */
+/* The capture file that nsys last extended, and one that could not grow; or -1. */
+static _Atomic int growing = -1;
 static _Atomic int stunted = -1;
+/* Where nsys has mapped the start of its capture file, which says how long that is. */
+static void *_Atomic header;
+static _Atomic size_t header_length;
+static _Atomic int header_fd = -1;
 
 static int nsys_close(int fd)
 {
 	int expected = fd;
 	atomic_compare_exchange_strong(&stunted, &expected, -1);
+	expected = fd;
+	atomic_compare_exchange_strong(&growing, &expected, -1);
+	expected = fd;
+	atomic_compare_exchange_strong(&header_fd, &expected, -1);
 	release_descriptor(fd);
 	return close(fd);
+}
+
+/* The agent would crash on a file that is shorter than it claims to be. */
+static void freeze_header(int fd)
+{
+	void *copy = fd == header_fd ? mmap(NULL, header_length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
+	if (copy == MAP_FAILED)
+		return;
+	memcpy(copy, header, header_length);
+	mremap(copy, header_length, header_length, MREMAP_MAYMOVE | MREMAP_FIXED, header);
 }
 
 /* nsys crashes when its capture file cannot grow: on a full disk, or under a limit
@@ -58,9 +77,11 @@ static int nsys_fallocate(int fd, off_t offset, off_t length)
 	getrlimit(RLIMIT_FSIZE, &limit);
 	int too_large = (rlim_t)(offset + length) > limit.rlim_cur;
 	int failure = too_large || fd == stunted ? EFBIG : posix_fallocate(fd, offset, length);
+	growing = fd;
 	if (failure && fd != stunted) {
 		guard.seat->obstacle = failure == ENOSPC || failure == EDQUOT ? NO_DISK : RESOURCE_LIMIT;
 		stunted = fd;
+		freeze_header(fd);
 	}
 	return 0;
 }
@@ -69,7 +90,13 @@ static void *nsys_mmap(void *address, size_t length, int protection, int flags, 
 {
 	if (fd >= 0 && fd == stunted)
 		return mmap(address, length, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	return mmap(address, length, protection, flags, fd, offset);
+	void *mapped = mmap(address, length, protection, flags, fd, offset);
+	if (mapped != MAP_FAILED && offset == 0 && fd == growing) {
+		header = mapped;
+		header_length = length;
+		header_fd = fd;
+	}
+	return mapped;
 }
 
 static void nsys_exit(int status)

@@ -11,6 +11,9 @@
 #define NVTX_VARIABLE "GPUWRAP_SESSION_NVTX"
 #define FLUSH_VARIABLE "GPUWRAP_SESSION_FLUSH"
 
+/* nsys waits three seconds for its agent. */
+#define GIVING_UP_MS 2900
+
 enum verdict { UNDECIDED, ADMITTED, REFUSED };
 
 const struct flush_library *_Atomic flusher;
@@ -25,7 +28,7 @@ static void refuse(enum obstacle obstacle)
 	guard.seat->obstacle = obstacle;
 }
 
-/* nsys calls exit when it loses its agent while it starts. The program goes on in its place. */
+/* nsys calls exit if its agent does not answer while it starts. The program goes on in its place. */
 void escape_from_nsys(void)
 {
 	if (escape)
@@ -42,9 +45,13 @@ static int call_nsys(void *library, const char *name, const void *argument)
 	if (!function)
 		return 0;
 	guard.seat->stage = SEAT_ENTERING;
+	volatile long began = now_ms();
 	if (setjmp(here) == 0) {
 		escape = &here;
 		result = function(argument);
+		/* From 2025.6 on, nsys gives up without an exit. */
+		if (!result && now_ms() - began >= GIVING_UP_MS)
+			refuse(SILENT_AGENT);
 	} else {
 		refuse(SILENT_AGENT);
 	}
@@ -89,9 +96,12 @@ static void decide(const char *path)
 	if (is_inside && is_forked())
 		entered = getppid();
 	guard.seat->stage = SEAT_ENTERING;
-	enum obstacle obstacle = is_inside ? NO_OBSTACLE : find_obstacle();
-	/* The wrapper waits for those that are entering, after it has closed the session to others. */
-	if (obstacle == NO_OBSTACLE && (is_inside || session_reach() == SESSION_REACHABLE)) {
+	/* Asked again, as the wrapper closes the session first and then waits for those that are entering. */
+	enum reach reach = is_inside ? SESSION_REACHABLE : session_reach();
+	enum obstacle obstacle = reach == SESSION_STOPPED ? SILENT_AGENT : NO_OBSTACLE;
+	if (reach == SESSION_REACHABLE && !is_inside)
+		obstacle = find_obstacle();
+	if (reach == SESSION_REACHABLE && obstacle == NO_OBSTACLE) {
 		enum verdict undecided = UNDECIDED;
 		atomic_compare_exchange_strong(&verdict, &undecided, ADMITTED);
 	} else if (verdict == UNDECIDED) {
@@ -105,7 +115,8 @@ static void *enter(const char *variable)
 {
 	static atomic_flag hooked = ATOMIC_FLAG_INIT;
 	const char *path = getenv(variable);
-	if (!path || session_reach() != SESSION_REACHABLE || !open_roster())
+	enum reach reach = path ? session_reach() : SESSION_GONE;
+	if (reach == SESSION_GONE || reach == SESSION_FENCED_OFF || !open_roster())
 		return NULL;
 	if (!atomic_flag_test_and_set(&hooked)) {
 		pthread_atfork(NULL, NULL, leave_seat_to_parent);

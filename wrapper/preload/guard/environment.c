@@ -106,7 +106,9 @@ __attribute__((constructor)) static void check_environment(int argc, char **argv
 		leave_sign("profiler", profiler);
 	if (reach == SESSION_FENCED_OFF)
 		leave_sign("container", program_invocation_short_name);
-	if (profiler || reach != SESSION_REACHABLE)
+	/* An agent that is stopped may go on, and matters only once nsys is in the process. */
+	int is_harmless = reach == SESSION_STOPPED && !strstr(getenv(PRELOADED_VARIABLE) ?: "", "libToolsInjection");
+	if (profiler || (reach != SESSION_REACHABLE && !is_harmless))
 		leave_session();
 	errno = saved;
 }

@@ -14,7 +14,7 @@
 #define SESSION_VARIABLE "GPUWRAP_SESSION"
 
 /* session.c: the session's files. */
-enum reach { SESSION_GONE, SESSION_FENCED_OFF, SESSION_REACHABLE };
+enum reach { SESSION_GONE, SESSION_FENCED_OFF, SESSION_STOPPED, SESSION_REACHABLE };
 enum reach session_reach(void);
 void leave_sign(const char *name, const char *text);
 int open_roster(void);

@@ -23,7 +23,7 @@ void leave_sign(const char *name, const char *text)
 	}
 }
 
-/* Tells whether nsys's agent is there, and in this process's namespaces. */
+/* Tells whether nsys's agent is there, running, and in this process's namespaces. */
 enum reach session_reach(void)
 {
 	char path[PATH_MAX];
@@ -50,7 +50,9 @@ enum reach session_reach(void)
 	/* The start time tells the agent from a process on another node. */
 	if (!read_text(agent, line, sizeof line) || *stat_field(line, 3) == 'Z')
 		return SESSION_GONE;
-	return leading_number(stat_field(line, 22)) == leading_number(started) ? SESSION_REACHABLE : SESSION_GONE;
+	if (leading_number(stat_field(line, 22)) != leading_number(started))
+		return SESSION_GONE;
+	return *stat_field(line, 3) == 'T' ? SESSION_STOPPED : SESSION_REACHABLE;
 }
 
 int open_roster(void)
