@@ -230,10 +230,14 @@ func (t *Tracer) handle(what news) bool {
 	for _, next := range actions {
 		t.perform(next, what)
 	}
-	if what.event == memoryLow && len(actions) > 0 {
+	if len(actions) == 0 {
+		return false
+	}
+	t.update()
+	if what.event == memoryLow {
 		t.setup.Warn("tracing has stopped: %s", what.reason.Detail)
 	}
-	return len(actions) > 0
+	return true
 }
 
 func (t *Tracer) perform(next action, what news) {

@@ -124,7 +124,6 @@ func (t *Tracer) dropCounters() {
 	t.setup.Session.DropCounters()
 	collected := slices.ContainsFunc(t.record.Windows, func(w job.Window) bool { return !w.OpenedAt.IsZero() })
 	t.record.Counters = &job.CounterUse{Collected: collected, Obstacle: job.LeaseExpired}
-	t.update()
 }
 
 // save closes the window, for the reason that the news gives.

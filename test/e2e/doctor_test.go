@@ -65,11 +65,14 @@ func TestDoctorNamesEachFault(t *testing.T) {
 }
 
 func TestDoctorsTraceAndItsCheckOfAJob(t *testing.T) {
-	u := newTracingUser(t).withGPU()
-	words := func(p *Process) string { return strings.Join(strings.Fields(p.Exits(1).Out.String()), " ") }
-	Contains(t, words(u.gpuwrap("doctor --trace")), "no kernel could be run: libcuda.so.1 is missing")
-	Must(t, Compile("stubs/cuda.c", u.path("libcuda.so.1"), "-shared", "-fPIC"))
-	Contains(t, words(u.with("LD_LIBRARY_PATH="+u.home).gpuwrap("doctor --trace")), "the trace holds 0 of 100 kernels")
+	u := newGPUUser(t).withGPU()
+	words := func(p *Process) string { return strings.Join(strings.Fields(p.Finish().Out.String()), " ") }
+	Contains(t, words(u.with("LD_LIBRARY_PATH=").gpuwrap("doctor --trace")), "no kernel could be run: libcuda.so.1 is missing")
+	Contains(t, words(u.gpuwrap("doctor --trace")), "no kernel could be run: cuInit failed")
+	Must(t, Compile("simgpu/driver.c", u.path("libcuda.so.1"), "-shared", "-fPIC"))
+	simulated := u.with("LD_LIBRARY_PATH="+u.home, "SIMGPU_DRIVER="+SimGPU()+"/lib/libcuda.so.1")
+	Contains(t, words(simulated.gpuwrap("doctor --trace")), "the trace holds all 100 kernels")
+	Contains(t, words(simulated.with("GPUWRAP_FLUSH=false").gpuwrap("doctor --trace")), "the trace holds 0 of 100 kernels")
 	u.leavesNothing()
 
 	u.gpuwrap("--nsys /bin/false -- true").Exits(0)

@@ -1,148 +1,176 @@
 package e2e
 
 import (
-	"cmp"
 	"debug/elf"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
-	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/environ"
-	"github.com/gpuwrap/gpuwrap/internal/inject"
-	"github.com/gpuwrap/gpuwrap/internal/job"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
-var buildCUDAStubs = sync.OnceValue(func() error {
-	return cmp.Or(
-		os.MkdirAll(prefix+"/nsys", 0o755), os.MkdirAll(prefix+"/torch", 0o755),
-		Compile("stubs/cupti.c", prefix+"/nsys/libcupti.so.13.0", "-shared", "-fPIC", "-Wl,-Bsymbolic"),
-		Compile("stubs/cupti.c", prefix+"/torch/libcupti.so.13", "-shared", "-fPIC"),
-		Compile("stubs/injection.c", prefix+"/nsys/libToolsInjection64.so", "-shared", "-fPIC"),
-		Compile("workloads/kernels.c", prefix+"/bin/kernels"),
-	)
-})
-
-// cudaUser runs programs with the flush library over a stub CUPTI, in an open window.
-type cudaUser struct {
-	*user
-	signs inject.Signs
+// endings are the ways in which a process must keep all its records.
+var endings = []string{
+	"exit 0", "_exit 0", "sleep 1000 raise 9", "sleep 1000 raise 15", "exit-in-handler", "exit-in-vfork _exit 0", "queue 1 20000 sync _exit 0",
 }
 
-func newCUDAUser(t *testing.T, variables ...string) cudaUser {
-	if err := buildCUDAStubs(); err != nil {
-		t.Fatal(err)
-	}
-	u := newUser(t)
-	signs := inject.Signs(u.temp)
-	if err := signs.Announce(os.Getpid()); err != nil {
-		t.Fatal(err)
-	}
-	signs.SetOpen(true)
-	libraries := inject.Libraries{Flush: prefix + "/libexec/gpuwrap/libgpuwrap-flush.so", Guard: prefix + "/libexec/gpuwrap/libgpuwrap-guard.so"}
-	u = u.with(inject.Variables(nil, environ.List{"CUDA_INJECTION64_PATH=" + prefix + "/nsys/libToolsInjection64.so"}, libraries, signs)...)
-	u = u.with("CUPTI_STUB="+prefix+"/nsys/libcupti.so.13.0", "OTHER_CUPTI="+prefix+"/torch/libcupti.so.13", "CUPTI_STUB_LOG="+u.path("flushes"))
-	return cudaUser{u.with(variables...), signs}
-}
-
-func (u cudaUser) run(ending string) *Process { return Start(u.t, u.command("kernels", ending)) }
-
-// flushes returns the kernels that reached the log, and the number of flushes with each flag.
-func (u cudaUser) flushes() (kernels int, flags map[int]int) {
-	log, _ := os.ReadFile(u.path("flushes"))
-	flags = map[int]int{}
-	for line := range strings.Lines(string(log)) {
-		var pid, flag, count int
-		if _, err := fmt.Sscan(line, &pid, &flag, &count); err == nil {
-			kernels += count
-			flags[flag]++
+func TestEveryWayOfEndingKeepsEveryRecord(t *testing.T) {
+	onEachSimGPU(t, func(t *testing.T, u *user) {
+		var script string
+		for _, ending := range endings {
+			script += "probe ranges 400 " + ending + " & "
+			// NVTX alone has no CUPTI to flush, and needs the marks all the same.
+			script += "PROBE_CUDA= probe ranges 7 " + ending + " & "
 		}
-	}
-	return kernels, flags
+		u.gpuwrap("-- sh -c", script+"wait").Exits(0)
+		r := u.report()
+		Equal(t, "trace", Verdicts(r), "complete")
+		Equal(t, "kernels", r.Totals.Kernels, int64(400*len(endings)+1))
+		Equal(t, "ranges", r.Totals.NVTXRanges, int64(407*len(endings)))
+		Equal(t, "the same file, on its own", Verdicts(u.report(r.Traces[0].Path)), "complete")
+	})
 }
 
-func TestFlushSavesEveryWayOfEnding(t *testing.T) {
-	for ending, want := range map[string]struct{ kernels, forced int }{
-		"exit": {100, 0}, "_exit": {100, 1}, "_Exit": {100, 1}, "handler": {100, 1}, "vfork": {200, 1}, "blocked": {100, 1},
-	} {
-		u := newCUDAUser(t)
-		u.run(ending).Exits(7)
-		kernels, flags := u.flushes()
-		Equal(t, "kernels after "+ending, kernels, want.kernels)
-		Equal(t, "forced flushes after "+ending, flags[1], want.forced)
-	}
-	plain := newCUDAUser(t, "LD_PRELOAD=", "CUDA_INJECTION64_PATH="+prefix+"/nsys/libToolsInjection64.so")
-	plain.run("_exit").Exits(7)
-	kernels, _ := plain.flushes()
-	Equal(t, "kernels without the library", kernels, 0)
+func TestWithoutTheFlushLibraryKernelsAreLost(t *testing.T) {
+	t.Parallel()
+	u := newGPUUser(t)
+	u.gpuwrap("--flush=false -- probe kernels 400 _exit 0").Exits(0)
+	Equal(t, "trace", Verdicts(u.report()), "empty:unflushed")
+}
+
+func TestOtherWaysInKeepEveryRecord(t *testing.T) {
+	onEachSimGPU(t, func(t *testing.T, u *user) {
+		for flags, ranges := range map[string]int64{
+			"--inject=all --":                      400,
+			"--nsys-arg=--trace=cuda --":           0,
+			"-- env LD_PRELOAD=libm.so.6":          400,
+			"--nsys-arg=--trace=cuda,nvtx,osrt --": 400,
+		} {
+			u.gpuwrap(flags + " probe ranges 400 _exit 3").Exits(3)
+			r := u.report()
+			Equal(t, "trace with "+flags, Verdicts(r), "complete")
+			Equal(t, "kernels with "+flags, r.Totals.Kernels, 400)
+			Equal(t, "ranges with "+flags, r.Totals.NVTXRanges, ranges)
+		}
+	})
+}
+
+func TestALostTailIsReported(t *testing.T) {
+	onEachSimGPU(t, func(t *testing.T, u *user) {
+		// The hung kernel keeps its buffer from nsys, however long the process lives on.
+		u.gpuwrap("-- probe kernels 50 sleep 1000 queue 1 60000000 kernels 50 sleep 1000 raise 9").Finish()
+		r := u.report()
+		Equal(t, "trace behind a hung kernel", Verdicts(r), "partial:records-missing")
+		Equal(t, "its kernels", r.Totals.Kernels, 50)
+		Equal(t, "the same file, on its own", Verdicts(u.report(r.Traces[0].Path)), "partial:records-missing")
+
+		// Nothing in the trace itself hints at this last burst.
+		u.gpuwrap("-- probe kernels 50 sleep 1000 kernels 9 raise 9").Finish()
+		Equal(t, "trace of a last burst", Verdicts(u.report()), "partial:records-missing")
+		u.gpuwrap("-- env PROBE_CUDA= probe ranges 50 sleep 1000 ranges 9 raise 9").Finish()
+		Equal(t, "trace of a last burst of ranges", Verdicts(u.report()), "partial:records-missing")
+	})
 }
 
 func TestFlushKeepsUpWithABusyProcessThatIsKilled(t *testing.T) {
-	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
-		u := newCUDAUser(t)
-		p := u.run("busy").Await(strings.Repeat(".", 1500))
-		_ = p.Process.Signal(signal)
-		Equal(t, "signal", p.Finish().Status.Signal(), signal)
-		// It launches at most one kernel a millisecond.
-		kernels, flags := u.flushes()
-		if lost := 100 + len(p.Out.String()) - kernels; lost > 500 || flags[1] > 0 {
-			t.Errorf("%d kernels were lost, and %d flushes forced", lost, flags[1])
+	onEachSimGPU(t, func(t *testing.T, u *user) {
+		p := u.gpuwrap("-- probe tally count await never")
+		count := func() int64 {
+			content, _ := os.ReadFile(u.path("count"))
+			return int64(len(content))
 		}
+		Eventually(t, "some work", func() bool { return count() > 150 })
+		_ = p.Process.Signal(syscall.SIGTERM)
+		Equal(t, "signal", p.Finish().Status.Signal(), syscall.SIGTERM)
+		r := u.report()
+		Equal(t, "trace", Verdicts(r), "partial:records-missing")
+		// It runs at most a kernel in 10 ms.
+		if lost := count() - r.Totals.Kernels; lost > 50 {
+			t.Errorf("%d kernels were lost, which is more than half a second's", lost)
+		}
+	})
+}
+
+func TestQueueThatIsNeverEmptyLosesNothing(t *testing.T) {
+	onEachSimGPU(t, func(t *testing.T, u *user) {
+		u.gpuwrap("-- probe queue 100 3000" + strings.Repeat(" sleep 90 queue 100 1000", 10) + " sync _exit 0").Exits(0)
+		r := u.report()
+		Equal(t, "trace", Verdicts(r), "complete")
+		Equal(t, "kernels", r.Totals.Kernels, 1100)
+		// A forced flush would have spoiled the times of those that had not finished.
+		Equal(t, "their time in ms", (r.Totals.KernelNS+500_000)/1e6, 1300)
+	})
+}
+
+func TestTwoBuffersKeepUpWithATightLoop(t *testing.T) {
+	onEachSimGPU(t, func(t *testing.T, u *user) {
+		u.with("GPUWRAP_WINDOW_SIZE=200M").gpuwrap("-- probe kernels 100000 _exit 0").Exits(0)
+		r := u.report()
+		Equal(t, "trace", Verdicts(r), "complete")
+		Equal(t, "kernels", r.Totals.Kernels, 100000)
+	})
+}
+
+func TestMarksAppearNowhere(t *testing.T) {
+	t.Parallel()
+	u := newGPUUser(t)
+	u.gpuwrap("-- probe ranges 3 sleep 700 _exit 0").Exits(0)
+	u.holds(u.report(), 3)
+	u.gpuwrap("report --html page.html").Exits(0)
+	u.gpuwrap("timeline --output timeline").Exits(0)
+	shown := u.shell("gpuwrap report; gpuwrap report --json; cat page.html; zcat -f timeline/*").Exits(0).Out.String()
+	Contains(t, shown, `"probe_kernel"`, `"ph":"X"`)
+	for _, own := range []string{"gpuwrap-mark", "gpuwrap-flush"} {
+		Equal(t, own+" is shown", strings.Contains(shown, own), false)
 	}
 }
 
 func TestFlushNeverHangsAnExit(t *testing.T) {
-	newCUDAUser(t).run("handler-locked").Exits(7)
-	newCUDAUser(t, "CUPTI_STUB_FLUSH_MS=600000").run("_exit").Exits(7)
+	t.Parallel()
+	u := newGPUUser(t)
+	u.gpuwrap("-- probe kernels 5 sleep 700 kernels 5 exit-with-cupti-locked").Exits(7)
+	Equal(t, "trace", Verdicts(u.report()), "partial:records-missing")
+	u.with("SIMGPU_FLUSH_MS=600000").gpuwrap("-- probe kernels 5 _exit 7").Exits(7)
 }
 
 func TestFlushSurvivesAForkStorm(t *testing.T) {
+	t.Parallel()
 	// Slow flushes hold CUPTI's lock for a sixth of the time, and each child needs it.
-	u := newCUDAUser(t, "CUPTI_STUB_FLUSH_MS=50")
-	u.run("storm").Exits(7)
-	kernels, flags := u.flushes()
-	Equal(t, "kernels", kernels, 100)
-	if flags[0] == 0 || flags[1] != 1 {
-		t.Errorf("flushes by flag: %v; want periodic ones, and one forced", flags)
-	}
+	u := newGPUUser(t).with("SIMGPU_FLUSH_MS=50")
+	u.gpuwrap("-- probe ranges 100 fork-storm _exit 7").Exits(7)
+	u.holds(u.report(), 100)
 }
 
-func TestFlushDoesNothingWithoutCUDA(t *testing.T) {
-	u := newCUDAUser(t)
-	const threads = 1
-	u.run("no-cuda").Exits(threads)
-	Equal(t, "CUDA processes", len(u.signs.CUDAProcesses()), 0)
+func TestNoThreadOfOursTakesASignal(t *testing.T) {
+	t.Parallel()
+	// The driver library's own thread would.
+	newTracingUser(t).gpuwrap("-- probe ranges 1 hold-back-sigterm sleep 300 _exit 7").Exits(7)
 }
 
-func TestFlushRestsWhileNoWindowIsOpen(t *testing.T) {
-	u := newCUDAUser(t)
-	u.signs.SetOpen(false)
-	command := u.command("kernels", "wait")
-	input, _ := command.StdinPipe()
-	p := Start(t, command)
-	time.Sleep(700 * time.Millisecond)
-	_, flags := u.flushes()
-	Equal(t, "flushes while closed", len(flags), 0)
-	u.signs.SetOpen(true)
-	Eventually(t, "a flush", func() bool { kernels, _ := u.flushes(); return kernels == 100 })
-	_ = input.Close()
-	p.Exits(7)
-}
-
-func TestFlushAnnouncesForkedWorkers(t *testing.T) {
-	u := newCUDAUser(t, "RANK=3")
-	u.run("forked").Exits(0)
-	processes := u.signs.CUDAProcesses()
-	Equal(t, "announced", fmt.Sprint(len(processes), processes[0].Name, *processes[0].Rank, processes[0].Obstacle), fmt.Sprint(1, "kernels", 3, job.CauseForkedWorker))
-	kernels, _ := u.flushes()
-	Equal(t, "kernels", kernels, 100)
+func TestFlushThreadRunsOnlyWhereNsysDoes(t *testing.T) {
+	t.Parallel()
+	u := newGPUUser(t)
+	// PyTorch's CUPTI is the only one in a child that nsys has left out.
+	script := WriteFile(t, u.path("threads.py"), `import ctypes, glob, os, sys, time
+def flushers():
+    time.sleep(0.3)
+    return sum(open(name).read() == "gpuwrap-flush\n" for name in glob.glob("/proc/self/task/*/comm"))
+ctypes.CDLL(sys.argv[1])
+print(flushers(), flush=True)
+if os.fork() == 0:
+    ctypes.CDLL("libcuda.so.1").cuInit(0)
+    print(flushers(), flush=True)
+    os._exit(0)
+os.wait()`)
+	theirs := filepath.Join(SimGPU(), "libcupti.so")
+	Equal(t, "threads in a parent and a child that nsys enters", u.gpuwrap("-- python3", script, theirs).Exits(0).Out.String(), "0\n1\n")
+	Equal(t, "threads if nsys leaves the child out", u.gpuwrap("--inject=all -- python3", script, theirs).Exits(0).Out.String(), "0\n0\n")
+	Equal(t, "that trace", Verdicts(u.report()), "empty:forked-worker")
 }
 
 // A missing symbol version in a preloaded library is fatal to the program.

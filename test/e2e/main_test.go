@@ -44,6 +44,8 @@ type user struct {
 	t          *testing.T
 	home, temp string
 	env        []string
+	// cpus confines the user's commands, as taskset -c does, unless it is empty.
+	cpus string
 }
 
 func newUser(t *testing.T) *user {
@@ -58,7 +60,7 @@ func newUser(t *testing.T) *user {
 	}
 	u.env = []string{
 		"HOME=" + home, "TMPDIR=" + u.temp, "PATH=" + prefix + "/bin:/usr/bin:/bin",
-		"LD_LIBRARY_PATH=" + prefix + "/lib", "NVML_STUB=" + u.path("nvml"),
+		"LD_LIBRARY_PATH=" + prefix + "/lib:" + SimGPU() + "/lib", "NVML_STUB=" + u.path("nvml"),
 	}
 	return u
 }
@@ -88,6 +90,9 @@ func (u *user) command(name string, args ...string) *exec.Cmd {
 		name = own
 	}
 	command := exec.Command(name, args...)
+	if u.cpus != "" {
+		command = exec.Command("taskset", append([]string{"-c", u.cpus, name}, args...)...)
+	}
 	command.Env, command.Dir = u.env, u.home
 	return command
 }
@@ -151,8 +156,8 @@ func (u *user) leavesNothing() {
 	Equal(u.t, "temporary files", strings.Join(Glob(u.temp, "*"), " "), "")
 }
 
-// inBothModes runs a test untraced and under real nsys.
+// inBothModes runs a test untraced, and under real nsys with a probe that starts CUDA.
 func inBothModes(t *testing.T, test func(*testing.T, *user)) {
 	t.Run("untraced", func(t *testing.T) { t.Parallel(); test(t, newUser(t)) })
-	t.Run("traced", func(t *testing.T) { t.Parallel(); test(t, newTracingUser(t)) })
+	t.Run("traced", func(t *testing.T) { t.Parallel(); test(t, newGPUUser(t)) })
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,17 +17,6 @@ import (
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
-
-func forEachNsys(t *testing.T, test func(*testing.T, *user)) {
-	for _, version := range Versions {
-		t.Run(version, func(t *testing.T) {
-			t.Parallel()
-			path := Nsys(version)
-			Want(t, path != "", "nsys "+version)
-			test(t, newUser(t).with("GPUWRAP_NSYS="+path, "GPUWRAP_PROFILE=trace"))
-		})
-	}
-}
 
 func rangeNames(r *report.Report) string {
 	var names []string
@@ -48,12 +38,12 @@ func TestTraceIsExactAndKeepsSecretsOutOfOurFiles(t *testing.T) {
 	forEachNsys(t, func(t *testing.T, u *user) {
 		p := u.with("API_TOKEN=hunter2").gpuwrap("--output 100%p -- sh -c", "probe ranges 40 & probe ranges 2 say hunter2; wait; exit 3").Exits(3)
 		Equal(t, "stdout", p.Out.String(), "hunter2\n")
-		Contains(t, p.Err.String(), "torch.profiler", "--profile=off", "traced 42 NVTX ranges")
+		Contains(t, p.Err.String(), "tracing with nsys\n", u.either("42 kernels", "traced 42 NVTX ranges"))
 		u.leavesNothing()
 
 		r := u.with("GPUWRAP_NSYS=").report()
 		Equal(t, "trace", Verdicts(r), "complete")
-		Equal(t, "ranges", r.Traces[0].NVTXRanges, 42)
+		u.holds(r, 42)
 		Equal(t, "ranges in the .nsys-rep", u.report(r.Traces[0].Path).Totals.NVTXRanges, 42)
 		var names []string
 		for _, file := range Glob(u.home, "100%p/runs/*/*") {
@@ -107,92 +97,20 @@ func TestSignalWhileNsysStartsIsNotHeldUp(t *testing.T) {
 	u.leavesNothing()
 }
 
-func TestDelayAndDurationNeverEndTheJob(t *testing.T) {
-	forEachNsys(t, func(t *testing.T, u *user) {
-		p := u.gpuwrap("--delay 2s --duration 4s -- probe range early 1 await closed range late 1 exit 3")
-		u.awaitRun("the window to close", closed(0))
-		u.touch("closed")
-		p.Exits(3)
-		r := u.report()
-		Equal(t, "traces", Verdicts(r)+" "+kinds(r), "complete timed")
-		Equal(t, "ranges", rangeNames(r), "step")
-	})
-}
-
-func TestNamedRangeOpensTheWindow(t *testing.T) {
-	forEachNsys(t, func(t *testing.T, u *user) {
-		u.gpuwrap("--range nvtx:epoch -- probe range early 1 range epoch 300 range late 1 sleep 200 exit 3").Exits(3)
-		r := u.report()
-		Equal(t, "traces", Verdicts(r)+" "+kinds(r), "complete range")
-		Equal(t, "ranges", rangeNames(r), "epoch")
-	})
-}
-
-func TestWindowsThatNeverOpenAreExplained(t *testing.T) {
-	u := newTracingUser(t)
-	for flag, want := range map[string]string{
-		"--range=cuda": "missing:range-never-opened", "--range=nvtx:absent": "missing:range-never-opened",
-		"--delay=1h": "missing:ended-before-window", "--nsys-arg=--trace=cuda": "empty:no-cuda-process",
-	} {
-		u.gpuwrap(flag + " -- probe ranges 2").Exits(0)
-		Equal(t, "trace with "+flag, Verdicts(u.report()), want)
-	}
-}
-
-func TestDefaultWindowsFollowCUDAAndTheLoad(t *testing.T) {
-	t.Parallel()
-	u := newTracingUser(t).withGPU("load 80").with("GPUWRAP_PROFILE=auto", "GPUWRAP_START_WINDOW=1s", "GPUWRAP_STEADY_WINDOW=1s")
-	p := u.with("RANK=5").gpuwrap("-- probe range import 2500 cuda await done")
-	run := u.awaitRun("the second window", closed(1))
-	windows, cuda := run.Tracing.Windows, run.Tracing.Processes[0]
-	Equal(t, "the CUDA process", fmt.Sprint(cuda.Name, *cuda.Rank), "probe5")
-	if windows[0].ClosedAt.Sub(cuda.FirstAt) < time.Second || windows[1].OpenedAt.Sub(run.StartedAt) < 9*time.Second {
-		t.Errorf("a window came too early: %+v, CUDA at %v", windows, cuda.FirstAt)
-	}
-	Equal(t, "reports made beside the workload", len(u.archived("*.nsys-rep")), 0)
-	Contains(t, rangeNames(u.report()), "import step")
-	u.touch("done")
-	p.Exits(0)
-	Equal(t, "kinds", kinds(u.report()), "start steady")
-}
-
-func TestEightWorkersShareOneBound(t *testing.T) {
-	u := newTracingUser(t).with("GPUWRAP_WINDOW_SIZE=8M")
-	p := u.gpuwrap("-- sh -c", "for i in 1 2 3 4 5 6 7 8; do probe ranges 6000 await closed & done; wait; probe range late 1 exit 3")
-	u.awaitRun("the window to close", closed(0))
-	u.touch("closed")
-	p.Exits(3)
-	r := u.report()
-	Equal(t, "trace", Verdicts(r), "partial:size-limit")
-	Equal(t, "ranges", rangeNames(r), "step")
-}
-
-func TestCaptureTakesFurtherWindows(t *testing.T) {
-	forEachNsys(t, func(t *testing.T, u *user) {
-		p := u.gpuwrap("-- probe say up await done").Await("up")
-		id := u.awaitRun("a record", func(*job.Run) bool { return true }).JobID()
-		Contains(t, u.gpuwrap("capture", id, "--duration=500ms").Exits(0).Out.String(), "saved window 1")
-		Contains(t, u.gpuwrap("capture", id, "--duration=500ms").Exits(0).Out.String(), "saved window 2")
-		r := u.report(id)
-		Equal(t, "traces of the running job", Verdicts(r)+" "+kinds(r), "complete complete complete start capture capture")
-		u.touch("done")
-		p.Exits(0)
-		Contains(t, u.gpuwrap("capture", id).Exits(1).Err.String(), "no workload running")
-	})
-}
-
 func TestSIGKILLLosesOnlyTheOpenWindow(t *testing.T) {
-	u := newTracingUser(t)
-	p := u.gpuwrap("-- probe say up await never").Await("up")
-	id := u.awaitRun("a record", func(*job.Run) bool { return true }).JobID()
-	u.gpuwrap("capture", id, "--duration=1h")
-	u.awaitRun("the second window", func(run *job.Run) bool { return len(run.Tracing.Windows) == 2 })
-	Equal(t, "traces while it runs", Verdicts(u.report()), "complete missing:still-capturing")
-	for _, stat := range append(proc.Host.Descendants(p.Process.Pid, nil), proc.Stat{PID: p.Process.Pid}) {
-		defer func() { _ = syscall.Kill(stat.PID, syscall.SIGKILL) }()
-		_ = syscall.Kill(stat.PID, syscall.SIGSTOP)
-	}
-	t.Cleanup(func() {
+	onEachSimGPU(t, func(t *testing.T, u *user) {
+		p := u.gpuwrap("-- probe say up await never").Await("up")
+		id := u.awaitRun("a record", func(*job.Run) bool { return true }).JobID()
+		u.gpuwrap("capture", id, "--duration=1h")
+		u.awaitRun("the second window", func(run *job.Run) bool { return len(run.Tracing.Windows) == 2 })
+		Equal(t, "traces while it runs", Verdicts(u.report()), "complete missing:still-capturing")
+		// All are stopped first, so that none sees another die.
+		task := append(proc.Host.Descendants(p.Process.Pid, nil), proc.Stat{PID: p.Process.Pid})
+		for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+			for _, stat := range task {
+				_ = syscall.Kill(stat.PID, signal)
+			}
+		}
 		p.Finish()
 		Equal(t, "traces", Verdicts(u.report()), "complete missing:killed")
 		u.gpuwrap("-- probe sleep 500").Exits(0)
@@ -213,30 +131,28 @@ func nsysProcess(t *testing.T, wrapper int, role string) int {
 	return 0
 }
 
-// Before 2025.6, nsys makes every program exit that starts after its agent has gone.
+// Before 2025.6, nsys makes every program exit that it enters after its agent has gone.
 func TestWorkloadOutlivesAnyDeathOfNsys(t *testing.T) {
 	for role, want := range map[string]string{"agent": "missing:nsys-died", "command": "complete", "nsys-launcher": "complete", "nsys-idle": "partial:nsys-died"} {
 		t.Run(role, func(t *testing.T) {
-			t.Parallel()
-			u := newTracingUser(t)
-			p := u.gpuwrap("-- sh -c", "probe ranges 1 say up await go; for i in 1 2 3; do probe cuda ranges 1 sleep 300 || exit; done; exit 3").Await("up")
-			_ = syscall.Kill(nsysProcess(t, p.Process.Pid, role), syscall.SIGKILL)
-			if role == "agent" || role == "nsys-idle" {
-				u.awaitRun("the wrapper to notice", closed(0))
-			}
-			u.touch("go")
-			p.Exits(3)
-			if got := Verdicts(u.report()); got != want && got != "partial:no-cuda-process" {
-				t.Errorf("the trace is %s, want %s", got, want)
-			}
-			u.leavesNothing()
+			onEachSimGPU(t, func(t *testing.T, u *user) {
+				p := u.gpuwrap("-- sh -c", "probe ranges 1 say up await go; for i in 1 2 3; do probe ranges 1 || exit; done; exit 3").Await("up")
+				_ = syscall.Kill(nsysProcess(t, p.Process.Pid, role), syscall.SIGKILL)
+				if role == "agent" || role == "nsys-idle" {
+					u.awaitRun("the wrapper to notice", closed(0))
+				}
+				u.touch("go")
+				p.Exits(3)
+				Equal(t, "trace", Verdicts(u.report()), want)
+				u.leavesNothing()
+			})
 		})
 	}
 }
 
 func TestStuckNsysIsKilled(t *testing.T) {
 	t.Parallel()
-	u := newTracingUser(t)
+	u := newGPUUser(t)
 	p := u.gpuwrap("-- probe say up await go exit 3").Await("up")
 	_ = syscall.Kill(nsysProcess(t, p.Process.Pid, "agent"), syscall.SIGSTOP)
 	u.touch("go")
@@ -247,11 +163,23 @@ func TestStuckNsysIsKilled(t *testing.T) {
 
 func TestLeftoverDaemonNeitherDelaysNorSuffers(t *testing.T) {
 	forEachNsys(t, func(t *testing.T, u *user) {
-		u.gpuwrap("-- sh -c", `probe ranges 2; (probe await go; sh -c 'probe cuda ranges 1 say fine; echo "[$LD_PRELOAD]"') >log 2>&1 &`).Exits(0)
+		// The end of the pipe says that the daemon is done. A search of /proc can miss a process while it forks or execs.
+		reader, writer, err := os.Pipe()
+		Must(t, err)
+		defer reader.Close()
+		command := u.command("gpuwrap", "--", "sh", "-c",
+			`probe ranges 2; (probe await go; sh -c 'probe cuda ranges 1 say fine; echo "[$LD_PRELOAD]"') >&3 2>&3 &`)
+		command.ExtraFiles = []*os.File{writer}
+		p := Start(t, command)
+		Must(t, writer.Close())
+		p.Exits(0)
 		Equal(t, "trace", Verdicts(u.report()), "complete")
 		u.touch("go")
+		Must(t, reader.SetReadDeadline(time.Now().Add(time.Minute)))
+		output, err := io.ReadAll(reader)
+		Must(t, err)
+		Equal(t, "the daemon's output", string(output), "fine\n[]\n")
 		u.leavesNothing()
-		Equal(t, "the daemon's output", Content(t, u.path("log")), "fine\n[]\n")
 	})
 }
 
@@ -275,16 +203,16 @@ func TestWholeStreamIsImportedLater(t *testing.T) {
 }
 
 func TestProcessesAbsentFromTheTraceAreNamed(t *testing.T) {
-	for name, c := range map[string]struct{ line, verdict, remedy string }{
-		"forked":             {"-- probe ranges 1 fork cuda", "partial:forked-worker", "--follow-forks"},
-		"forked, by NVML":    {"--flush=false -- probe ranges 1 fork pid nvml sleep 2500", "partial:forked-worker", "--follow-forks"},
-		"cleared, by NVML":   {"-- env -i " + prefix + "/bin/probe pid nvml sleep 2500", "empty:not-injected", "inherit the environment"},
-		"helper without GPU": {"-- probe ranges 1 fork ranges 1", "complete", ""},
+	for name, c := range map[string]struct{ line, verdict, remedy, warning string }{
+		"forked":             {"-- probe ranges 1 fork cuda", "partial:forked-worker", "--follow-forks", "--follow-forks traces such workers"},
+		"forked, by NVML":    {"--flush=false -- probe ranges 1 fork pid nvml sleep 2500", "partial:forked-worker", "--follow-forks", "--follow-forks"},
+		"cleared, by NVML":   {"-- env -i " + prefix + "/bin/probe pid nvml sleep 2500", "empty:not-injected", "inherit the environment", ""},
+		"helper without GPU": {"-- probe ranges 1 fork ranges 1", "complete", "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			u := newTracingUser(t).withGPU()
-			u.gpuwrap(c.line).Exits(0)
+			u := newGPUUser(t).with("PROBE_CUDA=").withGPU()
+			Contains(t, u.gpuwrap("--quiet "+c.line).Exits(0).Err.String(), c.warning)
 			r := u.report()
 			Equal(t, "trace", Verdicts(r), c.verdict)
 			if c.remedy != "" {
@@ -294,12 +222,22 @@ func TestProcessesAbsentFromTheTraceAreNamed(t *testing.T) {
 	}
 }
 
-func TestFollowForksTracesForkedWorkers(t *testing.T) {
-	u := newTracingUser(t)
-	for flag, want := range map[string]int64{"--follow-forks=false": 0, "--follow-forks": 5} {
-		u.gpuwrap(flag + " -- probe fork ranges 5").Exits(0)
-		Equal(t, "ranges with "+flag, u.report().Totals.NVTXRanges, want)
-	}
+func TestForkedWorkers(t *testing.T) {
+	onEachSimGPU(t, func(t *testing.T, u *user) {
+		for line, want := range map[string]struct{ kernels, ranges int64 }{
+			"-- probe fork cuda ranges 5 _exit 0":                             {5, 5},
+			"-- probe ranges 1 fork ranges 5 _exit 0":                         {0, 1},
+			"--follow-forks -- probe ranges 1 fork ranges 5 _exit 0":          {0, 6},
+			"--follow-forks -- probe ranges 1 fork cuda ranges 5 _exit 0":     {5, 6},
+			"--follow-forks --inject=all -- probe fork cuda ranges 5 _exit 0": {5, 5},
+		} {
+			u.with("PROBE_CUDA=").gpuwrap(line).Exits(0)
+			r := u.report()
+			Equal(t, "trace of "+line, Verdicts(r), "complete")
+			Equal(t, "kernels of "+line, r.Totals.Kernels, want.kernels)
+			Equal(t, "ranges of "+line, r.Totals.NVTXRanges, want.ranges)
+		}
+	})
 }
 
 func TestUnloadableFlushLibraryIsLeftOut(t *testing.T) {

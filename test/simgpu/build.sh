@@ -28,7 +28,7 @@ if [ ! -d "$dir" ]; then
 	umask 022
 	chmod 755 "$work"
 	cc -O2 -Wall -Wextra -Werror -shared -fPIC -Wl,-soname,libcupti.so.12 \
-		-isystem "$(echo "$cuda"/targets/*/include)" -o "$work/libcupti.so" cupti.c
+		-isystem "$(echo "$cuda"/targets/*/include)" -o "$work/libcupti.so" cupti.c -ldl
 	for version in "${versions[@]}"; do
 		mkdir "$work/$version"
 		# nsys loads CUPTI from beside its own files, and would see through symbolic links.

@@ -50,11 +50,13 @@ set dram 25
 // CountingNsys is a script that stands in front of a real nsys, and takes GPU
 // metrics off its hands. It logs each request for them in the file "counters" of
 // the working directory, and refuses it with the text of "refusal" if that exists.
+// The file "frequency" gets the last rate that was asked for.
 func CountingNsys(real string) string {
 	return `#!/bin/bash
 for arg; do
 	shift
 	case $arg in
+	--gpu-metrics-frequency*) echo "$arg" >frequency ;;
 	--gpu-metrics*)
 		echo "$arg" >>counters
 		[ ! -e refusal ] || { echo "Illegal $arg."; echo; echo Some GPUs; echo are not; echo supported:; cat refusal; exit 1; } ;;

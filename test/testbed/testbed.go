@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"github.com/gpuwrap/gpuwrap/test/expect"
 )
@@ -19,10 +21,26 @@ func Tools() string {
 }
 
 // Versions are the releases of nsys that test/setup.sh installs, newest first.
-var Versions = []string{"2025.6", "2024.4", "2023.4"}
+var Versions = []string{"2025.6", "2025.3", "2024.4", "2023.4"}
 
-// Nsys returns the path of one release, or "" unless it is there with a working importer.
+// SimulatedVersions are those of them that run over the simulated GPU.
+var SimulatedVersions = Versions[:2]
+
+// SimGPU returns the directory that test/simgpu/build.sh describes, or "" if its parts are not installed.
+var SimGPU = sync.OnceValue(func() string {
+	build := exec.Command(expect.InCheckout("test/simgpu/build.sh"))
+	build.Env = append(os.Environ(), "GPUWRAP_TEST_TOOLS="+Tools())
+	build.Stderr = os.Stderr
+	dir, _ := build.Output()
+	return string(bytes.TrimSpace(dir))
+})
+
+// Nsys returns the path of one release, over the simulated GPU if it can be, or ""
+// unless it is there with a working importer.
 func Nsys(version string) string {
+	if slices.Contains(SimulatedVersions, version) && SimGPU() != "" {
+		return filepath.Join(SimGPU(), version, "nsys")
+	}
 	for _, layout := range [][2]string{
 		{"usr/bin/nsys", "usr/lib/nsight-systems/host-linux-x64"},
 		{"*/host/target-linux-*/nsys", "*/host/linux-desktop-*"},
@@ -40,7 +58,7 @@ func Nsys(version string) string {
 }
 
 // AnyNsys prefers a release that ends the programs which cannot reach it, as the harder case.
-func AnyNsys() string { return cmp.Or(Nsys("2024.4"), Nsys("2023.4"), Nsys("2025.6")) }
+func AnyNsys() string { return cmp.Or(Nsys("2025.3"), Nsys("2024.4"), Nsys("2023.4"), Nsys("2025.6")) }
 
 // Compile builds one of the C files under test/.
 func Compile(source, output string, flags ...string) error {
@@ -62,17 +80,23 @@ func Install(root string) error {
 	if err := run(install); err != nil {
 		return err
 	}
+	return cmp.Or(
+		InstallProbe(filepath.Join(root, "usr/bin/probe")),
+		Compile("workloads/inherited.c", filepath.Join(root, "usr/bin/inherited"), "-static"),
+		InstallStubs(filepath.Join(root, "usr")),
+	)
+}
+
+// InstallProbe builds the workload of most tests, with any further flags for the compiler.
+func InstallProbe(path string, flags ...string) error {
 	var nvtx []string
 	for _, pattern := range []string{"nsys-*/*/host/target-linux-*/nvtx/include", "nsys-*/usr/lib/*/nsight-systems/target-linux-*/nvtx/include"} {
 		if headers, _ := filepath.Glob(filepath.Join(Tools(), pattern)); len(headers) > 0 {
 			nvtx = []string{"-DWITH_NVTX", "-isystem", headers[0]}
 		}
 	}
-	return cmp.Or(
-		Compile("workloads/probe.c", filepath.Join(root, "usr/bin/probe"), nvtx...),
-		Compile("workloads/inherited.c", filepath.Join(root, "usr/bin/inherited"), "-static"),
-		InstallStubs(filepath.Join(root, "usr")),
-	)
+	others := []string{"-D_GNU_SOURCE", expect.InCheckout("test/workloads/probe/gpu.c"), expect.InCheckout("test/workloads/probe/tricks.c")}
+	return Compile("workloads/probe/main.c", path, slices.Concat(others, nvtx, flags)...)
 }
 
 // InstallStubs builds the stubs against NVIDIA's headers, as the Go bindings ship

@@ -2,13 +2,17 @@
  *
  *   ranges N        emit N NVTX ranges called "step"     range NAME MS   one range of that length
  *   tick MS         emit "step" ranges for that long     flood MS        the same, as fast as it can
- *   sleep MS        burn MS         hold MIB             cuda            start CUDA, as cuInit would
+ *   sleep MS        burn MS         hold MIB             cuda            call the real cuInit
  *   say TEXT        touch FILE      await FILE           pid FILE        append "pid PID"
  *   catch           print each signal as it comes        signals N       wait until N have come
  *   fork            go on in a child, and wait for it    exit N, _exit N, raise N
+ *   idle FILE       await, with no ranges                grab MIB        hold, at full speed
+ *   tally FILE      from now on, add a byte to the file for each range
+ *   kernels N       run N kernels                        queue N US      queue N kernels of that length
+ *   sync            wait for them                        profiler 1|0    cudaProfilerStart or Stop
+ *
+ * tricks.c has more. After "cuda", each range also runs a kernel. PROBE_CUDA=1 puts "cuda" first.
  */
-#define _GNU_SOURCE
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -18,6 +22,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "probe.h"
+
 #ifdef WITH_NVTX
 #include <nvtx3/nvToolsExt.h>
 #else
@@ -26,6 +32,7 @@
 #endif
 
 static volatile sig_atomic_t caught;
+static int tally = -1;
 
 static long milliseconds(clockid_t clock)
 {
@@ -43,8 +50,11 @@ static void sleep_for(long length)
 static void range(const char *name, long length)
 {
 	nvtxRangePushA(name);
+	run_kernel(0);
 	sleep_for(length);
 	nvtxRangePop();
+	if (tally >= 0 && write(tally, ".", 1) < 0)
+		exit(94);
 }
 
 static void on_signal(int number)
@@ -55,22 +65,10 @@ static void on_signal(int number)
 	caught += number != SIGCONT;
 }
 
-/* nsys's own CUDA library crashes without a driver, so the flush library is
- * given a harmless one to load in its place. */
-static void start_cuda(void)
+/* A pause of 8 ms gives about 100 MiB a second, like a program that loads its data. */
+static void hold(long mebibytes, long pause)
 {
-	int (*initialize)(void);
-	if (!getenv("GPUWRAP_SESSION_CUDA"))
-		return;
-	setenv("GPUWRAP_SESSION_CUDA", "libm.so.6", 1);
-	*(void **)&initialize = dlsym(dlopen(getenv("CUDA_INJECTION64_PATH"), RTLD_NOW), "InitializeInjection");
-	initialize();
-}
-
-/* At about 100 MiB a second, like a program that loads its data. */
-static void hold(long mebibytes)
-{
-	for (; mebibytes > 0; mebibytes--, sleep_for(8)) {
+	for (; mebibytes > 0; mebibytes--, sleep_for(pause)) {
 		volatile char *block = malloc(1 << 20);
 		for (int at = 0; at < 1 << 20; at += 4096)
 			block[at] = 1;
@@ -88,6 +86,8 @@ int main(int argc, char **argv)
 {
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	alarm(150);
+	if (getenv("PROBE_CUDA") && *getenv("PROBE_CUDA"))
+		start_cuda();
 	for (int i = 1; i < argc; i++) {
 		const char *verb = argv[i];
 		int status;
@@ -107,7 +107,26 @@ int main(int argc, char **argv)
 			for (long end = milliseconds(CLOCK_PROCESS_CPUTIME_ID) + NUMBER; milliseconds(CLOCK_PROCESS_CPUTIME_ID) < end;)
 				;
 		else if (IS("hold"))
-			hold(NUMBER);
+			hold(NUMBER, 8);
+		else if (IS("grab"))
+			hold(NUMBER, 0);
+		else if (IS("kernels"))
+			for (long n = NUMBER; n > 0; n--)
+				run_kernel(0);
+		else if (IS("queue"))
+			for (long n = NUMBER, length = NUMBER; n > 0; n--)
+				queue_kernel((unsigned)length, 1);
+		else if (IS("sync"))
+			synchronize();
+		else if (IS("profiler"))
+			set_profiler((int)NUMBER);
+		else if (IS("tally"))
+			tally = open(argv[++i], O_WRONLY | O_CREAT | O_APPEND, 0666);
+		else if (IS("idle"))
+			for (i++; access(argv[i], F_OK) != 0;)
+				sleep_for(10);
+		else if (play_trick(verb))
+			continue;
 		else if (IS("cuda"))
 			start_cuda();
 		else if (IS("say"))

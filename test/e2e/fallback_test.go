@@ -1,0 +1,64 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	. "github.com/gpuwrap/gpuwrap/test/expect"
+	. "github.com/gpuwrap/gpuwrap/test/testbed"
+)
+
+func TestEmptyUTF16SettingsStopNothing(t *testing.T) {
+	u := newUser(t)
+	WriteFile(t, u.path(".config/gpuwrap/gpuwrap.toml"), "\xff\xfe")
+	p := u.gpuwrap("--quiet -- probe say ran exit 3").Exits(3)
+	Equal(t, "output", p.Out.String()+p.Err.String(), "ran\n")
+}
+
+func TestLowLimitsStopNoJob(t *testing.T) {
+	t.Parallel()
+	u := newGPUUser(t).with("PROBE_CUDA=")
+	for limit, want := range map[string]string{
+		"-v 200000": "running unwrapped: ulimit -v", "-v 1200000": "running unwrapped: ulimit -v", "-d 50000": "running unwrapped: ulimit -d",
+		"-n 12": "running unwrapped: ulimit -n", "-u 100": "ulimit -u is 100", "-v 1600000": "gpuwrap: ", "-f 0": "gpuwrap: ", "-f 1000": "runs untraced",
+	} {
+		p := u.shell("ulimit " + limit + "; exec gpuwrap --quiet -- probe ranges 3 sleep 300 say ran exit 3").Exits(3)
+		Equal(t, "output under ulimit "+limit, p.Out.String(), "ran\n")
+		Contains(t, p.Err.String(), want)
+	}
+	Contains(t, u.shell("ulimit -v 200000; gpuwrap -- no-such-command").Exits(127).Err.String(), "no-such-command")
+}
+
+func TestAUserWithFewThreadsStillRunsTheJob(t *testing.T) {
+	Need(t, os.Geteuid() == 0, "root")
+	// The limit does not bind root. No process has this user, and it reaches the program through the open descriptor.
+	const stranger = "setpriv --reuid 61234 --regid 61234 --clear-groups"
+	for _, threads := range []int{1, 4, 20} {
+		script := fmt.Sprintf("exec 9<%s/bin/gpuwrap; %s prlimit --nproc=%d /proc/self/fd/9 -- /bin/echo ran", prefix, stranger, threads)
+		p := newUser(t).shell(script).Exits(0)
+		Equal(t, "output", p.Out.String(), "ran\n")
+		Contains(t, p.Err.String(), "running unwrapped: ulimit -u")
+	}
+}
+
+// The home is a FUSE mount whose server never answers, as with a dead NFS server.
+func TestAHungHomeCostsOnlyGpuwrap(t *testing.T) {
+	t.Parallel()
+	Need(t, canUnshare(), "root")
+	Want(t, len(Glob("/dev/fuse")) > 0, "/dev/fuse")
+	u := newGPUUser(t)
+	run := func(flags string) *Process {
+		return u.shell(`mkdir -p hung; unshare --mount bash -c 'exec 3<>/dev/fuse
+			mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 hung hung
+			HOME=$PWD/hung gpuwrap ` + flags + ` -- probe ranges 3 say ran exit 3 3<&-'`)
+	}
+	plain := run("")
+	ray := run("--ray")
+	Equal(t, "output", plain.Exits(3).Out.String(), "ran\n")
+	Contains(t, plain.Err.String(), "running unwrapped: gpuwrap was not ready after 10s")
+	Equal(t, "lines on stderr", strings.Count(plain.Err.String(), "\n"), 1)
+	// Each task would run the driver.
+	Equal(t, "output under --ray", ray.Exits(125).Out.String(), "")
+}
