@@ -1,169 +1,140 @@
-"""Runs gpuwrap beside plain nsys on a real GPU. It needs PyTorch and nsys, but no Go.
+"""Runs gpuwrap on a GPU, real or simulated, and prints one table. docs/gpu-suite.md says what the rows check."""
 
-    suite.py BUILD-DIR [SECTION...]
+from __future__ import annotations
 
-Rows that need Ray or Slurm are left out where those are missing.
-"""
-
-import csv
-import glob
-import importlib.util
-import json
-import os
-import re
+import argparse
+import fnmatch
 import shutil
-import subprocess
+import signal
 import sys
 import tempfile
 import time
-from typing import Any
+import traceback
+from pathlib import Path
 
-GPUWRAP = os.path.abspath(sys.argv[1] + "/bin/gpuwrap")
-WORKLOAD = [sys.executable, os.path.join(os.path.dirname(os.path.abspath(__file__)), "workloads.py")]
-BUNDLED = glob.glob("/opt/nvidia/nsight-compute/*/host/target-linux-*/nsys")
-NSYS = os.environ.get("GPUWRAP_NSYS") or shutil.which("nsys") or max(BUNDLED, default="nsys")
-PLAIN = [NSYS, "profile", "--trace=cuda,nvtx", "--sample=none", "--cpuctxsw=none", "--output=plain"]
-WRAPPED = [GPUWRAP, "--nsys", NSYS, "--output=job"]
-failures: list[str] = []
+import processes
+import rows_hardware
+import rows_harm
+import rows_records
+import rows_slurm
+from host import Host, Unfit
+from table import Result, Table
+from trial import Failed, LeftOut, Overdue, Row, Trial
+
+# What matters most comes first, as a slow host runs out of time at the end.
+ROWS = [
+    *rows_hardware.DOCTOR,
+    *rows_records.ENDINGS,
+    *rows_harm.MEMORY,
+    *rows_records.BUSY,
+    *rows_harm.DESCRIPTORS,
+    *rows_records.PROBE,
+    *rows_records.RAY,
+    *rows_records.FORKS,
+    *rows_harm.DATA_LOADER,
+    *rows_slurm.JOBS,
+    *rows_hardware.MEASUREMENTS,
+    *rows_records.COMPARISONS,
+]
+# With the time that it takes to stop a row, this stays under eight minutes.
+BUDGET_SECONDS = 460
+# A row has hung once it has taken this many times its estimate.
+PATIENCE = 6
 
 
-def verdict(name: str, figures: str, good: bool) -> None:
-    print(f"{name:<28}{figures:<64}{'ok' if good else 'FAILED'}", flush=True)
-    if not good:
-        failures.append(name)
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix", type=Path, help="the directory that holds bin/gpuwrap")
+    parser.add_argument("rows", nargs="*", default=[], metavar="ROW", help="a row, a group such as ray, or a pattern such as '*/one-cpu'")
+    parser.add_argument("--list", action="store_true", help="only list the rows, with their expected times on a GPU")
+    parser.add_argument("--nsys", metavar="PATH", help="the nsys to use")
+    parser.add_argument("--slurm", action="store_true", help="also run the rows that submit jobs")
+    parser.add_argument("--simulated", type=Path, metavar="DIR", help="use the simulated GPU that test/simgpu/build.sh has built in DIR")
+    parser.add_argument("--budget", type=float, default=BUDGET_SECONDS, metavar="SECONDS", help="the time for all rows (%(default)s)")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="copy the files of failed rows to DIR")
+    return parser.parse_intermixed_args()
 
 
-def fresh_directory() -> None:
-    os.chdir(tempfile.mkdtemp(dir=os.environ["XDG_STATE_HOME"]))
+def select(patterns: list[str]) -> list[Row]:
+    def matches(row: Row, pattern: str) -> bool:
+        return fnmatch.fnmatchcase(row.name, pattern) or row.name.partition("/")[0] == pattern
+
+    for pattern in patterns:
+        if not any(matches(row, pattern) for row in ROWS):
+            raise Unfit(f"no row is called {pattern}; --list names them")
+    return [row for row in ROWS if not patterns or any(matches(row, pattern) for pattern in patterns)]
 
 
-def run(argv: list[str]) -> subprocess.CompletedProcess[str]:
+def attempt(row: Row, host: Host, directory: Path, budget_ends: float) -> tuple[Result, str]:
+    """Runs one row. Whatever goes wrong in it becomes its result."""
+    for need in row.needs:
+        obstacle = host.lacks(need)
+        if obstacle:
+            return Result.LEFT_OUT, obstacle
+    if time.monotonic() + row.seconds > budget_ends:
+        return Result.LEFT_OUT, "no time was left for it"
+    hung_at = time.monotonic() + PATIENCE * row.seconds
+    trial = Trial(host, directory, min(hung_at, budget_ends))
     try:
-        return subprocess.run(argv, capture_output=True, text=True, timeout=180, check=False)
-    except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(argv, -1, "", "it hung")
+        figures = row.check(trial)
+    except Failed as failure:
+        return Result.FAILED, str(failure)
+    except LeftOut as obstacle:
+        return Result.LEFT_OUT, str(obstacle)
+    except Overdue as delay:
+        if budget_ends < hung_at:
+            return Result.LEFT_OUT, f"the time ran out during it: {delay}"
+        return Result.FAILED, f"hung: {delay}"
+    except Exception as error:  # noqa: BLE001 - one broken row must not cost the others their time on a GPU
+        origin = traceback.extract_tb(error.__traceback__)[-1]
+        return Result.FAILED, f"{type(error).__name__} at {Path(origin.filename).name}:{origin.lineno}: {error}"
+    finally:
+        processes.end_descendants()
+    return (Result.MEASURED if row.only_measures else Result.OK), figures
 
 
-def report(*paths: str) -> Any:
-    output = run([GPUWRAP, "report", "--json", "--nsys", NSYS, *paths]).stdout if paths else ""
-    return json.loads(output or '{"top_kernels": [], "traces": [], "totals": {"kernels": 0}}')
+def keep(directory: Path, destination: Path) -> None:
+    try:
+        shutil.copytree(directory, destination / directory.name, symlinks=True, dirs_exist_ok=True)
+    except OSError as error:
+        print(f"not all files of {directory.name} were kept: {error}", file=sys.stderr)
 
 
-def markers(*paths: str) -> int:
-    return sum(kernel["count"] for kernel in report(*paths)["top_kernels"] if "spin_kernel" in kernel["name"])
+def run_rows(rows: list[Row], arguments: argparse.Namespace, scratch: Path) -> bool:
+    began = time.monotonic()
+    simulation = arguments.simulated.resolve() if arguments.simulated else None
+    host = Host(arguments.prefix.resolve(), arguments.nsys, simulation, arguments.slurm, scratch)
+    table = Table(host.describe(), [row.name for row in rows], simulated=simulation is not None)
+    for row in rows:
+        row_began = time.monotonic()
+        directory = scratch / row.name.replace("/", ".")
+        result, figures = attempt(row, host, directory, began + arguments.budget)
+        table.add(row.name, result, time.monotonic() - row_began, figures)
+        if result is Result.FAILED and arguments.keep:
+            keep(directory, arguments.keep)
+        shutil.rmtree(directory, ignore_errors=True)
+    table.close(time.monotonic() - began)
+    return table.passed()
 
 
-def compare(name: str, launched: int, least: int) -> None:
-    plain, wrapped = markers(*glob.glob("plain*.nsys-rep")), markers("job")
-    verdict(name, f"launched {launched}, plain nsys {plain}, gpuwrap {wrapped}", least <= wrapped <= launched)
+def main() -> int:
+    arguments = parse_arguments()
+    rows = select(arguments.rows)
+    if arguments.list:
+        for row in rows:
+            print(f"{row.seconds:3} s  {row.name}")
+        return 0
+    processes.adopt_orphans()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Slurm's nodes must see the rows' files, and are likelier to share the working directory than /tmp.
+    with tempfile.TemporaryDirectory(dir="." if arguments.slurm else None, prefix="gpu-suite-") as scratch:
+        return 0 if run_rows(rows, arguments, Path(scratch).resolve()) else 1
 
-
-def endings() -> None:
-    rows = [("exit", 100), ("_exit", 100), ("sigkill", 100), ("sigterm", 100), ("sigkill-busy", 4000)]
-    rows += [("forked-child", 100), ("forked-workers", 300)]
-    if importlib.util.find_spec("ray"):
-        rows += [("ray-tasks", 200), ("ray-actors", 200), ("ray-kill", 200), ("ray-plugin", 200)]
-    else:
-        print("left out: the Ray rows")
-    for name, launched in rows:
-        fresh_directory()
-        forks = name.startswith("forked")
-        run(([] if name == "ray-plugin" else PLAIN + ["--trace-fork-before-exec=true"] * forks) + WORKLOAD + [name])
-        # gpuwrap takes the plugin's place.
-        run(WRAPPED + ["--follow-forks"] * forks + ["--"] + WORKLOAD + [name.replace("plugin", "actors")])
-        # The busy program launches at most a kernel each millisecond, and may lose half a second.
-        compare(name, launched, launched - 500 * (name == "sigkill-busy"))
-
-
-def slurm() -> None:
-    if not shutil.which("srun"):
-        print("left out: the Slurm rows")
-        return
-    for flags in ([], ["--signal=USR1"]):
-        fresh_directory()
-        for prefix in (PLAIN, WRAPPED + ["--"]):
-            name = f"gpuwrap-suite-{os.getpid()}"
-            job = subprocess.Popen(["srun", "--quiet", "--gres=gpu:1", "--job-name", name, *prefix, *WORKLOAD, "signalled"])
-            while not os.path.exists("ready") and job.poll() is None:
-                time.sleep(0.2)
-            time.sleep(1)
-            run(["scancel", "--name", name, *flags])
-            job.wait()
-            run(["rm", "-f", "ready"])
-        compare(" ".join(["scancel", *flags]), 100, 100)
-
-
-def data_loader() -> None:
-    whole = 0
-    for _ in range(50):
-        fresh_directory()
-        whole += run(WRAPPED + ["--"] + WORKLOAD + ["data-loader"]).returncode == 0 and markers("job") == 100
-    verdict("forking DataLoader", f"{whole} of 50 runs ended, with a whole trace", whole == 50)
-
-
-def step_time(prefix: list[str], wait: int = 0) -> float:
-    """Returns the best of three runs' median steps."""
-    times = []
-    for _ in range(3):
-        fresh_directory()
-        match = re.search(r"^step (\S+)", run(prefix + WORKLOAD + ["train", str(wait)]).stdout, re.MULTILINE)
-        times.append(float(match[1]) if match else float("nan"))
-    return min(times)
-
-
-def training() -> None:
-    bare, plain = step_time([]), step_time(PLAIN)
-    after, during = step_time(WRAPPED + ["--duration=8s", "--"], wait=12), step_time(WRAPPED + ["--"])
-    verdict("step while tracing", f"plain nsys {plain:.2f} ms, gpuwrap {during:.2f} ms", during <= 1.01 * plain)
-    print(f"against no profiler ({bare:.2f} ms): {during / bare - 1:+.1%} in a window, {after / bare - 1:+.1%} after one")
-    ours = report("job")
-    path = ours["traces"][0]["path"]
-    table = run([NSYS, "stats", "--quiet", "--report=cuda_gpu_kern_sum", "--format=csv", "--sqlite=stats.sqlite", path])
-    theirs = sum(int(row["Instances"]) for row in csv.DictReader(table.stdout.strip().splitlines()))
-    counted = ours["traces"][0]["kernels"]
-    verdict("kernels of a training loop", f"nsys stats {theirs}, gpuwrap {counted}", 0 < theirs == counted)
-
-
-def sampling() -> None:
-    """Compares the samples with nvidia-smi's, under a steady load."""
-    fresh_directory()
-    fields = {"utilization.gpu": ("utilization", 1), "memory.used": ("memory_bytes", 1 << 20), "power.draw": ("power_watts", 1),
-              "temperature.gpu": ("temperature_celsius", 1)}
-    query = ["nvidia-smi", "--id=0", "--query-gpu=" + ",".join(fields), "--format=csv,noheader,nounits", "--loop=1"]
-    load = "import time, torch\nx, end = torch.rand(8192, 8192).half().cuda(), time.time() + 20\nwhile time.time() < end: (x @ x).sum().item()"
-    with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as smi:
-        run([*WRAPPED, "--profile=off", "--", sys.executable, "-c", load])
-        smi.terminate()
-        rows = [[float(value) for value in row] for row in csv.reader(smi.communicate()[0].splitlines()[:-1])]
-    stats = report("job")["gpus"][0]["stats"]
-    for column, (metric, scale) in enumerate(fields.values()):
-        theirs, ours = max(row[column] for row in rows), stats[metric]["peak"] / scale
-        verdict("peak " + metric, f"nvidia-smi {theirs:.0f}, gpuwrap {ours:.0f}", abs(ours - theirs) <= 0.1 * theirs)
-    tensor = stats.get("tensor_activity", {}).get("peak", 0)
-    verdict("tensor activity", f"gpuwrap {tensor:.0f}%", tensor > 30)
-
-
-def counters_and_doctor() -> None:
-    fresh_directory()
-    run([*WRAPPED, "--profile=counters", "--", *WORKLOAD, "train"])
-    counters = report("job")["traces"][0]["gpus"][0].get("counters", {})
-    verdict("counters", str(counters), counters.get("sm_active", 0) > 0)
-    checks = json.loads(run([GPUWRAP, "doctor", "--json", "--trace", "--nsys", NSYS]).stdout)["checks"]
-    verdict("doctor --trace", checks[-1]["detail"], checks[-1]["status"] == "ok")
-
-
-SECTIONS = {"endings": endings, "slurm": slurm, "data-loader": data_loader, "training": training, "sampling": sampling,
-            "counters": counters_and_doctor}
 
 if __name__ == "__main__":
-    if run([sys.executable, "-c", "import torch; torch.zeros(1).cuda()"]).returncode != 0:
-        sys.exit("the GPU suite needs a GPU, and PyTorch with CUDA")
-    # Under the working directory, which Slurm's nodes can see too.
-    with tempfile.TemporaryDirectory(dir=".", prefix=".gpu-suite-") as scratch:
-        os.environ.update(XDG_STATE_HOME=os.path.abspath(scratch), RAY_USAGE_STATS_ENABLED="0")
-        os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.path.dirname(NSYS), os.environ["PATH"]])
-        start = os.getcwd()
-        for section in sys.argv[2:] or SECTIONS:
-            SECTIONS[section]()
-        os.chdir(start)
-    sys.exit(f"failed: {', '.join(failures)}" if failures else 0)
+    try:
+        sys.exit(main())
+    except Unfit as reason:
+        sys.exit(f"the GPU suite cannot run: {reason}")
+    except KeyboardInterrupt:
+        sys.exit("the GPU suite was interrupted")
