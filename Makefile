@@ -23,7 +23,7 @@ GO_BUILD := $(GO) build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w -X ma
 # go-nvml wraps deprecated calls, with a page of warnings for each.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: build programs install uninstall package manual demo test check test-all lint bench fuzz soak test-packages test-vm test-gpu clean
+.PHONY: build programs install uninstall package manual demo test check test-all lint bench fuzz soak test-packages test-vm test-gpu gpu-bundle clean
 
 # $(BUILD) has the layout of an installation, so it runs in place.
 build: programs $(LIBRARIES) $(PYTHON)
@@ -103,8 +103,12 @@ test-packages: package
 test-vm:
 	test/packages/vm.sh
 
+# ARGS goes to the suite, as in ARGS='--slurm ray'.
 test-gpu: build
-	python3 test/gpu/suite.py $(BUILD)
+	python3 test/gpu/suite.py $(BUILD) $(ARGS)
+
+gpu-bundle:
+	packaging/gpu-bundle.sh $(VERSION) dist/gpuwrap-gpu-suite.tar.gz
 
 clean:
 	rm -rf $(BUILD) dist
