@@ -52,7 +52,7 @@ add_ray() {
 	tar --create --directory "$GPUWRAP_TEST_TOOLS/$tool/lib/python3.12/site-packages" \
 		--exclude=__pycache__ --exclude=ray/{air,data,llm,rllib,serve,train,tune} \
 		ray attr attrs certifi charset_normalizer click colorama filelock google idna jsonschema jsonschema_specifications \
-		msgpack packaging referencing requests rpds typing_extensions.py urllib3 yaml |
+		msgpack packaging psutil referencing requests rpds typing_extensions.py urllib3 yaml |
 		tar --extract --directory "$target"
 	find "$target/ray" -type f -size +1M -perm -u+x -exec strip {} +
 }

@@ -29,13 +29,21 @@ def train(trial: Trial, front: list[str], idle_seconds: int = 0) -> Run:
     return trial.start(*front, *workload("train", idle_seconds)).ends()
 
 
+def traced_step_ms(trial: Trial, idle_seconds: int = 0) -> float:
+    run = train(trial, trial.gpuwrap(), idle_seconds)
+    # A run that nsys had not entered would look cheap.
+    verdict = trial.report(run).verdict
+    require(verdict == "complete", f"the trace is {verdict or 'not there'}")
+    return run.facts()["step_ms"]
+
+
 def step_in_window(trial: Trial) -> str:
     plain_ms = float("inf")
     wrapped_ms = float("inf")
     # Runs differ by more than the margin, so each side has up to three and its best one counts.
     for _ in range(3):
         plain_ms = min(plain_ms, train(trial, trial.plain_nsys()).facts()["step_ms"])
-        wrapped_ms = min(wrapped_ms, train(trial, trial.gpuwrap()).facts()["step_ms"])
+        wrapped_ms = min(wrapped_ms, traced_step_ms(trial))
         if wrapped_ms <= 1.01 * plain_ms:
             break
     return require(wrapped_ms <= 1.01 * plain_ms, f"plain nsys {plain_ms:.2f} ms, gpuwrap {wrapped_ms:.2f} ms (at most 1% more)")
@@ -45,7 +53,7 @@ def step_after_window(trial: Trial) -> str:
     bare_ms = train(trial, []).facts()["step_ms"]
     trial.env["GPUWRAP_START_WINDOW"] = "1s"
     trial.env["GPUWRAP_STEADY_WINDOW"] = "0"
-    after_ms = train(trial, trial.gpuwrap(), idle_seconds=5).facts()["step_ms"]
+    after_ms = traced_step_ms(trial, idle_seconds=5)
     return f"no profiler {bare_ms:.2f} ms, gpuwrap {after_ms:.2f} ms ({after_ms / bare_ms - 1:+.1%})"
 
 
@@ -95,7 +103,7 @@ def counters(trial: Trial) -> str:
     use = report.first("tasks").get("counters", {})
     if use.get("obstacle") == "no-permission":
         raise LeftOut("the driver keeps the counters from this user")
-    require(use.get("collected", False), f"not collected: {use.get('obstacle')}: {use.get('detail')}")
+    require(use.get("collected", False), f"not collected: {use or report.verdict}")
     gpus = report.first("traces")["gpus"]
     if not gpus:
         raise Failed(f"the trace holds no GPU work: {report.verdict}")

@@ -132,8 +132,10 @@ class Run:
         return (self.directory / stream).read_text(errors="replace")
 
     def _last_words(self) -> str:
-        line = self.output("stderr").strip().rpartition("\n")[2]
-        return f": {line}" if line else ""
+        lines = self.output("stderr").strip().splitlines()
+        # gpuwrap's summary follows the workload's complaint, and would hide it.
+        telling = [line for line in lines if not line.startswith("gpuwrap: ")] or lines
+        return f": {telling[-1]}" if telling else ""
 
     def facts(self) -> dict[str, Any]:
         """Waits for what the workload tells."""
