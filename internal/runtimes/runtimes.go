@@ -16,7 +16,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/slurm"
 )
 
-// shareVar is read by wrapper/python/gpuwrap_share.py.
+// shareVar is read by the files of wrapper/python.
 const shareVar = "GPUWRAP_SHARE"
 
 // Task is a process's situation.
@@ -75,6 +75,9 @@ type Options struct {
 	// Plain leaves out sitecustomize, and so all that no variable can say.
 	Plain       bool
 	Distributed bool
+	// Traced means that nsys traces the workload. sitecustomize then warns a
+	// program that starts torch.profiler, even where nothing needs adjusting.
+	Traced bool
 }
 
 // Plan adjusts env, in place of whatever an outer gpuwrap has set there.
@@ -97,8 +100,18 @@ func (t Task) Plan(env environ.List, options Options) Plan {
 	if memory := t.RayMemory(); memory.Store > 0 {
 		p.set(config.RuntimeRay, "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES", strconv.FormatInt(memory.Store, 10))
 	}
-	if !options.Plain && (fewerCPUs || t.Share.Memory.Value > 0 || t.GPUs > 0) {
-		p.addSitecustomize(t)
+	switch {
+	case options.Plain:
+	case fewerCPUs || t.Share.Memory.Value > 0 || t.GPUs > 0:
+		err := p.addSitecustomize(t, config.RuntimePython, config.RuntimeThreads, config.RuntimeDask, config.RuntimeRay, config.RuntimeTorch)
+		if err != nil {
+			p.Lacks = fmt.Errorf("the whole node stays visible to Ray, Dask and Python before 3.13: %w", err)
+		}
+	case options.Traced:
+		err := p.addSitecustomize(t, config.RuntimeTorch)
+		if err != nil {
+			p.Lacks = fmt.Errorf("a program that starts torch.profiler will not be told that it sees no kernels: %w", err)
+		}
 	}
 	if options.Distributed {
 		p.addDistributed(t)
@@ -120,15 +133,15 @@ func (p *Plan) set(runtime, name, value string) {
 	p.Variables = append(p.Variables, Variable{name, value, runtime, kept})
 }
 
-func (p *Plan) addSitecustomize(t Task) {
-	served := []string{config.RuntimePython, config.RuntimeThreads, config.RuntimeDask, config.RuntimeRay, config.RuntimeTorch}
-	if served = slices.DeleteFunc(served, func(runtime string) bool { return slices.Contains(p.off, runtime) }); len(served) == 0 {
-		return
+// addSitecustomize has it serve those of the runtimes that are not turned off.
+func (p *Plan) addSitecustomize(t Task, runtimes ...string) error {
+	served := slices.DeleteFunc(runtimes, func(runtime string) bool { return slices.Contains(p.off, runtime) })
+	if len(served) == 0 {
+		return nil
 	}
 	file, err := install.Find(install.Sitecustomize)
 	if err != nil {
-		p.Lacks = fmt.Errorf("the whole node stays visible to Ray, Dask and Python before 3.13: %w", err)
-		return
+		return err
 	}
 	// Only a value of gpuwrap's may be hidden from launchers.
 	if !slices.ContainsFunc(p.Variables, func(v Variable) bool { return v.Runtime == config.RuntimeThreads && !v.Kept }) {
@@ -136,14 +149,25 @@ func (p *Plan) addSitecustomize(t Task) {
 	}
 	const runtime = "sitecustomize"
 	p.Env = p.Env.Without(shareVar)
-	p.set(runtime, shareVar, fmt.Sprintf("cpus=%d memory=%d ray_memory=%d gpus=%d adjust=%s",
-		t.Share.CPUs.Value, t.Share.Memory.Value, t.RayMemory().Total, max(t.GPUs, 0), strings.Join(served, ",")))
+	p.set(runtime, shareVar, t.describeShare(served))
 	path := filepath.Dir(file)
 	if own := p.Env.Get(pathVar); own != "" {
 		path += ":" + own
 	}
 	p.Env = p.Env.Without(pathVar)
 	p.set(runtime, pathVar, path)
+	return nil
+}
+
+// describeShare gives the value of shareVar. The affinity and the task's number
+// on its node let a process find the task's CPUs after its parent has pinned it.
+func (t Task) describeShare(served []string) string {
+	localTask := 0
+	if t.Slurm != nil {
+		localTask = t.Slurm.LocalTask
+	}
+	return fmt.Sprintf("affinity=%s local_task=%d cpus=%d memory=%d ray_memory=%d gpus=%d adjust=%s",
+		t.Kernel.Affinity, localTask, t.Share.CPUs.Value, t.Share.Memory.Value, t.RayMemory().Total, max(t.GPUs, 0), strings.Join(served, ","))
 }
 
 // SitecustomizeDir is the directory that the plan puts on PYTHONPATH, or "".
