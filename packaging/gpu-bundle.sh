@@ -41,20 +41,25 @@ add_importer_libraries() {
 }
 
 # Ray's core and what it imports, without its libraries for training and serving.
+# The layout stays conda's, to which the search paths in its binaries refer.
 add_ray() {
-	local tool=python-3.12 target=$bundle/ray-python3.12
+	local tool=python-3.12 lib=$bundle/ray-python3.12/lib packages=python3.12/site-packages
 	# The tests' own Python has this Ray already, and saves a download.
 	if [ ! -e "$GPUWRAP_TEST_TOOLS/$tool/.complete" ]; then
 		tool=ray-2.54
 		conda_tool $tool python=3.12 ray-core=2.54 || fail "Ray could not be fetched with micromamba"
 	fi
-	mkdir "$target"
-	tar --create --directory "$GPUWRAP_TEST_TOOLS/$tool/lib/python3.12/site-packages" \
+	mkdir -p "$lib/$packages"
+	# It needs a newer C++ library than most hosts have.
+	install -m 755 "$GPUWRAP_TEST_TOOLS/$tool"/lib/{libstdc++.so.6,libgcc_s.so.1} "$lib"
+	tar --create --directory "$GPUWRAP_TEST_TOOLS/$tool/lib/$packages" \
 		--exclude=__pycache__ --exclude=ray/{air,data,llm,rllib,serve,train,tune} \
-		ray attr attrs certifi charset_normalizer click colorama filelock google idna jsonschema jsonschema_specifications \
-		msgpack packaging psutil referencing requests rpds typing_extensions.py urllib3 yaml |
-		tar --extract --directory "$target"
-	find "$target/ray" -type f -size +1M -perm -u+x -exec strip {} +
+		ray click colorama filelock google msgpack packaging psutil typing_extensions.py yaml \
+		aiohttp aiohappyeyeballs aiosignal attr attrs frozenlist multidict propcache yarl \
+		jsonschema jsonschema_specifications referencing rpds \
+		requests certifi charset_normalizer idna urllib3 |
+		tar --extract --directory "$lib/$packages"
+	find "$lib" -type f -size +1M -perm -u+x -exec strip {} +
 }
 
 work=$(mktemp -d)

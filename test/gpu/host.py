@@ -112,10 +112,13 @@ class Host:
         env = {**self.env, "RAY_USAGE_STATS_ENABLED": "0"}
         if importlib.util.find_spec("ray"):
             return env
-        bundled = self.prefix / f"ray-python{sys.version_info.major}.{sys.version_info.minor}"
+        python = f"python{sys.version_info.major}.{sys.version_info.minor}"
+        bundled = self.prefix / f"ray-{python}/lib"
         if not bundled.is_dir():
             return None
-        extend_path(env, "PYTHONPATH", bundled)
+        extend_path(env, "PYTHONPATH", bundled / python / "site-packages")
+        # Otherwise whatever loads the host's older C++ library first would keep Ray from loading.
+        extend_path(env, "LD_LIBRARY_PATH", bundled)
         return env
 
     def _ask(self, argv: list[str], env: dict[str, str]) -> str:
