@@ -21,6 +21,8 @@ def memory_growth(setup: Setup, trial: Trial) -> str:
     traced = run.facts()
     # A process that nsys had not entered would pass too easily.
     trial.report(run).require_whole(100)
+    early = traced["entered_before_cuda"]
+    require(early == (setup.inject == "all"), f"under --inject={setup.inject}, nsys came in {'before' if early else 'only with'} CUDA")
     growth = traced["resident_mib"] - bare["resident_mib"]
     counts = buffer_counts(traced["directives"])
     figures = f"grew by {growth:.0f} MiB from {bare['resident_mib']:.0f} (at most {MOST_GROWTH_MIB}), with {counts or 'no buffer count'}"

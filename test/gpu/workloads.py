@@ -123,9 +123,14 @@ def until_signalled() -> None:
 
 
 def footprint() -> None:
+    entered_before_cuda = "libToolsInjection" in Path("/proc/self/maps").read_text()
     run_markers()
     resident_pages = int(Path("/proc/self/statm").read_text().split()[1])
-    tell(resident_mib=resident_pages * resource.getpagesize() / (1 << 20), directives=os.environ.get("NSYS_CONFIG_DIRECTIVES", ""))
+    tell(
+        resident_mib=resident_pages * resource.getpagesize() / (1 << 20),
+        directives=os.environ.get("NSYS_CONFIG_DIRECTIVES", ""),
+        entered_before_cuda=entered_before_cuda,
+    )
 
 
 def close_descriptors() -> None:
