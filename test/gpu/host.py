@@ -121,10 +121,10 @@ class Host:
         extend_path(env, "LD_LIBRARY_PATH", bundled)
         return env
 
-    def _ask(self, argv: list[str], env: dict[str, str]) -> str:
+    def _ask(self, argv: list[str], env: dict[str, str], seconds: int = 30) -> str:
         """Returns a short command's output, or raises Unfit with its complaint."""
         try:
-            answer = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=40, check=False)
+            answer = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=seconds, check=False)
         except (OSError, subprocess.TimeoutExpired) as error:
             raise Unfit(str(error)) from error
         if answer.returncode != 0:
@@ -140,7 +140,8 @@ class Host:
         else:
             question = "import torch; print(torch.cuda.get_device_name(), 'with PyTorch', torch.__version__)"
             try:
-                device = self._ask([sys.executable, "-c", question], self.env)
+                # The first start of PyTorch reads gigabytes from a cold disk.
+                device = self._ask([sys.executable, "-c", question], self.env, seconds=120)
             except Unfit as error:
                 raise Unfit(f"it needs a GPU, and a {sys.executable} that has PyTorch with CUDA: {error}") from error
         versions = [self._ask([program, "--version"], self.env) for program in (self.gpuwrap, self.nsys)]

@@ -34,15 +34,17 @@ def killed_between_kernels(setup: Setup, trial: Trial) -> str:
     return require(lost == 0 or (0 < lost <= 500 and admits_loss(report)), report.figures(BUSY_KERNELS))
 
 
-def full_queue(how: str, setup: Setup, trial: Trial) -> str:
-    run = trial.start(*trial.gpuwrap(setup=setup), *workload("full_queue", how, BUSY_KERNELS)).ends(STATUS_OF_ENDING[how])
+def full_queue(how: str, setup: Setup, trial: Trial, earlier_kernels: int = 0) -> str:
+    launched = earlier_kernels + BUSY_KERNELS
+    program = workload("full_queue", how, BUSY_KERNELS, earlier_kernels)
+    run = trial.start(*trial.gpuwrap(setup=setup), *program).ends(STATUS_OF_ENDING[how])
     facts = run.facts()
     require(facts["ran_dry"] == 0, "the workload could not keep its queue from running empty")
     report = trial.report(run)
     if how == "exit":
-        return report.require_whole(BUSY_KERNELS)
-    figures = f"{report.figures(BUSY_KERNELS)}; {facts['finished']} had finished"
-    return require(report.markers <= BUSY_KERNELS and (report.markers >= facts["finished"] or admits_loss(report)), figures)
+        return report.require_whole(launched)
+    figures = f"{report.figures(launched)}; {facts['finished']} had finished"
+    return require(report.markers <= launched and (report.markers >= facts["finished"] or admits_loss(report)), figures)
 
 
 def tight_loop(trial: Trial) -> str:
@@ -119,7 +121,8 @@ BUSY = [
     Row("busy/tight-loop", 22, tight_loop),
     Row("full-queue/exit", 9, partial(full_queue, "exit", DEFAULT)),
     Row("full-queue/sigkill", 9, partial(full_queue, "sigkill", DEFAULT)),
-    Row("full-queue/sigkill/one-cpu", 9, partial(full_queue, "sigkill", ONE_CPU)),
+    Row("full-queue/late-sigkill", 10, partial(full_queue, "sigkill", DEFAULT, earlier_kernels=100)),
+    Row("full-queue/late-sigkill/one-cpu", 10, partial(full_queue, "sigkill", ONE_CPU, earlier_kernels=100)),
 ]
 PROBE = [Row("window/after-probe", 13, work_after_probe)]
 FORKS = [

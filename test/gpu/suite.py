@@ -67,12 +67,12 @@ def select(patterns: list[str]) -> list[Row]:
 
 def attempt(row: Row, host: Host, directory: Path, budget_ends: float) -> tuple[Result, str]:
     """Runs one row. Whatever goes wrong in it becomes its result."""
+    if time.monotonic() + row.seconds > budget_ends:
+        return Result.LEFT_OUT, "no time was left for it"
     for need in row.needs:
         obstacle = host.lacks(need)
         if obstacle:
             return Result.LEFT_OUT, obstacle
-    if time.monotonic() + row.seconds > budget_ends:
-        return Result.LEFT_OUT, "no time was left for it"
     hung_at = time.monotonic() + PATIENCE * row.seconds
     trial = Trial(host, directory, min(hung_at, budget_ends))
     try:

@@ -54,11 +54,15 @@ def killed_between_kernels(count: str) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def full_queue(how: str, count: str) -> None:
+def full_queue(how: str, count: str, earlier_count: str) -> None:
     """Keeps half a second of kernels queued, so that CUPTI always holds unfinished records."""
     batch_size = 10
     batches_ahead = 50
     device = gpu()
+    if int(earlier_count):
+        # With earlier work in it, a trace that lacks the queue's kernels no longer looks empty.
+        run_markers(int(earlier_count))
+        time.sleep(PROMISED_SECONDS)
     pending: collections.deque[Callable[[], bool]] = collections.deque()
     ran_dry = 0
     for _ in range(int(count) // batch_size):
@@ -71,7 +75,7 @@ def full_queue(how: str, count: str) -> None:
             device.launch(0.001)
         pending.append(device.milestone())
     unfinished = batch_size * sum(not has_finished() for has_finished in pending)
-    tell(finished=int(count) - unfinished, ran_dry=ran_dry)
+    tell(finished=int(earlier_count) + int(count) - unfinished, ran_dry=ran_dry)
     if how == "sigkill":
         os.kill(os.getpid(), signal.SIGKILL)
     device.synchronize()
