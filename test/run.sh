@@ -11,7 +11,8 @@ trap 'rm -f "$GPUWRAP_TEST_SKIPPED"' EXIT
 export CGO_CFLAGS=${CGO_CFLAGS:--O2 -g -Wno-deprecated-declarations}
 
 # One package at a time: the cluster and the signal tests want the CPUs to themselves.
-go test -count=1 -p 1 -timeout 14m "${@:-./...}"
+# Within one, tracing tests spend most of their time waiting for nsys.
+go test -count=1 -p 1 -parallel $((2 * $(nproc))) -timeout 14m "${@:-./...}"
 status=$?
 if [ -s "$GPUWRAP_TEST_SKIPPED" ]; then
 	echo "Left out, for want of:"

@@ -4,15 +4,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/limits"
-	"github.com/gpuwrap/gpuwrap/internal/nsys"
 	"github.com/gpuwrap/gpuwrap/internal/proc"
 	"github.com/gpuwrap/gpuwrap/internal/slurm"
-	"github.com/gpuwrap/gpuwrap/internal/units"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 )
 
@@ -47,34 +43,6 @@ func TestInteractiveShells(t *testing.T) {
 		Equal(t, line, command{argv: strings.Fields(line)}.isInteractiveShell(true), want)
 	}
 	Equal(t, "bash on a pipe", command{argv: []string{"bash"}}.isInteractiveShell(false), false)
-}
-
-func TestDefaultSchedule(t *testing.T) {
-	s, launch := newSchedule(config.Default()), time.Unix(1000, 0)
-	at := func(seconds int) time.Time { return launch.Add(time.Duration(seconds) * time.Second) }
-	s.launched = launch
-	Equal(t, "open-ended before CUDA starts", s.closeAt(job.Window{Kind: job.WindowStart}).IsZero(), true)
-	s.cudaStarted = at(100)
-	Equal(t, "the first window's end", s.closeAt(job.Window{Kind: job.WindowStart}), at(130))
-	s.firstClosed = at(130)
-	Equal(t, "with no word on the load, at first", s.due(at(189)), "")
-	Equal(t, "with no word on the load, later", s.due(at(190)), job.WindowSteady)
-	for _, c := range []struct {
-		earlier, later float64
-		now            int
-		want           string
-	}{{0, 0, 9000, ""}, {20, 90, 200, ""}, {20, 90, 430, job.WindowSteady}, {85, 90, 131, job.WindowSteady}} {
-		for i := range loadSamples {
-			s.noteLoad([]float64{c.earlier, c.later}[2*i/loadSamples])
-		}
-		Equal(t, "the window that is due", s.due(at(c.now)), c.want)
-	}
-}
-
-func TestWindowCanBeSavedInAThirdOfTheGracePeriod(t *testing.T) {
-	b := newBounds(config.Default(), 30*time.Second, limits.Kernel{}, 1)
-	Equal(t, "below the bound", b.exceeded(nsys.Storage{Events: 10*saveRate - 1}, units.TiB).cause, "")
-	Equal(t, "at the bound", b.exceeded(nsys.Storage{Events: 10 * saveRate}, units.TiB).cause, job.CauseSizeLimit)
 }
 
 func TestRefusedCountersAreTracedToTheirCause(t *testing.T) {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"regexp"
 	"strings"
@@ -93,4 +94,29 @@ func TestUsersCannotRaiseTheSitesCeilings(t *testing.T) {
 func TestValuesWithoutQuotes(t *testing.T) {
 	c, warnings, _ := load(t, "lease_limit = 01:30:00\nmax_duration = 10:30\npartitions = [gpu, debug]\nspool_limit = 4 GiB", "", "")
 	Equal(t, "settings", fmt.Sprint(warnings, c.LeaseLimit, c.MaxDuration, c.Partitions, c.SpoolLimit>>30), "1h30m0s 10m30s [gpu debug] 4")
+}
+
+func TestByteOrderMarksAloneAreAnEmptyFile(t *testing.T) {
+	for _, content := range []string{"\xff\xfe", "\xfe\xff", "\xef\xbb\xbf"} {
+		_, warnings, err := load(t, content, content, "")
+		Must(t, err)
+		Equal(t, "warnings", warnings, "")
+	}
+}
+
+func TestNoFileMakesTheReaderPanic(t *testing.T) {
+	pieces := []string{"\xff\xfe", "\xfe\xff", "\ufeff", "\n", "\r", " ", "#", "=", "[", "]", `"`, "'", ".", "\x1a", "delay", "5", "{}"}
+	random := rand.New(rand.NewPCG(1, 2))
+	path := t.TempDir() + "/site.toml"
+	for range 3000 {
+		var content string
+		for range 1 + random.IntN(5) {
+			content += pieces[random.IntN(len(pieces))]
+		}
+		WriteFile(t, path, content)
+		c := Default()
+		if err := c.readFile(path, bySite); err != nil {
+			Contains(t, err.Error(), path)
+		}
+	}
 }

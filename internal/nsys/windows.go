@@ -24,7 +24,8 @@ func (s *Session) Open(output string) error { return s.start(output, nil) }
 
 // Rearm has the session wait anew for the program's range, with the options that it now has.
 func (s *Session) Rearm(output string) error {
-	if _, err := s.run(nil, startTimeout, "cancel", "--session="+s.name); err != nil {
+	// The range may have begun just now, and then this saves it.
+	if _, err := s.Save(startTimeout); err != nil || s.Saved(output) != "" {
 		return err
 	}
 	return s.start(output, s.options.rangeOptions())

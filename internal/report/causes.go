@@ -6,7 +6,7 @@ import "github.com/gpuwrap/gpuwrap/internal/job"
 var wordings = map[job.Cause]struct{ what, remedy string }{
 	job.CauseUnflushed: {
 		"A CUDA process was killed or ended by _exit, and its records were still in CUPTI's buffers",
-		"Trace it under gpuwrap with the flush library on, which saves them four times a second.",
+		"gpuwrap's flush library saves them four times a second, but only when the GPU has caught up. If it was on, have the program handle SIGTERM and exit.",
 	},
 	job.CauseRecordsMissing: {
 		"A process was killed while it was still at work, and its last records never reached the disk",

@@ -28,6 +28,8 @@ var suites = []struct {
 	run  func(*bench)
 }{
 	{"wrapper", (*bench).wrapper},
+	{"tracing", (*bench).tracing},
+	{"endings", (*bench).endings},
 	{"hooks", (*bench).hooks},
 	{"sampler", (*bench).sampler},
 	{"report", (*bench).report},

@@ -3,9 +3,11 @@ package cluster
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
@@ -44,32 +46,42 @@ func awaitPair(b batch, want string) *report.Report {
 }
 
 func TestScancelLeavesTheWholeGracePeriod(t *testing.T) {
-	b := startPair(logIn(t), "", "signals 1 sleep 7500 say done exit 3")
+	b := startPair(logIn(t).withSimGPU(), "", "signals 1 sleep 7500 say done exit 3")
 	b.run("scancel " + b.id)
 	r := awaitPair(b, "sig15 done")
 	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "3 3 complete complete")
 }
 
 func TestScancelOfAWorkloadThatIgnoresIt(t *testing.T) {
-	b := startPair(logIn(t), "", "await never")
+	b := startPair(logIn(t).withSimGPU(), "", "await never")
 	b.run("scancel " + b.id)
 	r := awaitPair(b, "sig15")
 	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "killed killed complete complete")
 }
 
-// A process that a signal kills may lose its last half second, so the ranges are older than that.
+// The cancel comes at once, while the ranges may still be on their way to the disk.
 func TestScancelOfAWorkloadWithNoHandler(t *testing.T) {
-	b := logIn(t).sbatch("-N2 --gres=gpu:1", "srun gpuwrap -- probe ranges 5 sleep 600 say up await never").await("up\n", 2)
-	b.run("scancel " + b.id)
-	r := b.finish()
-	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "143 143 complete complete")
+	u := logIn(t).withSimGPU()
+	for _, cuda := range []string{"", "1"} {
+		b := u.sbatch("-N2 --gres=gpu:1", "PROBE_CUDA="+cuda+" srun gpuwrap -- probe ranges 5 say up idle never").await("up\n", 2)
+		b.run("scancel " + b.id)
+		r := b.finish()
+		Equal(t, "endings", endings(r), "143 143")
+		for _, trace := range r.Traces {
+			isWhole := trace.NVTXRanges == 5 && (cuda == "" || trace.Kernels == 5)
+			isExplained := trace.Cause != nil && slices.Contains([]job.Cause{job.CauseRecordsMissing, job.CauseUnflushed}, *trace.Cause)
+			if !isExplained && (!isWhole || trace.Cause != nil) {
+				t.Errorf("%s: the traces are %s, with %d ranges and %d kernels", trace.Node, Verdicts(r), trace.NVTXRanges, trace.Kernels)
+			}
+		}
+	}
 }
 
 // Slurm sends two SIGTERMs here, so close together that any process may take them for one.
 const terminated = "sig15( sig15)? done"
 
 func TestTimeLimit(t *testing.T) {
-	b := startPair(logIn(t), "--time=5", "signals 1 sleep 1000 say done exit 3")
+	b := startPair(logIn(t).withSimGPU(), "--time=5", "signals 1 sleep 1000 say done exit 3")
 	b.as("root").run("scontrol update EndTime=now+1 JobId=" + b.id)
 	r := awaitPair(b, terminated)
 	Contains(t, b.output(), "DUE TO TIME LIMIT")
@@ -77,7 +89,7 @@ func TestTimeLimit(t *testing.T) {
 }
 
 func TestPreemption(t *testing.T) {
-	b := startPair(logIn(t), "", "signals 1 sleep 1000 say done exit 3")
+	b := startPair(logIn(t).withSimGPU(), "", "signals 1 sleep 1000 say done exit 3")
 	b.as("user2").run("srun --partition=urgent -N2 --exclusive true")
 	r := awaitPair(b, terminated)
 	Contains(t, b.output(), "DUE TO PREEMPTION")
@@ -85,14 +97,14 @@ func TestPreemption(t *testing.T) {
 }
 
 func TestWarningSignalBeforeTheTimeLimit(t *testing.T) {
-	b := startPair(logIn(t), "--time=20 --signal=USR1@300", "signals 1 range checkpoint 200 say done exit 3")
+	b := startPair(logIn(t).withSimGPU(), "--time=20 --signal=USR1@300", "signals 1 range checkpoint 200 say done exit 3")
 	b.run("scontrol update TimeLimit=4 JobId=" + b.id)
 	r := awaitPair(b, "sig10 done")
 	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "3 3 complete complete")
 }
 
 func TestCheckpointSignalsDoNotDisturbNsys(t *testing.T) {
-	b := startPair(logIn(t), "", "signals 3 range after 10 say done exit 3")
+	b := startPair(logIn(t).withSimGPU(), "", "signals 3 range after 10 say done exit 3")
 	for _, signal := range [][2]string{{"USR1", "sig10"}, {"USR2", "sig12"}, {"INT", "sig02"}} {
 		b.run("scancel --signal=" + signal[0] + " " + b.id)
 		b.await(signal[1], 4)
@@ -103,7 +115,7 @@ func TestCheckpointSignalsDoNotDisturbNsys(t *testing.T) {
 }
 
 func TestCtrlCAtSrun(t *testing.T) {
-	u := logIn(t)
+	u := logIn(t).withSimGPU()
 	// This makes srun act on the first Ctrl-C, as it otherwise does on the second: SIGINT, and SIGKILL at once.
 	p, keyboard := StartOnTerminal(t, u.command("SLURM_DISABLE_STATUS=1 exec "+
 		strings.Replace(fmt.Sprintf(pair, "signals 1 sleep 300 say done exit 3"), "srun", "srun -N2 -n4 --gres=gpu:1", 1)))
@@ -116,7 +128,7 @@ func TestCtrlCAtSrun(t *testing.T) {
 }
 
 func TestCtrlCUnderPty(t *testing.T) {
-	u := logIn(t)
+	u := logIn(t).withSimGPU()
 	for _, node := range nodes {
 		p, keyboard := StartOnTerminal(t, u.command("exec srun --pty --gres=gpu:1 -w "+node+" gpuwrap -- probe catch sleep 100 say up signals 1 sleep 300 exit 3"))
 		p.Await("up\r")
@@ -127,7 +139,7 @@ func TestCtrlCUnderPty(t *testing.T) {
 }
 
 func TestImmediateSIGKILLKeepsClosedWindows(t *testing.T) {
-	u := logIn(t)
+	u := logIn(t).withSimGPU()
 	b := u.sbatch("-N2 --gres=gpu:1", "srun gpuwrap -- probe say up await never").await("up\n", 2)
 	u.start("gpuwrap capture --duration=1h " + b.id)
 	Eventually(t, "the second windows", func() bool {
@@ -141,13 +153,13 @@ func TestImmediateSIGKILLKeepsClosedWindows(t *testing.T) {
 }
 
 func TestLeftoverDaemonDoesNotHoldTheJob(t *testing.T) {
-	b := logIn(t).sbatch("-w n1 --gres=gpu:1", "srun gpuwrap -- sh -c 'probe ranges 2; setsid probe await never >/dev/null 2>&1 &'")
+	b := logIn(t).withSimGPU().sbatch("-w n1 --gres=gpu:1", "srun gpuwrap -- sh -c 'probe ranges 2; setsid probe await never >/dev/null 2>&1 &'")
 	r := b.finish()
 	Equal(t, "ending and trace", endings(r)+" "+Verdicts(r), "0 complete")
 }
 
 func TestOOMKillIsRecorded(t *testing.T) {
-	u := logIn(t)
+	u := logIn(t).withSimGPU()
 	needCgroups(t)
 	b := u.sbatch("-w n1 --mem=400M --gres=gpu:1", "srun gpuwrap -- probe ranges 5 hold 600")
 	r := b.finish()
@@ -158,20 +170,24 @@ func TestOOMKillIsRecorded(t *testing.T) {
 
 // Each workload here fits its limit unwrapped, and would not beside a plain nsys.
 func TestJobNearItsMemoryLimitSurvives(t *testing.T) {
-	u := logIn(t)
+	u := logIn(t).withSimGPU()
 	needCgroups(t)
-	for workload, want := range map[string]string{
-		"ranges 5 hold 560 flood 1500": "partial:memory-limit",
-		// The second window opens once the memory has stopped filling.
-		"ranges 5 hold 400 flood 5000": "partial:(memory|size)-limit",
+	for _, c := range []struct {
+		workload, traces string
+		hasFlood         bool
+	}{
+		{"ranges 5 hold 560 flood 1500", "partial:memory-limit", false},
+		// The window closes at its size, which the limit has made small.
+		{"ranges 5 hold 400 flood 5000", "complete", true},
+		{"cuda ranges 5 hold 530 flood 1500", "partial:memory-limit", false},
+		{"cuda ranges 5 hold 300 flood 3000", "complete", true},
 	} {
-		b := u.sbatch("-w n1 --mem=600M --gres=gpu:1", "srun gpuwrap -- probe "+workload+" exit 3")
+		b := u.sbatch("-w n1 --mem=600M --gres=gpu:1", "PROBE_CUDA= srun gpuwrap -- probe "+c.workload+" exit 3")
 		r := b.finish()
-		Equal(t, "ending and OOM kills", fmt.Sprint(endings(r), " ", *r.Tasks[0].OOMKills), "3 0")
-		// A last window may open just as the workload ends.
-		if matched, _ := regexp.MatchString("^("+want+" ?)+(empty:no-cuda-process)?$", Verdicts(r)); !matched || strings.Contains(want, "size") != (r.Totals.NVTXRanges > 5) {
-			t.Errorf("%s: the traces are %s with %d ranges, want %s", workload, Verdicts(r), r.Totals.NVTXRanges, want)
-		}
+		Equal(t, "ending of "+c.workload, endings(r), "3")
+		Equal(t, "its OOM kills", *r.Tasks[0].OOMKills, 0)
+		Equal(t, "its traces", Verdicts(r), c.traces)
+		Equal(t, "they hold some of the flood", r.Totals.NVTXRanges > 5, c.hasFlood)
 		Equal(t, "Slurm saw an OOM kill", strings.Contains(b.output(), "oom"), false)
 	}
 }

@@ -69,8 +69,11 @@ func TestDoctorsTraceAndItsCheckOfAJob(t *testing.T) {
 	words := func(p *Process) string { return strings.Join(strings.Fields(p.Finish().Out.String()), " ") }
 	Contains(t, words(u.with("LD_LIBRARY_PATH=").gpuwrap("doctor --trace")), "no kernel could be run: libcuda.so.1 is missing")
 	Contains(t, words(u.gpuwrap("doctor --trace")), "no kernel could be run: cuInit failed")
-	Must(t, Compile("simgpu/driver.c", u.path("libcuda.so.1"), "-shared", "-fPIC"))
-	simulated := u.with("LD_LIBRARY_PATH="+u.home, "SIMGPU_DRIVER="+SimGPU()+"/lib/libcuda.so.1")
+	// The real library calls itself libcuda.so.1 too, so the linker is shown another in its place.
+	Must(t, Compile("simgpu/driver.c", u.path("stand-in.so"), "-shared", "-fPIC", "-Wl,-soname,libcuda.so"))
+	Must(t, Compile("simgpu/driver.c", u.path("libcuda.so.1"), "-shared", "-fPIC", "-Wl,--no-as-needed", u.path("stand-in.so")))
+	nsys := WriteFile(t, u.path("nsys"), "#!/bin/sh\nLD_LIBRARY_PATH="+SimGPU()+"/lib exec "+anyNsys()+` "$@"`)
+	simulated := u.with("GPUWRAP_NSYS="+nsys, "LD_LIBRARY_PATH="+u.home+":"+SimGPU()+"/lib")
 	Contains(t, words(simulated.gpuwrap("doctor --trace")), "the trace holds all 100 kernels")
 	Contains(t, words(simulated.with("GPUWRAP_FLUSH=false").gpuwrap("doctor --trace")), "the trace holds 0 of 100 kernels")
 	u.leavesNothing()

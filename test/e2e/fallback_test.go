@@ -22,7 +22,7 @@ func TestLowLimitsStopNoJob(t *testing.T) {
 	u := newGPUUser(t).with("PROBE_CUDA=")
 	for limit, want := range map[string]string{
 		"-v 200000": "running unwrapped: ulimit -v", "-v 1200000": "running unwrapped: ulimit -v", "-d 50000": "running unwrapped: ulimit -d",
-		"-n 12": "running unwrapped: ulimit -n", "-u 100": "ulimit -u is 100", "-v 1600000": "gpuwrap: ", "-f 0": "gpuwrap: ", "-f 1000": "runs untraced",
+		"-n 12": "running unwrapped: ulimit -n", "-u 100": "ulimit -u is 100", "-v 1600000": "gpuwrap: ", "-f 0": "gpuwrap: ", "-f 1000": "running without a trace", "-f 50000": "runs untraced",
 	} {
 		p := u.shell("ulimit " + limit + "; exec gpuwrap --quiet -- probe ranges 3 sleep 300 say ran exit 3").Exits(3)
 		Equal(t, "output under ulimit "+limit, p.Out.String(), "ran\n")
@@ -48,7 +48,8 @@ func TestAHungHomeCostsOnlyGpuwrap(t *testing.T) {
 	t.Parallel()
 	Need(t, canUnshare(), "root")
 	Want(t, len(Glob("/dev/fuse")) > 0, "/dev/fuse")
-	u := newGPUUser(t)
+	// The driver library itself would look in the home.
+	u := newGPUUser(t).with("PROBE_CUDA=")
 	run := func(flags string) *Process {
 		return u.shell(`mkdir -p hung; unshare --mount bash -c 'exec 3<>/dev/fuse
 			mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 hung hung

@@ -135,7 +135,6 @@ func TestFlushNeverHangsAnExit(t *testing.T) {
 	u := newGPUUser(t)
 	u.gpuwrap("-- probe kernels 5 sleep 700 kernels 5 exit-with-cupti-locked").Exits(7)
 	Equal(t, "trace", Verdicts(u.report()), "partial:records-missing")
-	u.with("SIMGPU_FLUSH_MS=600000").gpuwrap("-- probe kernels 5 _exit 7").Exits(7)
 }
 
 func TestFlushSurvivesAForkStorm(t *testing.T) {

@@ -169,7 +169,7 @@ func TestACUDAProcessGrowsLittle(t *testing.T) {
 	const workload = "probe ranges 10 sleep 400 peak; true"
 	bare := peak(u.shell(workload))
 	for _, version := range SimulatedVersions {
-		nsys := Glob(Tools(), "nsys-"+version, "*/host/target-linux-*/nsys")[0]
+		nsys := UntouchedNsys(version)
 		if growth := peak(u.gpuwrap("--nsys", nsys, "--", "bash", "-c", workload)) - bare; growth > 64 {
 			t.Errorf("under nsys %s, the process grew by %d MiB", version, growth)
 		}

@@ -191,7 +191,7 @@ func TestCountersFollowTheLease(t *testing.T) {
 			Equal(t, "counters", fmt.Sprintf("{%v %v %v}", use.Collected, use.ByOtherTask, use.Obstacle), c.want)
 			requests, _ := os.ReadFile(n.path("counters"))
 			Equal(t, "requests", strings.Count(string(requests), "\n"), c.requests)
-			if c.requests > 0 {
+			if use.Collected {
 				Equal(t, "their rate", Content(t, n.path("frequency")), "--gpu-metrics-frequency=1000\n")
 			}
 			Equal(t, "ranges", r.Totals.NVTXRanges, 3)

@@ -95,21 +95,19 @@ while not os.path.exists("warm"):
 while not os.path.exists("done"):
     for _ in range(20):
         simgpu.launch(seconds=0.005)
-    simgpu.launch(seconds=0.2)
-    time.sleep(0.28)
-simgpu.synchronize()`)
+    simgpu.synchronize()`)
 	p := u.gpuwrap("-- python3", program)
 	u.awaitRun("a steady window of the first phase", closed(1))
 	Equal(t, "findings on the first phase", Findings(u.report()), "input-starved")
 	u.touch("warm")
 	u.withGPU("load 95")
 	u.awaitRun("another", closed(2))
-	u.awaitRun("the second phase to count", func(run *job.Run) bool { return !run.Tracing.Windows[2].Atypical })
 	u.touch("done")
 	p.Exits(0)
 	r := u.report()
 	Equal(t, "kinds", kinds(r), "start steady steady")
 	Equal(t, "it finds the input starved", strings.Contains(Findings(r), "input-starved"), false)
+	Equal(t, "the last window is atypical", r.Traces[2].Atypical, false)
 }
 
 // A default window is a sample, and one that the user chose has been cut short.
@@ -177,7 +175,7 @@ func TestRangeThatOpensAfterTheLeaseAsksForNoCounters(t *testing.T) {
 			n.touch("end")
 			p.Exits(0)
 			commands, _ := os.ReadFile(n.path("commands"))
-			_, later, _ := strings.Cut(string(commands), "cancel")
+			_, later, _ := strings.Cut(string(commands), "\nstop ")
 			Contains(t, later, "--capture-range=nvtx")
 			Equal(t, "it asks for the counters again", strings.Contains(later, "gpu-metrics"), false)
 			r := n.report()

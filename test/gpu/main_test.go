@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -37,9 +36,8 @@ func TestMain(m *testing.M) {
 // simulation returns the simulated GPU's directory.
 func simulation(t *testing.T) string {
 	t.Helper()
-	dir, err := exec.Command(InCheckout("test/simgpu/build.sh")).Output()
-	Need(t, err == nil, "the simulated GPU")
-	return strings.TrimSpace(string(dir))
+	Need(t, SimGPU() != "", "the simulated GPU")
+	return SimGPU()
 }
 
 // python returns the interpreter that has Ray and PyTorch.

@@ -1,5 +1,6 @@
-/* A libcuda.so.1 for programs that use the driver's own API. cuInit is the real
- * driver's, from the path in SIMGPU_DRIVER, and kernels go to the simulated GPU. */
+/* A libcuda.so.1 for programs that use the driver's own API. Kernels go to the
+ * simulated GPU. It is linked against the real library, under the name libcuda.so,
+ * for cuInit and for all that nsys looks up. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@ static __typeof__(sim_kernel) *run_kernel;
 int cuInit(unsigned flags)
 {
 	setenv("NSYS_CUDA_GPU_TIME_CONVERSION", "cupti", 1);
-	int (*real_init)(unsigned) = dlsym(dlopen(getenv("SIMGPU_DRIVER"), RTLD_NOW | RTLD_DEEPBIND), "cuInit");
+	int (*real_init)(unsigned) = dlsym(dlopen("libcuda.so", RTLD_NOW), "cuInit");
 	real_init(flags);
 	void *cupti = dlopen(SIMGPU_CUPTI, RTLD_NOW | RTLD_NOLOAD);
 	__typeof__(sim_context) *create_context = cupti ? dlsym(cupti, "sim_context") : NULL;

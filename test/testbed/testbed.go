@@ -41,6 +41,11 @@ func Nsys(version string) string {
 	if slices.Contains(SimulatedVersions, version) && SimGPU() != "" {
 		return filepath.Join(SimGPU(), version, "nsys")
 	}
+	return UntouchedNsys(version)
+}
+
+// UntouchedNsys is a release with its own CUPTI, which gives no kernels here.
+func UntouchedNsys(version string) string {
 	for _, layout := range [][2]string{
 		{"usr/bin/nsys", "usr/lib/nsight-systems/host-linux-x64"},
 		{"*/host/target-linux-*/nsys", "*/host/linux-desktop-*"},

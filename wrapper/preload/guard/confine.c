@@ -38,6 +38,18 @@ static int nsys_timerfd_create(int clock, int flags)
 	return shelter_descriptor(timerfd_create(clock, flags));
 }
 
+/* A program that makes its own system calls can still close these descriptors. nsys's
+ * thread would then spin, or sleep for ever while the program's exit waits for it. */
+static int nsys_epoll_wait(int fd, struct epoll_event *events, int most, int timeout_ms)
+{
+	enum { LONGEST_MS = 1000, CLOSED_MS = 20 };
+	int count = epoll_wait(fd, events, most, timeout_ms < 0 || timeout_ms > LONGEST_MS ? LONGEST_MS : timeout_ms);
+	if (count >= 0 || errno == EINTR)
+		return count;
+	usleep(CLOSED_MS * 1000);
+	return 0;
+}
+
 /* The capture file that nsys last extended, and one that could not grow; or -1. */
 static _Atomic int growing = -1;
 static _Atomic int stunted = -1;
@@ -150,6 +162,7 @@ void confine_nsys(const void *address_within)
 		{"socket", nsys_socket},
 		{"eventfd", nsys_eventfd},
 		{"epoll_create1", nsys_epoll_create1},
+		{"epoll_wait", nsys_epoll_wait},
 		{"timerfd_create", nsys_timerfd_create},
 		{"close", nsys_close},
 		{"posix_fallocate", nsys_fallocate},
