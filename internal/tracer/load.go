@@ -127,7 +127,8 @@ func (h *loadHistory) deservesWindow() bool {
 // less of it than another does. That takes some more of the run to show.
 func (h *loadHistory) isAtypical(taken windowLoad) bool {
 	worked := h.run.total()
-	if 2*h.run.near(taken.load, alike) < h.bestSeconds() {
+	// The mean lags behind a new load, whose first seconds it does not show.
+	if 2*(h.run.near(taken.load, alike)+loadSamples) < h.bestSeconds() {
 		return true
 	}
 	return worked-taken.workedBefore >= loadSamples && float64(h.run.near(taken.load, farOff)) < leastShare*float64(worked)

@@ -70,6 +70,7 @@ func TestWindows(t *testing.T) {
 		{"a slow first phase", nil, []step{work, load(2), wait(28), load(95), wait(100)}, "start 0-30 atypical, steady 38-48", idle},
 		{"both windows in a slow first phase", shortest, []step{work, load(2), wait(28), load(95), wait(100)},
 			"start 0-5 atypical, steady 10-20 atypical, steady 38-48", idle},
+		{"a run that ends soon after a slow first phase", nil, []step{work, load(2), wait(28), load(95), wait(21), finish}, "start 0-30, steady 38-48", ended},
 		{"a brief last phase", nil, []step{work, load(90), wait(300), load(20), wait(30)}, "start 0-30, steady 30-40", idle},
 		{"a long slow phase", nil, []step{work, load(90), wait(50), load(20), wait(400)}, "start 0-30 atypical, steady 30-40 atypical, steady 83-93", idle},
 		{"a window that opens as the work ends", nil, []step{work, wait(89), rest, wait(5), finish}, "start 0-30", ended},
