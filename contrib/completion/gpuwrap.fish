@@ -8,6 +8,7 @@ complete -c gpuwrap -n __fish_use_subcommand -l range -r
 complete -c gpuwrap -n __fish_use_subcommand -l output -r
 complete -c gpuwrap -n __fish_use_subcommand -l nsys -r
 complete -c gpuwrap -n __fish_use_subcommand -l nsys-arg -r
+complete -c gpuwrap -n __fish_use_subcommand -l inject -r
 complete -c gpuwrap -n __fish_use_subcommand -l follow-forks
 complete -c gpuwrap -n __fish_use_subcommand -l flush
 complete -c gpuwrap -n __fish_use_subcommand -l no-adjust -r
