@@ -38,11 +38,14 @@ func (r *Report) bestWorkers() (workers []*findings.Worker) {
 	return workers
 }
 
-// isEvidence reports whether findings may rest on the trace. One that has lost GPU
-// work would read as an idle GPU, but one that has lost only its tail is sound up to there.
-func (t Trace) isEvidence() bool {
-	return t.summary != nil && !t.Atypical && (t.summary.Cause == "" || t.summary.Cause == job.CauseRecordsMissing)
+// isSound reports whether the file holds all the GPU work of the time that it covers. One
+// that has lost some would read as an idle GPU, but a lost tail only makes it shorter.
+func (t Trace) isSound() bool {
+	return t.summary != nil && (t.summary.Cause == "" || t.summary.Cause == job.CauseRecordsMissing)
 }
+
+// isEvidence reports whether findings may rest on the trace.
+func (t Trace) isEvidence() bool { return t.isSound() && !t.Atypical }
 
 func (t Trace) evidence(worker Worker) *findings.Worker {
 	w := &findings.Worker{

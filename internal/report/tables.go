@@ -115,6 +115,12 @@ func (t Trace) cells(name func(Key) string) []string {
 	} else if t.DurationNS > 0 {
 		window += ", " + duration(t.DurationNS)
 	}
+	if t.Filled {
+		window += ", filled"
+	}
+	if t.Atypical {
+		window += ", atypical"
+	}
 	kernels, kernelTime, busy, ranges := unknown, unknown, unknown, unknown
 	if t.State == analysis.Complete || t.Kernels > 0 {
 		kernels, kernelTime = units.Count(t.Kernels), duration(t.KernelNS)

@@ -107,9 +107,9 @@ func (r *Report) gpuLine() string {
 	return line
 }
 
-// measuresGPU also holds for a window that merely closed early.
+// measuresGPU also holds for a window that merely closed early, or lost its tail.
 func (t Trace) measuresGPU() bool {
-	return t.HasGPUWork() && t.summary.Cause == "" && len(t.Absent) == 0
+	return t.HasGPUWork() && t.isSound() && len(t.Absent) == 0
 }
 
 // namer labels a run with just the parts of its key that differ within the report.

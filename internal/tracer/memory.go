@@ -17,7 +17,9 @@ const (
 	memoryPerProcess = 32 * units.MiB // in each process that it enters, for good
 	memoryPerFlush   = 8 * units.MiB  // on top of that, while it saves
 	// memorySpare is for what the workload captures until a stop takes effect.
-	memorySpare    = 48 * units.MiB
+	memorySpare = 48 * units.MiB
+	// A job is near its limit within an eighth of it, or this much, of what a save needs.
+	memoryNear     = 128 * units.MiB
 	memoryCritical = 16 * units.MiB
 	// fillRate is about the fastest that a process can touch new memory, per second.
 	fillRate = 2 * units.GiB
@@ -145,7 +147,7 @@ func (g *memoryGuard) judge(room int64, now time.Time) level {
 	case room < needed:
 		return low
 	// Nearly every program fills memory fast at some time, and stops well short of its limit.
-	case expected < needed && room < needed+g.setup.Bounds.memoryLimit/8:
+	case expected < needed && room < needed+max(g.setup.Bounds.memoryLimit/8, memoryNear):
 		return filling
 	}
 	return calm

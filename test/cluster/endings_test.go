@@ -177,16 +177,18 @@ func TestJobNearItsMemoryLimitSurvives(t *testing.T) {
 		hasFlood         bool
 	}{
 		{"ranges 5 hold 560 flood 1500", "partial:memory-limit", false},
-		// The window closes at its size, which the limit has made small.
-		{"ranges 5 hold 400 flood 5000", "complete", true},
+		// A window that closes while memory fills opens again afterwards, and the flood fills it.
+		{"ranges 5 hold 400 flood 5000", "(partial:memory-limit )?complete", true},
 		{"cuda ranges 5 hold 530 flood 1500", "partial:memory-limit", false},
-		{"cuda ranges 5 hold 300 flood 3000", "complete", true},
+		{"cuda ranges 5 hold 300 flood 3000", "(partial:memory-limit )?complete", true},
 	} {
 		b := u.sbatch("-w n1 --mem=600M --gres=gpu:1", "PROBE_CUDA= srun gpuwrap -- probe "+c.workload+" exit 3")
 		r := b.finish()
 		Equal(t, "ending of "+c.workload, endings(r), "3")
 		Equal(t, "its OOM kills", *r.Tasks[0].OOMKills, 0)
-		Equal(t, "its traces", Verdicts(r), c.traces)
+		if !regexp.MustCompile("^" + c.traces + "$").MatchString(Verdicts(r)) {
+			t.Errorf("%s: the traces are %s, want %s", c.workload, Verdicts(r), c.traces)
+		}
 		Equal(t, "they hold some of the flood", r.Totals.NVTXRanges > 5, c.hasFlood)
 		Equal(t, "Slurm saw an OOM kill", strings.Contains(b.output(), "oom"), false)
 	}
