@@ -12,7 +12,7 @@ export CGO_CFLAGS=${CGO_CFLAGS:--O2 -g -Wno-deprecated-declarations}
 
 # One package at a time: the cluster and the signal tests want the CPUs to themselves.
 # Within one, tracing tests spend most of their time waiting for nsys.
-go test -count=1 -p 1 -parallel $((2 * $(nproc))) -timeout 14m "${@:-./...}"
+go test -count=1 -p 1 -parallel $((2 * $(nproc))) -timeout 20m "${@:-./...}"
 status=$?
 if [ -s "$GPUWRAP_TEST_SKIPPED" ]; then
 	echo "Left out, for want of:"

@@ -59,7 +59,8 @@ func (s *Summary) readMarks(all processes, marks map[uint32]trace.Mark) {
 // LostTails returns the processes among these whose last records are not in the trace.
 func (s *Summary) LostTails(tails []job.Tail) (pids []int) {
 	for _, tail := range tails {
-		if s.Marked[tail.Serial] < tail.Activity && !slices.Contains(s.ClosedPIDs, tail.PID) {
+		emptied := tail.DuringSave && slices.Contains(s.ClosedPIDs, tail.PID)
+		if s.Marked[tail.Serial] < tail.Activity && !emptied {
 			pids = append(pids, tail.PID)
 		}
 	}

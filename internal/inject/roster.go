@@ -54,7 +54,7 @@ type Process struct {
 	// Entering means that nsys is starting in it, and Exited that nsys has saved it at a proper exit.
 	Entering, Exited bool
 	// Each of these grows when there is anything new to save, when nsys is
-	// handed kernels, and when an NVTX range ends. They need the flush library.
+	// handed kernels, and with each NVTX range or mark. They need the flush library.
 	Activity, Kernels, Ranges uint64
 
 	seat int

@@ -95,7 +95,7 @@ type Window struct {
 	Filled bool `json:"filled,omitempty"`
 	// Atypical means that the GPU's load in a default window proved unlike the run's.
 	Atypical bool `json:"atypical,omitempty"`
-	// Tails lists the processes that ended in the window without calling exit.
+	// Tails lists the processes that ended in the window with records that exit did not save.
 	Tails []Tail `json:"tails,omitempty"`
 }
 
@@ -108,6 +108,8 @@ type Tail struct {
 	PID      int    `json:"pid"`
 	Serial   uint32 `json:"serial"`
 	Activity uint64 `json:"activity"`
+	// DuringSave means that it lived to see the save begin, so nsys may have emptied it.
+	DuringSave bool `json:"during_save,omitempty"`
 }
 
 // The extensions of a window's files, in the order that they are made.

@@ -9,7 +9,7 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 		"gpuwrap's flush library saves them four times a second, but only when the GPU has caught up. If it was on, have the program handle SIGTERM and exit.",
 	},
 	job.CauseRecordsMissing: {
-		"A process was killed while it was still at work, and its last records never reached the disk",
+		"A process was killed, or otherwise ended while it was still at work, and its last records never reached the disk",
 		"What came before them is sound. To keep it all, have the program handle SIGTERM and exit, or close the window sooner with --duration.",
 	},
 	job.CauseResourceLimit: {

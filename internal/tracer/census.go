@@ -20,6 +20,7 @@ type census struct {
 	// atOpening holds their activity when the window opened.
 	atOpening map[uint32]uint64
 	tails     []job.Tail
+	afterSave bool
 	// checked is when they were last looked for.
 	checked time.Time
 	// gone holds the recorded ids that were seen to have ended, and may be reused.
@@ -75,6 +76,13 @@ func (t *Tracer) survey(thorough bool) {
 	t.update()
 }
 
+// surveyAfterSave finds the processes that ended while nsys saved.
+func (t *Tracer) surveyAfterSave() {
+	t.census.afterSave = true
+	t.survey(true)
+	t.census.afterSave = false
+}
+
 func (t *Tracer) surveyRoster(now time.Time) {
 	var inNsys int64
 	for _, process := range t.setup.Roster.Processes() {
@@ -86,8 +94,14 @@ func (t *Tracer) surveyRoster(now time.Time) {
 		if process.Ranges != before.Ranges && t.isWindowOpen() {
 			t.window.holdsWork = true
 		}
-		if process.UsesCUDA != before.UsesCUDA || process.Obstacle != before.Obstacle {
-			t.noteProcess(job.GPUProcess{PID: process.PID, Name: process.Name, Rank: process.Rank, Obstacle: process.Obstacle}, now)
+		described := job.GPUProcess{PID: process.PID, Name: process.Name, Rank: process.Rank, Obstacle: process.Obstacle}
+		switch {
+		case process.UsesCUDA == before.UsesCUDA && process.Obstacle == before.Obstacle:
+		case process.Obstacle == job.CauseForkedWorker && !process.UsesCUDA:
+			// A forked helper's NVTX ranges are worth a word, but no GPU work is missing.
+			t.warnOf(described)
+		default:
+			t.noteProcess(described, now)
 		}
 		t.schedule.sawCUDA = t.schedule.sawCUDA || process.UsesCUDA
 		if process.Obstacle == "" && !process.Exited {
@@ -116,8 +130,10 @@ func (t *Tracer) surveyEnded(now time.Time) {
 	slices.Sort(ended)
 	for _, serial := range ended {
 		process := t.census.seated[serial]
-		if t.window != nil && !process.Exited && process.Activity != t.census.atOpening[serial] {
-			t.census.tails = append(t.census.tails, job.Tail{PID: process.PID, Serial: serial, Activity: process.Activity})
+		wasAtWork := process.Obstacle == "" && !process.Exited && process.Activity != t.census.atOpening[serial]
+		if t.window != nil && wasAtWork {
+			tail := job.Tail{PID: process.PID, Serial: serial, Activity: process.Activity, DuringSave: t.census.afterSave}
+			t.census.tails = append(t.census.tails, tail)
 		}
 		t.setup.Roster.Vacate(process)
 		delete(t.census.seated, serial)
@@ -224,6 +240,10 @@ func (t *Tracer) noteProcess(process job.GPUProcess, now time.Time) {
 		// A trace must not pass for complete because the list was full.
 		t.record.Processes[maxProcesses-1] = process
 	}
+	t.warnOf(process)
+}
+
+func (t *Tracer) warnOf(process job.GPUProcess) {
 	why, tells := warnings[process.Obstacle]
 	isFollowed := process.Obstacle == job.CauseForkedWorker && t.record.FollowForks
 	if tells && !isFollowed && !t.census.warned[process.Obstacle] {

@@ -56,6 +56,10 @@ func (b Bounds) memoryToSave(processes int64) int64 {
 // that memory back, so together they get a quarter of the limit at most.
 func (b Bounds) places(room, processes int64) int {
 	fitting := (room - b.memoryToSave(processes)) / (b.sharers * (memoryPerProcess + memoryPerFlush))
+	// If every task's first process enters at once, they take less than is kept for their saves.
+	if processes == 0 && room >= b.memoryToSave(0)+memoryPerProcess {
+		fitting = max(fitting, 1)
+	}
 	fairShare := max(b.memoryLimit/4/(b.sharers*memoryPerProcess), 1)
 	return int(max(min(fitting, fairShare-processes), 0))
 }

@@ -142,7 +142,7 @@ func (t *Tracer) Follow(launched time.Time, workloadDone, sigterm <-chan struct{
 		}
 		select {
 		case <-workloadDone:
-			t.survey(false)
+			t.survey(true)
 			t.handle(news{event: workloadEnded})
 		case <-sigterm:
 			sigterm = nil

@@ -176,7 +176,7 @@ func TestOnlyProcessesThatDiedAtWorkLeaveATail(t *testing.T) {
 		w.gone[w.processes[dead].PID] = true
 	}
 	w.pass(6 * second)
-	Equal(t, "tails", fmt.Sprintf("%+v", w.record.Windows[1].Tails), "[{PID:102 Serial:2 Activity:9}]")
+	Equal(t, "tails", fmt.Sprintf("%+v", w.record.Windows[1].Tails), "[{PID:102 Serial:2 Activity:9 DuringSave:false}]")
 	Equal(t, "seats still taken", len(w.processes), 1)
 }
 
@@ -190,6 +190,7 @@ func TestMemoryBoundsTheProcessesThatNsysEnters(t *testing.T) {
 		{"less those inside", 1000, 7, 2},
 		{"room for one", 130, 0, 1},
 		{"those inside need room to save", 130, 1, 0},
+		{"no room for one", 110, 0, 0},
 	} {
 		w := newWorld(t, nil)
 		w.room = c.room * units.MiB

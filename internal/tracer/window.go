@@ -128,6 +128,7 @@ func (t *Tracer) dropCounters() {
 
 // save closes the window, for the reason that the news gives.
 func (t *Tracer) save(what news) {
+	t.survey(true)
 	t.setup.Roster.SetOpen(false)
 	storage := t.setup.Session.Storage()
 	reason := what.reason
@@ -140,7 +141,10 @@ func (t *Tracer) save(what news) {
 		t.window.Filled = true
 	}
 	failure := t.saveInNsys(saveTimeout(storage, t.setup.Node.Sessions()))
-	t.survey(true)
+	// In a job that is ending, processes die together. Otherwise the window has only ended a moment sooner for one that dies now.
+	if what.event == workloadEnded || t.state == finishing {
+		t.surveyAfterSave()
+	}
 	if what.event == workloadEnded && t.isNeedless() {
 		t.discard()
 		return

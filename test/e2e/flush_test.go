@@ -77,6 +77,27 @@ func TestALostTailIsReported(t *testing.T) {
 	})
 }
 
+func TestOtherLossesAreReported(t *testing.T) {
+	t.Parallel()
+	u := newGPUUser(t)
+	for line, want := range map[string]string{
+		"-- probe kernels 100 exec kernels 100":                                                        "partial:records-missing",
+		"-- env PROBE_CUDA= probe at-exit cuda ranges 1":                                               "partial:records-missing",
+		"--delay=2s --duration=1s -- prlimit --nofile=256 probe ranges 1 use-up-descriptors tick 4000": "empty:resource-limit",
+	} {
+		u.gpuwrap(line).Exits(0)
+		Equal(t, "trace of "+line, Verdicts(u.report()), want)
+	}
+}
+
+func TestTheProgramsOwnMarksAreKept(t *testing.T) {
+	onEachSimGPU(t, func(t *testing.T, u *user) {
+		u.gpuwrap("-- probe ranges 1 sleep 700 marks 20 sleep 1000 raise 9").Finish()
+		counts, _, _ := u.timeline(u.report().Jobs[0].Job)
+		Equal(t, "marks", counts["nvtx_mark"], 20)
+	})
+}
+
 func TestFlushKeepsUpWithABusyProcessThatIsKilled(t *testing.T) {
 	onEachSimGPU(t, func(t *testing.T, u *user) {
 		p := u.gpuwrap("-- probe tally count await never")

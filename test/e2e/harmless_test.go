@@ -53,6 +53,9 @@ var tracedAllTheSame = []program{
 	{"its own LD_PRELOAD", "LD_PRELOAD=libm.so.6 probe ranges 1 close-each" + afterClosing},
 	{"a hung home", withHungHome + "probe ranges 1"},
 	{"AddressSanitizer", "ASAN_OPTIONS=detect_leaks=0 PROBE_CUDA= probe-address ranges 1"},
+	{"a watchdog's status", "probe ranges 1 watchdog exit 0; echo $?"},
+	{"a main thread that ends first", "PROBE_CUDA= probe ranges 1 pthread-exit"},
+	{"an address limit lowered later", "PROBE_CUDA= probe ranges 1 lower-address-limit grab 200 ranges 8000 say fine"},
 }
 
 // leftOut use CUDA and NVTX where nsys would kill them.
@@ -111,8 +114,8 @@ func TestTracedProcessesBehaveAsTheyDoBare(t *testing.T) {
 		Equal(t, "what gpuwrap said", u.with("GPUWRAP_WINDOW_SIZE=200M").compare(tracedAllTheSame...), "")
 		r := u.report()
 		Equal(t, "trace", Verdicts(r), "complete")
-		Equal(t, "kernels", r.Totals.Kernels, 6*8001+1)
-		Equal(t, "ranges", r.Totals.NVTXRanges, 6*8001+2)
+		Equal(t, "kernels", r.Totals.Kernels, 6*8001+2)
+		Equal(t, "ranges", r.Totals.NVTXRanges, 7*8001+4)
 	})
 }
 

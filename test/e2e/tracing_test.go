@@ -207,7 +207,7 @@ func TestProcessesAbsentFromTheTraceAreNamed(t *testing.T) {
 		"forked":             {"-- probe ranges 1 fork cuda", "partial:forked-worker", "--follow-forks", "--follow-forks traces such workers"},
 		"forked, by NVML":    {"--flush=false -- probe ranges 1 fork pid nvml sleep 2500", "partial:forked-worker", "--follow-forks", "--follow-forks"},
 		"cleared, by NVML":   {"-- env -i " + prefix + "/bin/probe pid nvml sleep 2500", "empty:not-injected", "inherit the environment", ""},
-		"helper without GPU": {"-- probe ranges 1 fork ranges 1", "complete", "", ""},
+		"helper without GPU": {"-- probe ranges 1 fork ranges 1", "complete", "", "--follow-forks traces such workers"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

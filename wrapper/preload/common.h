@@ -54,7 +54,7 @@ struct seat {
 	int32_t rank;              /* -1 if RANK is not set */
 	_Atomic uint64_t activity; /* grows whenever there is something new to save */
 	_Atomic uint64_t kernels;  /* grows when nsys is handed kernels */
-	_Atomic uint64_t ranges;   /* grows when an NVTX range ends */
+	_Atomic uint64_t ranges;   /* grows with each NVTX range or mark */
 	char name[80];
 };
 
@@ -90,8 +90,8 @@ struct flush_library {
 	void (*watch_nvtx)(nvtx_tables);
 	/* nsys has entered this process, or has started to trace its CUDA. */
 	void (*start)(int cuda);
-	/* The process is about to end without its exit handlers. */
-	void (*finish)(void);
+	/* The process is about to end without its exit handlers. Returns only to the first thread that says so. */
+	void (*finish)(int status);
 };
 
 typedef const struct flush_library *attach_flush(struct guard_library *);

@@ -10,6 +10,8 @@
  *   tally FILE      from now on, add a byte to the file for each range
  *   kernels N       run N kernels                        queue N US      queue N kernels of that length
  *   sync            wait for them                        profiler 1|0    cudaProfilerStart or Stop
+ *   marks N         emit N NVTX marks                    at-exit         emit a range in an exit handler
+ *   exec            go on in a new program
  *
  * tricks.c has more. After "cuda", each range also runs a kernel. PROBE_CUDA=1 puts "cuda" first.
  */
@@ -28,6 +30,7 @@
 #include <nvtx3/nvToolsExt.h>
 #else
 #define nvtxRangePushA(name) ((void)(name))
+#define nvtxMarkA(name) ((void)(name))
 #define nvtxRangePop() ((void)0)
 #endif
 
@@ -55,6 +58,11 @@ static void range(const char *name, long length)
 	nvtxRangePop();
 	if (tally >= 0 && write(tally, ".", 1) < 0)
 		exit(94);
+}
+
+static void late_range(void)
+{
+	range("late", 0);
 }
 
 static void on_signal(int number)
@@ -116,6 +124,13 @@ int main(int argc, char **argv)
 		else if (IS("queue"))
 			for (long n = NUMBER, length = NUMBER; n > 0; n--)
 				queue_kernel((unsigned)length, 1);
+		else if (IS("at-exit"))
+			atexit(late_range);
+		else if (IS("marks"))
+			for (long n = NUMBER; n > 0; n--)
+				nvtxMarkA("note");
+		else if (IS("exec"))
+			execv("/proc/self/exe", argv + i);
 		else if (IS("sync"))
 			synchronize();
 		else if (IS("profiler"))

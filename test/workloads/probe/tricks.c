@@ -167,6 +167,41 @@ static void fork_storm(void)
 		pthread_join(threads[i], NULL);
 }
 
+static _Atomic int barking;
+
+static void *bark(void *unused)
+{
+	barking = 1;
+	exit_at_once(0);
+	return unused;
+}
+
+/* A watchdog calls _exit, and a moment later the main thread would go on to its own end. */
+static void lose_to_a_watchdog(void)
+{
+	pthread_t watchdog;
+	pthread_create(&watchdog, NULL, bark, NULL);
+	while (!barking)
+		usleep(1000);
+	usleep(50000);
+}
+
+static void end_main_thread(void)
+{
+	pthread_exit(NULL);
+}
+
+static void lower_address_limit(void)
+{
+	setrlimit(RLIMIT_AS, &(struct rlimit){300 << 20, 300 << 20});
+}
+
+static void use_up_descriptors(void)
+{
+	while (open("/dev/null", O_RDONLY) >= 0)
+		continue;
+}
+
 int play_trick(const char *name)
 {
 	static const struct {
@@ -184,6 +219,10 @@ int play_trick(const char *name)
 		{"dup2-each", overwrite_each},
 		{"write-files", write_files},
 		{"lower-file-limit", lower_file_limit},
+		{"lower-address-limit", lower_address_limit},
+		{"use-up-descriptors", use_up_descriptors},
+		{"watchdog", lose_to_a_watchdog},
+		{"pthread-exit", end_main_thread},
 		{"unshare", enter_user_namespace},
 		{"exit-in-handler", exit_in_handler},
 		{"exit-with-cupti-locked", exit_with_cupti_locked},

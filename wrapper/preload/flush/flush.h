@@ -14,9 +14,15 @@
 
 #include "../common.h"
 
+#define THREAD_NAME "gpuwrap-flush"
+
 /* thread.c */
 extern struct guard_library *guard;
 void note_activity(void);
+
+/* siblings.c */
+int is_writer_running(void);
+int has_only_profiler_threads(void);
 
 /* cupti.c */
 void *cupti_symbol(void *cupti, const char *name, void *found);

@@ -1,11 +1,10 @@
-/* Notices the program's NVTX ranges, and makes gpuwrap's own marks. The numbers
+/* Notices the program's NVTX ranges and marks, and makes gpuwrap's own marks. The numbers
  * and structures are those of nvtxTypes.h. */
 #include "flush.h"
 
 enum { CALLBACKS_TABLE = 1, VERSION_TABLE = 3 };
 enum { CORE = 1, CORE2 = 5, FUNCTIONS = 16 };
-enum { MARK = 2, RANGE_END = 7, RANGE_POP = 11 }; /* in CORE */
-enum { DOMAIN_RANGE_END = 3, DOMAIN_RANGE_POP = 5 }; /* in CORE2 */
+enum { MARK_TEXT = 2 }; /* in CORE */
 
 /* A module is a list of the places where NVTX keeps its function pointers. */
 struct callbacks_table {
@@ -20,65 +19,44 @@ struct version_table {
 	void (*set_tool_version)(uint32_t version);
 };
 
-/* nsys's functions that end a range. */
-static void *nsys_end;
-static void *nsys_pop;
-static void *nsys_domain_end;
-static void *nsys_domain_pop;
+/* For its marks, this library poses as one more copy of NVTX, which shows it nsys's functions too. */
+static void *own_functions[2][FUNCTIONS];
+static void **own_places[2][FUNCTIONS + 1];
 
-static void note_range(void)
-{
-	note_activity();
-	atomic_store_explicit(&guard->seat->ranges, guard->seat->activity, memory_order_relaxed);
-}
+/* The functions that make a record are the first eleven of CORE, and the first five of CORE2. */
+#define RECORDING(each) \
+	each(0, 1) each(0, 2) each(0, 3) each(0, 4) each(0, 5) each(0, 6) each(0, 7) each(0, 8) each(0, 9) each(0, 10) each(0, 11) \
+	each(1, 1) each(1, 2) each(1, 3) each(1, 4) each(1, 5)
 
-static void end_range(uint64_t id)
-{
-	((__typeof__(end_range) *)nsys_end)(id);
-	note_range();
-}
+/* Each takes at most two words and returns at most one, so one shape serves them all. */
+typedef uint64_t nvtx_function(uint64_t, uint64_t);
 
-static int pop_range(void)
-{
-	int depth = ((__typeof__(pop_range) *)nsys_pop)();
-	note_range();
-	return depth;
-}
-
-static void end_domain_range(void *domain, uint64_t id)
-{
-	((__typeof__(end_domain_range) *)nsys_domain_end)(domain, id);
-	note_range();
-}
-
-static int pop_domain_range(void *domain)
-{
-	int depth = ((__typeof__(pop_domain_range) *)nsys_domain_pop)(domain);
-	note_range();
-	return depth;
-}
+#define DEFINE_STAND_IN(which, index) \
+	static uint64_t stand_in_##which##_##index(uint64_t first, uint64_t second) \
+	{ \
+		uint64_t result = ((nvtx_function *)own_functions[which][index])(first, second); \
+		note_activity(); \
+		atomic_store_explicit(&guard->seat->ranges, guard->seat->activity, memory_order_relaxed); \
+		return result; \
+	}
+RECORDING(DEFINE_STAND_IN)
 
 /* A place that nsys has not filled holds NVTX's own function, which is left alone. */
-static void stand_in(nvtx_tables tables, int module, unsigned index, void **original, void *replacement)
+static void replace(nvtx_tables tables, int which, unsigned index, nvtx_function *stand_in)
 {
 	const struct callbacks_table *callbacks = tables(CALLBACKS_TABLE);
+	void *original = own_functions[which][index];
 	void ***places;
 	unsigned last;
-	if (*original && callbacks && callbacks->get_module(module, &places, &last) && index <= last && *places[index] == *original)
-		*places[index] = replacement;
+	if (original && callbacks && callbacks->get_module(which ? CORE2 : CORE, &places, &last) && index <= last && *places[index] == original)
+		*places[index] = stand_in;
 }
 
 void watch_nvtx(nvtx_tables tables)
 {
-	stand_in(tables, CORE, RANGE_END, &nsys_end, end_range);
-	stand_in(tables, CORE, RANGE_POP, &nsys_pop, pop_range);
-	stand_in(tables, CORE2, DOMAIN_RANGE_END, &nsys_domain_end, end_domain_range);
-	stand_in(tables, CORE2, DOMAIN_RANGE_POP, &nsys_domain_pop, pop_domain_range);
+#define REPLACE(which, index) replace(tables, which, index, stand_in_##which##_##index);
+	RECORDING(REPLACE)
 }
-
-/* For its marks, this library poses as one more copy of NVTX. */
-static void *own_functions[2][FUNCTIONS];
-static void **own_places[2][FUNCTIONS + 1];
 
 static int get_own_module(int module, void ****places, unsigned *last)
 {
@@ -109,18 +87,14 @@ static const void *own_tables(uint32_t id)
 /* Reports whether marks can be made. */
 int prepare_marks(void)
 {
-	if (!own_functions[0][MARK])
+	if (!own_functions[0][MARK_TEXT])
 		guard->connect_nvtx(own_tables);
-	nsys_end = own_functions[0][RANGE_END];
-	nsys_pop = own_functions[0][RANGE_POP];
-	nsys_domain_end = own_functions[1][DOMAIN_RANGE_END];
-	nsys_domain_pop = own_functions[1][DOMAIN_RANGE_POP];
-	return own_functions[0][MARK] != NULL;
+	return own_functions[0][MARK_TEXT] != NULL;
 }
 
 void emit_mark(const char *text)
 {
-	void (*mark)(const char *) = own_functions[0][MARK];
+	void (*mark)(const char *) = own_functions[0][MARK_TEXT];
 	if (mark)
 		mark(text);
 }

@@ -2,7 +2,6 @@
  *
  * Only it calls CUPTI. Others ask it and wait with a deadline, because they may be
  * in a signal handler or hold CUPTI's locks. */
-#include <dirent.h>
 #include <linux/futex.h>
 #include <sys/prctl.h>
 
@@ -26,7 +25,8 @@ static atomic_int request;
 static atomic_int in_nsys; /* the thread is calling CUPTI or nsys */
 static atomic_int forking;
 static atomic_int stuck;
-static atomic_int start_at_first_activity;
+static atomic_int is_new_child;
+static atomic_int exit_status = -1; /* that of the first call to _exit */
 static atomic_int renew_exit_handler;
 
 /* The activity that the last mark vouched for, and whether a second mark has said that no more came. */
@@ -81,12 +81,13 @@ static void after_fork_in_parent(void)
 	forking--;
 }
 
-/* Under --follow-forks nsys goes on in the child, whose NVTX is set up already and so says nothing. */
+/* The child's NVTX is set up already, so nothing is heard of it before its first record. */
 static void after_fork_in_child(void)
 {
 	forking = 0;
 	forget_cupti_buffers();
-	start_at_first_activity = (int)guard->roster->follows_forks;
+	exit_status = -1;
+	is_new_child = 1;
 }
 
 /* Reports whether the thread may call nsys, which end_turn must follow in any case. */
@@ -140,21 +141,6 @@ static long save_finished_records(void)
 	return WAKING_GAP_MS;
 }
 
-static int is_writer_running(void)
-{
-	DIR *threads = opendir("/proc/self/task");
-	int running = 0;
-	for (struct dirent *thread = threads ? readdir(threads) : NULL; thread && !running; thread = readdir(threads)) {
-		char path[PATH_MAX];
-		char line[512];
-		snprintf(path, sizeof path, "/proc/self/task/%s/stat", thread->d_name);
-		running = read_text(path, line, sizeof line) && strstr(line, "([NSys])") && *stat_field(line, 3) != 'S';
-	}
-	if (threads)
-		closedir(threads);
-	return running;
-}
-
 static void save_everything(void)
 {
 	flush(1);
@@ -166,22 +152,36 @@ static void save_everything(void)
 	while (is_writer_running());
 }
 
+/* The program's other threads run on during the last save. Without gpuwrap they would
+ * be gone, so none of them may end the process in its own way. */
+static void yield_to_first_exit(void)
+{
+	if (exit_status < 0)
+		return;
+	await(&request, STOPPED);
+	syscall(SYS_exit_group, exit_status);
+}
+
 /* On a proper exit nsys saves everything by itself, and then takes CUPTI apart. */
 static void stop_before_teardown(void)
 {
 	if (owner != getpid())
 		return;
+	yield_to_first_exit();
 	ask_thread(STOPPED);
 	await(&in_nsys, 0);
 }
 
 static void *save_periodically(void *unused)
 {
-	prctl(PR_SET_NAME, "gpuwrap-flush");
+	prctl(PR_SET_NAME, THREAD_NAME);
 	for (long rested = WAKING_GAP_MS; rest(PERIOD_MS - rested);) {
 		/* Again, to come before the handlers that CUDA has registered since it started. */
 		if (atomic_exchange(&renew_exit_handler, 0))
 			atexit(stop_before_teardown);
+		/* A process ends with the last of its threads, and ours and nsys's would keep it for ever. */
+		if (has_only_profiler_threads())
+			exit(0);
 		rested = guard->roster->window_open ? save_finished_records() : 0;
 	}
 	if (request == LAST_FLUSH)
@@ -196,7 +196,7 @@ static void *save_periodically(void *unused)
 static void start(int cuda)
 {
 	static atomic_flag hooked = ATOMIC_FLAG_INIT;
-	start_at_first_activity = 0;
+	is_new_child = 0;
 	if (cuda) {
 		atexit(stop_before_teardown);
 		renew_exit_handler = 1;
@@ -224,19 +224,30 @@ static void start(int cuda)
 
 void note_activity(void)
 {
-	if (start_at_first_activity) {
+	if (is_new_child && atomic_exchange(&is_new_child, 0)) {
 		int saved = errno;
 		guard->take_seat();
-		start(0);
+		if (guard->roster->follows_forks)
+			start(0);
+		else
+			guard->seat->obstacle = FORKED;
 		errno = saved;
 	}
 	guard->seat->activity++;
+	/* An exit handler from before nsys entered runs after nsys's own, too late to be saved. */
+	if (guard->seat->stage == SEAT_EXITED)
+		guard->seat->stage = SEAT_SETTLED;
 }
 
-static void finish(void)
+static void finish(int status)
 {
 	/* A child, forked or vforked, has no thread to ask. */
-	if (owner != getpid() || request == STOPPED || !guard->roster->window_open || is_all_marked())
+	if (owner != getpid())
+		return;
+	int none = -1;
+	if (!atomic_compare_exchange_strong(&exit_status, &none, status & 0xff))
+		yield_to_first_exit();
+	if (request == STOPPED || !guard->roster->window_open || is_all_marked())
 		return;
 	ask_thread(LAST_FLUSH);
 	await(&request, STOPPED);

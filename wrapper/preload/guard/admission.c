@@ -4,11 +4,8 @@
 
 #include "guard.h"
 
-#define MIB (1ull << 20)
-
-/* nsys takes about 500 MiB of address space, 190 MiB of it writable, in a handful
- * of threads and descriptors. The program may need what is left at any later time,
- * so each limit must leave several times that. */
+/* nsys also takes a handful of threads and descriptors. The program may need what is
+ * left at any later time, so each limit must leave several times nsys's share. */
 #define ADDRESS_ROOM (4096 * MIB)
 #define DATA_ROOM (1536 * MIB)
 #define LEAST_STACK (1 * MIB)

@@ -11,10 +11,18 @@
 
 #define DEFERRED_VARIABLE "GPUWRAP_SESSION_DEFERRED"
 
+static void note_lost_file(int failure)
+{
+	guard.seat->obstacle = failure == ENOSPC || failure == EDQUOT ? NO_DISK : RESOURCE_LIMIT;
+}
+
 /* nsys closes at once the files that it only reads. */
 static int nsys_open(const char *path, int flags, mode_t mode)
 {
 	int fd = open(path, flags, mode);
+	/* Each window has a new capture file. Without one, nsys leaves the process out and says nothing. */
+	if (fd < 0 && flags & O_CREAT && strstr(path, "/injection_files/"))
+		note_lost_file(errno);
 	return (flags & O_ACCMODE) == O_RDONLY ? fd : shelter_descriptor(fd);
 }
 
@@ -91,7 +99,7 @@ static int nsys_fallocate(int fd, off_t offset, off_t length)
 	int failure = too_large || fd == stunted ? EFBIG : posix_fallocate(fd, offset, length);
 	growing = fd;
 	if (failure && fd != stunted) {
-		guard.seat->obstacle = failure == ENOSPC || failure == EDQUOT ? NO_DISK : RESOURCE_LIMIT;
+		note_lost_file(failure);
 		stunted = fd;
 		freeze_header(fd);
 	}

@@ -28,6 +28,11 @@ static void refuse(enum obstacle obstacle)
 	guard.seat->obstacle = obstacle;
 }
 
+int is_nsys_inside(void)
+{
+	return entered && entered == getpid();
+}
+
 /* nsys calls exit if its agent does not answer while it starts. The program goes on in its place. */
 void escape_from_nsys(void)
 {
@@ -171,6 +176,8 @@ static int initialize_nvtx(const char *name, const void *argument)
 	int result = library ? call_nsys(library, name, argument) : 0;
 	if (result && flusher && !is_left_out())
 		flusher->start(0);
+	if (library && is_left_out())
+		guard.seat->obstacle = FORKED;
 	errno = saved;
 	return result;
 }

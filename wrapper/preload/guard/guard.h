@@ -13,6 +13,11 @@
 
 #define SESSION_VARIABLE "GPUWRAP_SESSION"
 
+/* About what nsys adds to a process's address space, and how much of that is writable. */
+#define MIB (1ull << 20)
+#define NSYS_ADDRESS_SPACE (640 * MIB)
+#define NSYS_DATA (256 * MIB)
+
 /* session.c: the session's files. */
 enum reach { SESSION_GONE, SESSION_FENCED_OFF, SESSION_STOPPED, SESSION_REACHABLE };
 enum reach session_reach(void);
@@ -28,6 +33,7 @@ enum obstacle find_obstacle(void);
 /* entry.c: letting it in. */
 extern const struct flush_library *_Atomic flusher;
 void escape_from_nsys(void);
+int is_nsys_inside(void);
 
 /* rebind.c: changing what a loaded library calls. */
 struct binding {

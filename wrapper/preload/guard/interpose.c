@@ -133,10 +133,29 @@ static long guarded_syscall(long number, long a, long b, long c, long d, long e,
 	return raw_syscall(number, a, b, c, d, e, f);
 }
 
+/* A limit on memory that the program sets for itself is meant for what it would use without nsys. */
+static int guarded_prlimit(pid_t pid, int resource, const struct rlimit *wanted, struct rlimit *old)
+{
+	rlim_t nsys_share = resource == RLIMIT_AS ? NSYS_ADDRESS_SPACE : resource == RLIMIT_DATA ? NSYS_DATA : 0;
+	struct rlimit limit;
+	if (wanted && nsys_share && is_nsys_inside() && (pid == 0 || pid == getpid()) && getrlimit((__rlimit_resource_t)resource, &limit) == 0 &&
+	    wanted->rlim_cur <= wanted->rlim_max && wanted->rlim_max <= limit.rlim_max && wanted->rlim_cur != limit.rlim_cur) {
+		limit.rlim_max = limit.rlim_max - wanted->rlim_max > nsys_share ? wanted->rlim_max + nsys_share : limit.rlim_max;
+		limit.rlim_cur = limit.rlim_max - wanted->rlim_cur > nsys_share ? wanted->rlim_cur + nsys_share : limit.rlim_max;
+		wanted = &limit;
+	}
+	return (int)raw_syscall(SYS_prlimit64, pid, resource, (long)wanted, (long)old, 0, 0);
+}
+
+static int guarded_setrlimit(int resource, const struct rlimit *wanted)
+{
+	return guarded_prlimit(0, resource, wanted, NULL);
+}
+
 static void guarded_exit(int status)
 {
 	if (flusher)
-		flusher->finish();
+		flusher->finish(status);
 	if (next_exit)
 		next_exit(status);
 	for (;;)
@@ -150,6 +169,10 @@ static void guarded_exit(int status)
 	each(close_range, guarded_close_range) \
 	each(closefrom, guarded_closefrom) \
 	each(syscall, guarded_syscall) \
+	each(setrlimit, guarded_setrlimit) \
+	each(setrlimit64, guarded_setrlimit) \
+	each(prlimit, guarded_prlimit) \
+	each(prlimit64, guarded_prlimit) \
 	each(_exit, guarded_exit) \
 	each(_Exit, guarded_exit)
 

@@ -85,8 +85,13 @@ static struct seat *claim_free_seat(void)
 void take_seat(void)
 {
 	static _Atomic pid_t seated;
-	if (atomic_exchange(&seated, getpid()) == getpid())
+	static _Atomic pid_t published;
+	if (atomic_exchange(&seated, getpid()) == getpid()) {
+		/* Another thread may be at it. The wait has an end, since this may be a signal handler above that one. */
+		for (int tries = 0; published != getpid() && tries < 1000; tries++)
+			usleep(100);
 		return;
+	}
 	uint32_t serial = ++guard.roster->serials;
 	struct seat *seat = claim_free_seat();
 	const char *rank = getenv("RANK");
@@ -95,6 +100,7 @@ void take_seat(void)
 	snprintf(seat->name, sizeof seat->name, "%s", program_invocation_short_name);
 	seat->stage = SEAT_SETTLED;
 	guard.seat = seat;
+	published = getpid();
 }
 
 /* For a forked child, which shares the roster's memory. */
