@@ -15,8 +15,6 @@ import (
 const (
 	// saveRate is how much capture data nsys saves in a second, at worst.
 	saveRate = 8 * units.MiB
-	// saveDelay is how long even an empty window takes to save.
-	saveDelay = time.Second
 	// unhinderedSaves is how many saves at once the plain deadline allows for.
 	unhinderedSaves = 4
 

@@ -19,10 +19,14 @@ const (
 	// memorySpare is for what the workload captures until a stop takes effect.
 	memorySpare = 48 * units.MiB
 	// A job is near its limit within an eighth of it, or this much, of what a save needs.
-	memoryNear     = 128 * units.MiB
+	memoryNear     = 160 * units.MiB
 	memoryCritical = 16 * units.MiB
 	// fillRate is about the fastest that a process can touch new memory, per second.
 	fillRate = 2 * units.GiB
+	// saveTime allows for the 1.2 s that even an empty window takes to save on one CPU.
+	saveTime = 2 * time.Second
+	// rateSpan is the time over which the rate of filling is measured.
+	rateSpan = 125 * time.Millisecond
 	// blindPatience is how long the guard may fail to read the memory before it says so.
 	blindPatience = 2 * time.Second
 )
@@ -138,13 +142,13 @@ func (g *memoryGuard) check() time.Duration {
 }
 
 func (g *memoryGuard) judge(room int64, now time.Time) level {
-	if age := now.Sub(g.earlier); age >= saveDelay/8 {
+	if age := now.Sub(g.earlier); age >= rateSpan {
 		g.perSecond = float64(g.earlierRoom-room) / age.Seconds()
 		g.earlierRoom = room
 		g.earlier = now
 	}
 	needed := g.setup.Bounds.memoryToSave(g.processes.Load())
-	expected := room - int64(g.perSecond*saveDelay.Seconds())
+	expected := room - int64(g.perSecond*saveTime.Seconds())
 	switch {
 	case room < memoryCritical:
 		return critical

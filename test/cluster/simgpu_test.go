@@ -72,14 +72,3 @@ func TestAllocatingAtStartUpLosesNothing(t *testing.T) {
 	Equal(t, "kernels against ranges", r.Totals.Kernels, r.Totals.NVTXRanges)
 	Equal(t, "all that followed is there", r.Totals.Kernels > 800, true)
 }
-
-func TestManyTasksSaveTogether(t *testing.T) {
-	Lengthy(t)
-	u := logIn(t).withSimGPU()
-	b := u.sbatch("-w n1 -n2 --mem=4000M --gres=gpu:1", "srun -n32 --overcommit gpuwrap --quiet -- probe ranges 2000 say up idle go")
-	b.await("up\n", 32).touch("go")
-	Eventually(t, "half of the saves", func() bool { return len(u.archived(b.id, "runs/*/window-0.[qn]*")) >= 16 })
-	r := b.finish()
-	Equal(t, "traces", Verdicts(r), strings.TrimSpace(strings.Repeat("complete ", 32)))
-	Equal(t, "kernels", r.Totals.Kernels, 32*2000)
-}

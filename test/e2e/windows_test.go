@@ -185,3 +185,25 @@ func TestRangeThatOpensAfterTheLeaseAsksForNoCounters(t *testing.T) {
 		})
 	}
 }
+
+func TestManyTasksSaveTogether(t *testing.T) {
+	Lengthy(t)
+	const tasks = 32
+	u := newGPUUser(t)
+	u.cpus = someCPUs(t, 2)
+	var running []*Process
+	for range tasks {
+		running = append(running, u.gpuwrap("--output job -- probe ranges 20000 say up idle go"))
+	}
+	for _, p := range running {
+		p.Await("up")
+	}
+	u.touch("go")
+	for _, p := range running {
+		p.Patience = 5 * time.Minute
+		p.Exits(0)
+	}
+	r := u.report("job")
+	Equal(t, "traces", Verdicts(r), strings.TrimSpace(strings.Repeat("complete ", tasks)))
+	u.holds(r, tasks*20000)
+}
