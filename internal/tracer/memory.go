@@ -14,7 +14,7 @@ import (
 const (
 	memoryPerSession = 32 * units.MiB // nsys at rest
 	memoryPerSave    = 40 * units.MiB // on top of that, while it saves
-	memoryPerProcess = 32 * units.MiB // in each process that it enters, for good
+	memoryPerProcess = 36 * units.MiB // in each process that it enters, for good
 	memoryPerFlush   = 8 * units.MiB  // on top of that, while it saves
 	// memorySpare is for what the workload captures until a stop takes effect.
 	memorySpare = 48 * units.MiB

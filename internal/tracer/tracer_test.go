@@ -186,8 +186,8 @@ func TestMemoryBoundsTheProcessesThatNsysEnters(t *testing.T) {
 		room, processes int64
 		places          int
 	}{
-		{"a quarter of the limit", 1000, 0, 9},
-		{"less those inside", 1000, 7, 2},
+		{"a quarter of the limit", 1000, 0, 8},
+		{"less those inside", 1000, 7, 1},
 		{"room for one", 130, 0, 1},
 		{"those inside need room to save", 130, 1, 0},
 		{"no room for one", 110, 0, 0},

@@ -93,7 +93,9 @@ func (b *bench) endings() {
 				want := int64(ranges * len(ways))
 				if r.Totals.Kernels == want && r.Totals.NVTXRanges == want && r.Traces[0].State == analysis.Complete {
 					whole[cpu]++
+					continue
 				}
+				b.show("nsys "+version+", a faulty run", fmt.Sprint(r.Totals.Kernels, " kernels, ", r.Totals.NVTXRanges, " ranges. ", r.Traces[0].Explanation))
 			}
 		})
 	}

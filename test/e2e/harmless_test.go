@@ -130,6 +130,13 @@ func TestProcessesThatNsysWouldKillRunUntraced(t *testing.T) {
 	})
 }
 
+func TestAChildOfAProcessThatWasKeptOutIsNamedToo(t *testing.T) {
+	t.Parallel()
+	u := newGPUUser(t).with("PROBE_CUDA=")
+	u.gpuwrap("-- prlimit --nofile=20 probe ranges 1 fork cuda").Exits(0)
+	Equal(t, "processes named", len(u.report().Traces[0].Absent), 2)
+}
+
 func TestASilentAgentCostsOnlyThatProcessesTrace(t *testing.T) {
 	forEachNsys(t, func(t *testing.T, u *user) {
 		said := u.compare(program{"beside a stopped agent", withAgentStopped + "probe ranges 5 say fine"}, program{"afterwards", "probe ranges 2"})

@@ -28,7 +28,7 @@ cp test/stubs/dcgmi.sh "$work/root/usr/bin/dcgmi"
 mkdir -p "$work/root/opt/nvidia/nsight-compute/test"
 cp -a "$GPUWRAP_TEST_TOOLS"/nsys-2024.4/nsight-compute*/host "$work/root/opt/nvidia/nsight-compute/test"
 cc -O2 -Wall -Wextra -Werror -DWITH_NVTX -isystem "$work/root/opt/nvidia/nsight-compute/test/host/target-linux-x64/nvtx/include" \
-	-o "$work/root/usr/bin/probe" test/workloads/probe.c -ldl -pthread
+	-o "$work/root/usr/bin/probe" -D_GNU_SOURCE test/workloads/probe/*.c -ldl -pthread
 
 echo vm >"$work/root/etc/hostname"
 printf '127.0.0.1 localhost\n10.77.0.1 vm\n' >"$work/root/etc/hosts"

@@ -18,12 +18,14 @@ enum verdict { UNDECIDED, ADMITTED, REFUSED };
 
 const struct flush_library *_Atomic flusher;
 static _Atomic enum verdict verdict;
+static _Atomic enum obstacle refusal;
 static _Atomic pid_t entered; /* the process in which nsys was loaded */
 static void *_Atomic nsys;
 static __thread jmp_buf *escape;
 
 static void refuse(enum obstacle obstacle)
 {
+	refusal = obstacle;
 	verdict = REFUSED;
 	guard.seat->obstacle = obstacle;
 }
@@ -130,6 +132,9 @@ static void *enter(const char *variable)
 	take_seat();
 	if (verdict == UNDECIDED)
 		decide(path);
+	/* A forked child has its parent's verdict, and a seat of its own. */
+	if (verdict == REFUSED)
+		guard.seat->obstacle = refusal;
 	void *library = verdict == ADMITTED ? dlopen(path, RTLD_LAZY) : NULL;
 	const void *address_within = library ? dlsym(library, "InitializeInjection") : NULL;
 	if (!address_within) {
