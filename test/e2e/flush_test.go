@@ -36,6 +36,23 @@ func TestEveryWayOfEndingKeepsEveryRecord(t *testing.T) {
 	})
 }
 
+// Each process exits at another point between two flushes. If its last records overtook
+// those of the flush before, nsys 2025.3 would drop events as it imports.
+func TestExitBetweenFlushesKeepsTheOrder(t *testing.T) {
+	onEachSimGPU(t, func(t *testing.T, u *user) {
+		var script string
+		var kernels int64
+		for bursts := 12; bursts < 36; bursts += 2 {
+			script += "probe" + strings.Repeat(" kernels 30 sleep 12", bursts) + " & "
+			kernels += int64(30 * bursts)
+		}
+		u.gpuwrap("-- sh -c", script+"wait").Exits(0)
+		r := u.report()
+		Equal(t, "trace", Verdicts(r), "complete")
+		Equal(t, "kernels", r.Totals.Kernels, kernels)
+	})
+}
+
 func TestWithoutTheFlushLibraryKernelsAreLost(t *testing.T) {
 	t.Parallel()
 	u := newGPUUser(t)

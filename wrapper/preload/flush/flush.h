@@ -19,6 +19,8 @@
 /* thread.c */
 extern struct guard_library *guard;
 void note_activity(void);
+void note_delivery(void);
+void await_delivered_records(void);
 
 /* siblings.c */
 int is_writer_running(void);

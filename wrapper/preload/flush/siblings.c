@@ -29,7 +29,8 @@ static int any_thread(int (*passes)(const char *line))
 
 static int is_running_writer(const char *line)
 {
-	return strstr(line, "([NSys])") && *stat_field(line, 3) != 'S';
+	int is_caller = leading_number(line) == (uint64_t)syscall(SYS_gettid);
+	return !is_caller && strstr(line, "([NSys])") && *stat_field(line, 3) != 'S';
 }
 
 int is_writer_running(void)

@@ -25,6 +25,7 @@ static atomic_int request;
 static atomic_int in_nsys; /* the thread is calling CUPTI or nsys */
 static atomic_int forking;
 static atomic_int stuck;
+static atomic_int exiting;
 static atomic_int is_new_child;
 static atomic_int exit_status = -1; /* that of the first call to _exit */
 static atomic_int renew_exit_handler;
@@ -32,6 +33,11 @@ static atomic_int renew_exit_handler;
 /* The activity that the last mark vouched for, and whether a second mark has said that no more came. */
 static _Atomic uint64_t marked;
 static atomic_int marked_idle;
+
+/* Whether this thread has handed nsys any of CUPTI's buffers, and whether it has since its last mark. */
+static pthread_t thread;
+static atomic_int has_delivered;
+static atomic_int delivery_unmarked;
 
 static void sleep_us(long length)
 {
@@ -105,7 +111,7 @@ static void end_turn(void)
 
 static int flush(int forced)
 {
-	int allowed = begin_turn();
+	int allowed = begin_turn() && (forced || !exiting);
 	if (allowed)
 		flush_cupti(forced);
 	end_turn();
@@ -122,12 +128,32 @@ static void mark(uint64_t activity, const char *state)
 		marked_idle = activity == marked;
 		marked = activity;
 	}
+	delivery_unmarked = 0;
 	end_turn();
+}
+
+void note_delivery(void)
+{
+	if (pthread_equal(pthread_self(), thread)) {
+		has_delivered = 1;
+		delivery_unmarked = 1;
+	}
+}
+
+/* nsys queues records by the thread that handed them over. If another thread's later ones
+ * overtake ours, nsys 2025.3 cannot import the trace. So whoever flushes next waits here. */
+void await_delivered_records(void)
+{
+	int saved = errno;
+	if (owner == getpid() && has_delivered && request == RUNNING && await(&delivery_unmarked, 0))
+		for (long deadline = now_ms() + DEADLINE_MS; is_writer_running() && now_ms() < deadline;)
+			sleep_us(1000);
+	errno = saved;
 }
 
 static int is_all_marked(void)
 {
-	return marked_idle && marked == guard->seat->activity;
+	return !delivery_unmarked && marked_idle && marked == guard->seat->activity;
 }
 
 /* Returns how long it rested. */
@@ -168,6 +194,10 @@ static void stop_before_teardown(void)
 	if (owner != getpid())
 		return;
 	yield_to_first_exit();
+	/* The flush that is under way is the last. */
+	exiting = 1;
+	if (request == RUNNING && await(&in_nsys, 0))
+		await_delivered_records();
 	ask_thread(STOPPED);
 	await(&in_nsys, 0);
 }
@@ -212,12 +242,14 @@ static void start(int cuda)
 	request = RUNNING;
 	in_nsys = 0;
 	stuck = 0;
+	exiting = 0;
+	has_delivered = 0;
+	delivery_unmarked = 0;
 	marked = 0;
 	marked_idle = 1;
 	if (!atomic_flag_test_and_set(&hooked))
 		pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 	atexit(stop_before_teardown);
-	pthread_t thread;
 	if (!start_quiet_thread(&thread, save_periodically, NULL))
 		request = STOPPED;
 }
