@@ -101,7 +101,7 @@ func (fs FS) Descendants(root int, skip func(pid int) bool) []Stat {
 func (fs FS) childLister(root int) func(pid int) []int {
 	if _, err := os.Stat(fs.path(root, fmt.Sprintf("task/%d/children", root))); err == nil {
 		return func(pid int) (children []int) {
-			for _, thread := range numbersIn(fs.path(pid, "task")) {
+			for _, thread := range fs.Threads(pid) {
 				content, _ := kernelfile.Read(fs.path(pid, fmt.Sprintf("task/%d/children", thread)))
 				children = append(children, parseNumbers(strings.Fields(content))...)
 			}
@@ -150,6 +150,9 @@ func (fs FS) Arguments(pid int) []string {
 	line, _ := os.ReadFile(fs.path(pid, "cmdline"))
 	return strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
 }
+
+// Threads lists a process's threads.
+func (fs FS) Threads(pid int) []int { return numbersIn(fs.path(pid, "task")) }
 
 // Descriptors lists a process's open file descriptors.
 func (fs FS) Descriptors(pid int) []int { return numbersIn(fs.path(pid, "fd")) }

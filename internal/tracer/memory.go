@@ -27,6 +27,8 @@ const (
 	saveTime = 2 * time.Second
 	// rateSpan is the time over which the rate of filling is measured.
 	rateSpan = 125 * time.Millisecond
+	// calmTime outlasts the lull that a save causes as it gives back its memory.
+	calmTime = 4 * rateSpan
 	// blindPatience is how long the guard may fail to read the memory before it says so.
 	blindPatience = 2 * time.Second
 )

@@ -57,10 +57,10 @@ func (h Host) Sessions() int {
 	return max(len(placeholders), h.Tasks)
 }
 
-// IsAlive is false for a zombie.
+// IsAlive is false for a zombie, unless only its main thread has ended.
 func (Host) IsAlive(pid int) bool {
 	stat, err := proc.Host.Stat(pid)
-	return err == nil && !stat.Gone()
+	return err == nil && (!stat.Gone() || len(proc.Host.Threads(pid)) > 1)
 }
 
 // Describe also finds what would keep nsys from seeing each.

@@ -88,6 +88,8 @@ type Tracer struct {
 	schedule schedule
 	census   census
 	memory   *memoryGuard
+	// pressedAt is when memory was last a reason to keep windows closed.
+	pressedAt time.Time
 	// whyRetired says why no more windows are opened.
 	whyRetired string
 
@@ -192,7 +194,10 @@ func (t *Tracer) look(now time.Time) (found []news) {
 	add(isPast(t.setup.LeaseEnd, now) && session.HasCounters(), news{event: leaseEnded})
 	if t.window == nil {
 		kind := t.schedule.due(now)
-		add(kind != "" && memory.level == calm, news{event: windowDue, kind: kind})
+		if memory.level != calm {
+			t.pressedAt = now
+		}
+		add(kind != "" && now.Sub(t.pressedAt) >= calmTime, news{event: windowDue, kind: kind})
 		return found
 	}
 	if t.window.Kind == job.WindowRange {
@@ -255,6 +260,9 @@ func (t *Tracer) perform(next action, what news) {
 		t.noteClosed(Setback{})
 	case save:
 		t.save(what)
+		if what.event == memoryFilling {
+			t.pressedAt = t.setup.Node.Now()
+		}
 	case resumeLater:
 		t.schedule.interrupt(t.window.Kind)
 	case dropCounters:

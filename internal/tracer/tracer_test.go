@@ -84,6 +84,10 @@ func TestWindows(t *testing.T) {
 		{"half the memory after some work", nil, []step{work, wait(2), fill(600), wait(5)}, "start 0-", sampling},
 		{"most of it, before any work", nil, []step{cuInit, fill(850), wait(5)}, "start 0-", sampling},
 		{"most of it, after some", nil, []step{work, wait(2), fill(850), wait(5)}, "start 0-3 memory-limit, start 3-", sampling},
+		{"a lull after the save", nil, []step{work, wait(2), fill(780), func(w *world) {
+			w.room += 40 * units.MiB
+			w.pass(2 * rateSpan)
+		}, fill(200), wait(1)}, "start 0-3 memory-limit", ended},
 		{"nearly all of it", nil, []step{wait(2), fill(930), wait(5)}, "start 0-3 memory-limit", ended},
 		{"all of it at once", nil, []step{wait(2), func(w *world) { w.room = 0 }, wait(1)}, "start 0-2 memory-limit", ended},
 		{"nearly all, before the window", delayed, []step{fill(930), wait(1)}, "timed memory-limit", ended},

@@ -172,15 +172,17 @@ func TestOOMKillIsRecorded(t *testing.T) {
 func TestJobNearItsMemoryLimitSurvives(t *testing.T) {
 	u := logIn(t).withSimGPU()
 	needCgroups(t)
+	// A window that closes while memory fills opens again afterwards. The flood then reaches
+	// the bound on memory, or that on size, at which a default window is complete.
+	const closedByEitherBound = "(partial:memory-limit )*(partial:memory-limit|complete)"
 	for _, c := range []struct {
 		workload, traces string
 		hasFlood         bool
 	}{
 		{"ranges 5 hold 560 flood 1500", "partial:memory-limit", false},
-		// A window that closes while memory fills opens again afterwards, and the flood fills it.
-		{"ranges 5 hold 400 flood 5000", "(partial:memory-limit )?complete", true},
+		{"ranges 5 hold 400 flood 5000", closedByEitherBound, true},
 		{"cuda ranges 5 hold 530 flood 1500", "partial:memory-limit", false},
-		{"cuda ranges 5 hold 300 flood 3000", "(partial:memory-limit )?complete", true},
+		{"cuda ranges 5 hold 300 flood 3000", closedByEitherBound, true},
 	} {
 		b := u.sbatch("-w n1 --mem=600M --gres=gpu:1", "PROBE_CUDA= srun gpuwrap -- probe "+c.workload+" exit 3")
 		r := b.finish()

@@ -113,7 +113,7 @@ func TestTracedProcessesBehaveAsTheyDoBare(t *testing.T) {
 	onEachSimGPU(t, func(t *testing.T, u *user) {
 		Equal(t, "what gpuwrap said", u.with("GPUWRAP_WINDOW_SIZE=200M").compare(tracedAllTheSame...), "")
 		r := u.report()
-		Equal(t, "trace", Verdicts(r), "complete")
+		Equal(t, "trace", Verdicts(r)+r.Traces[0].Explanation, "complete")
 		Equal(t, "kernels", r.Totals.Kernels, 6*8001+2)
 		Equal(t, "ranges", r.Totals.NVTXRanges, 7*8001+4)
 	})

@@ -47,7 +47,11 @@ func TestTraceIsExactAndKeepsSecretsOutOfOurFiles(t *testing.T) {
 		Equal(t, "ranges in the .nsys-rep", u.report(r.Traces[0].Path).Totals.NVTXRanges, 42)
 		var names []string
 		for _, file := range Glob(u.home, "100%p/runs/*/*") {
-			if names = append(names, filepath.Base(file)); strings.HasSuffix(file, ".json") && strings.Contains(Content(t, file), "hunter2") {
+			// The usage over time is there only if the run lasted until its first sample.
+			if filepath.Base(file) != job.SeriesFile {
+				names = append(names, filepath.Base(file))
+			}
+			if strings.Contains(filepath.Base(file), ".json") && strings.Contains(Content(t, file), "hunter2") {
 				t.Errorf("%s holds a secret", file)
 			}
 		}

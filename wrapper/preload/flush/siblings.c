@@ -27,10 +27,16 @@ static int any_thread(int (*passes)(const char *line))
 	return found;
 }
 
+/* The writer gets its final name only once it has done its first task. */
+static int is_writer(const char *line)
+{
+	return strstr(line, "([NSys])") || strstr(line, "TaskRunner)");
+}
+
 static int is_running_writer(const char *line)
 {
 	int is_caller = leading_number(line) == (uint64_t)syscall(SYS_gettid);
-	return !is_caller && strstr(line, "([NSys])") && *stat_field(line, 3) != 'S';
+	return !is_caller && is_writer(line) && *stat_field(line, 3) != 'S';
 }
 
 int is_writer_running(void)
@@ -40,7 +46,7 @@ int is_writer_running(void)
 
 static int is_the_programs(const char *line)
 {
-	int is_profilers = strstr(line, "([NSys") || strstr(line, "CommsProcesso") || strstr(line, "(" THREAD_NAME ")");
+	int is_profilers = is_writer(line) || strstr(line, "([NSys") || strstr(line, "CommsProcesso") || strstr(line, "(" THREAD_NAME ")");
 	return !is_profilers && *stat_field(line, 3) != 'Z';
 }
 
