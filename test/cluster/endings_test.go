@@ -180,11 +180,20 @@ func TestJobNearItsMemoryLimitSurvives(t *testing.T) {
 		hasFlood         bool
 	}{
 		{"ranges 5 hold 560 flood 1500", "partial:memory-limit", false},
-		{"ranges 5 hold 400 flood 5000", closedByEitherBound, true},
+		{"ranges 5 hold 400 flood-until closed-$SLURM_JOB_ID", closedByEitherBound, true},
 		{"cuda ranges 5 hold 530 flood 1500", "partial:memory-limit", false},
-		{"cuda ranges 5 hold 300 flood 3000", closedByEitherBound, true},
+		{"cuda ranges 5 hold 300 flood-until closed-$SLURM_JOB_ID", closedByEitherBound, true},
 	} {
 		b := u.sbatch("-w n1 --mem=600M --gres=gpu:1", "PROBE_CUDA= srun gpuwrap -- probe "+c.workload+" exit 3")
+		if c.hasFlood {
+			Eventually(t, "the flood to close a window", func() bool {
+				runs := u.runs(b.id)
+				return len(runs) > 0 && slices.ContainsFunc(runs[0].Tracing.Windows, func(w job.Window) bool {
+					return !w.ClosedAt.IsZero() && (w.Filled || w.Index > 0)
+				})
+			})
+			b.touch("closed-" + b.id)
+		}
 		r := b.finish()
 		Equal(t, "ending of "+c.workload, endings(r), "3")
 		Equal(t, "its OOM kills", *r.Tasks[0].OOMKills, 0)

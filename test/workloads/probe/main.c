@@ -11,7 +11,7 @@
  *   kernels N       run N kernels                        queue N US      queue N kernels of that length
  *   sync            wait for them                        profiler 1|0    cudaProfilerStart or Stop
  *   marks N         emit N NVTX marks                    at-exit         emit a range in an exit handler
- *   exec            go on in a new program
+ *   exec            go on in a new program               flood-until FILE
  *
  * tricks.c has more. After "cuda", each range also runs a kernel. PROBE_CUDA=1 puts "cuda" first.
  */
@@ -137,6 +137,9 @@ int main(int argc, char **argv)
 			set_profiler((int)NUMBER);
 		else if (IS("tally"))
 			tally = open(argv[++i], O_WRONLY | O_CREAT | O_APPEND, 0666);
+		else if (IS("flood-until"))
+			for (i++; access(argv[i], F_OK) != 0;)
+				range("step", 0);
 		else if (IS("idle"))
 			for (i++; access(argv[i], F_OK) != 0;)
 				sleep_for(10);
