@@ -104,7 +104,8 @@ func (t *Tracer) surveyRoster(now time.Time) {
 			t.noteProcess(described, now)
 		}
 		t.schedule.sawCUDA = t.schedule.sawCUDA || process.UsesCUDA
-		if process.Obstacle == "" && !process.Exited {
+		// Those that still wait for a place must not use up the places.
+		if process.Obstacle == "" && !process.Exited && !process.Entering {
 			inNsys++
 		}
 	}
