@@ -155,7 +155,8 @@ func arrivesLast(group []*Worker) waiting {
 		if found.straggler != nil {
 			return waiting{} // they take turns
 		}
-		found = waiting{late, median(waits[late]), []analysis.Category{analysis.IdleHostWork}, "Step after step, their GPUs resume just after its work has ended."}
+		const evidence = "Step after step, their GPUs resume just after its work has ended. The traces show no collective, so this rests on timing alone."
+		found = waiting{late, median(waits[late]), []analysis.Category{analysis.IdleHostWork}, evidence}
 	}
 	return found
 }

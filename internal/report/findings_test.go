@@ -221,6 +221,29 @@ func TestRanksThatStarveApartHaveNoStraggler(t *testing.T) {
 	Contains(t, r.Findings[0].Evidence, "3 other workers")
 }
 
+// With a single other rank, one that merely starts as the other ends is the likeliest to be taken for a victim.
+func TestTwoRanksThatStarveApartHaveNoStraggler(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	for offset := 0.0; offset < 29000; offset += 250 {
+		programs := []*Program{{}, {Rank: 1, Host: offset}}
+		for _, p := range programs {
+			for range 50 {
+				p.Host += 10000 + 20000*random.Float64()
+				p.Launch("k", 9000)
+				p.Wait("cudaDeviceSynchronize", 0)
+			}
+		}
+		Equal(t, fmt.Sprint("findings at an offset of ", offset, " µs"), Findings(onPrograms(t, programs...)), "input-starved")
+	}
+}
+
+func TestAStragglerThatOnlyTimingShowsSaysSo(t *testing.T) {
+	for _, hasCollective := range []bool{true, false} {
+		evidence := onPrograms(t, lockstep(2, hasCollective, 12000, 1)...).Findings[0].Evidence
+		Equal(t, "the caveat in "+evidence, strings.Contains(evidence, "timing alone"), !hasCollective)
+	}
+}
+
 // A torchrun task is one trace of eight processes, whose ranks only the wrapper knows.
 func TestTheStragglerAmongOneTasksWorkers(t *testing.T) {
 	script := `CREATE TEMP TABLE w AS WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i+1 FROM n WHERE i < 7) SELECT i FROM n;

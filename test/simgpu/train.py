@@ -4,6 +4,7 @@ An argument says how it ends: exit (the default), _exit, raise, wait, or a signa
 """
 
 import os
+import random
 import signal
 import sys
 import time
@@ -15,7 +16,8 @@ LAYERS = 4
 
 simgpu.init()
 for _ in range(STEPS):
-    time.sleep(0.02)
+    # The wait varies, as a loader's does. Two tasks that kept the same beat would look as if one followed the other.
+    time.sleep(random.uniform(0.01, 0.03))
     simgpu.copy(4 << 20)
     for _ in range(LAYERS):
         simgpu.launch(seconds=0.002)
