@@ -20,7 +20,6 @@ type census struct {
 	// atOpening holds their activity when the window opened.
 	atOpening map[uint32]uint64
 	tails     []job.Tail
-	afterSave bool
 	// checked is when they were last looked for.
 	checked time.Time
 	// gone holds the recorded ids that were seen to have ended, and may be reused.
@@ -78,9 +77,11 @@ func (t *Tracer) survey(thorough bool) {
 
 // surveyAfterSave finds the processes that ended while nsys saved.
 func (t *Tracer) surveyAfterSave() {
-	t.census.afterSave = true
+	endedBefore := slices.Clone(t.census.tails)
 	t.survey(true)
-	t.census.afterSave = false
+	for i, tail := range t.census.tails {
+		t.census.tails[i].DuringSave = !slices.Contains(endedBefore, tail)
+	}
 }
 
 func (t *Tracer) surveyRoster(now time.Time) {
@@ -133,7 +134,7 @@ func (t *Tracer) surveyEnded(now time.Time) {
 		process := t.census.seated[serial]
 		wasAtWork := process.Obstacle == "" && !process.Exited && process.Activity != t.census.atOpening[serial]
 		if t.window != nil && wasAtWork {
-			tail := job.Tail{PID: process.PID, Serial: serial, Activity: process.Activity, DuringSave: t.census.afterSave}
+			tail := job.Tail{PID: process.PID, Serial: serial, Activity: process.Activity}
 			t.census.tails = append(t.census.tails, tail)
 		}
 		t.setup.Roster.Vacate(process)
