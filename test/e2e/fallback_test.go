@@ -18,17 +18,18 @@ func TestEmptyUTF16SettingsStopNothing(t *testing.T) {
 }
 
 func TestLowLimitsStopNoJob(t *testing.T) {
-	t.Parallel()
-	u := newGPUUser(t).with("PROBE_CUDA=")
-	for limit, want := range map[string]string{
-		"-v 200000": "running unwrapped: ulimit -v", "-v 1200000": "running unwrapped: ulimit -v", "-d 50000": "running unwrapped: ulimit -d",
-		"-n 12": "running unwrapped: ulimit -n", "-u 100": "ulimit -u is 100", "-v 1600000": "gpuwrap: ", "-f 0": "gpuwrap: ", "-f 1000": "running without a trace", "-f 50000": "runs untraced",
-	} {
-		p := u.shell("ulimit " + limit + "; exec gpuwrap --quiet -- probe ranges 3 sleep 300 say ran exit 3").Exits(3)
-		Equal(t, "output under ulimit "+limit, p.Out.String(), "ran\n")
-		Contains(t, p.Err.String(), want)
-	}
-	Contains(t, u.shell("ulimit -v 200000; gpuwrap -- no-such-command").Exits(127).Err.String(), "no-such-command")
+	onSimGPU(t, func(t *testing.T, u *user) {
+		u = u.with("PROBE_CUDA=")
+		for limit, want := range map[string]string{
+			"-v 200000": "running unwrapped: ulimit -v", "-v 1200000": "running unwrapped: ulimit -v", "-d 50000": "running unwrapped: ulimit -d",
+			"-n 12": "running unwrapped: ulimit -n", "-u 100": "ulimit -u is 100", "-v 1600000": "gpuwrap: ", "-f 0": "gpuwrap: ", "-f 1000": "running without a trace", "-f 50000": "runs untraced",
+		} {
+			p := u.shell("ulimit " + limit + "; exec gpuwrap --quiet -- probe ranges 3 sleep 300 say ran exit 3").Exits(3)
+			Equal(t, "output under ulimit "+limit, p.Out.String(), "ran\n")
+			Contains(t, p.Err.String(), want)
+		}
+		Contains(t, u.shell("ulimit -v 200000; gpuwrap -- no-such-command").Exits(127).Err.String(), "no-such-command")
+	})
 }
 
 func TestAUserWithFewThreadsStillRunsTheJob(t *testing.T) {

@@ -54,10 +54,10 @@ func TestExitBetweenFlushesKeepsTheOrder(t *testing.T) {
 }
 
 func TestWithoutTheFlushLibraryKernelsAreLost(t *testing.T) {
-	t.Parallel()
-	u := newGPUUser(t)
-	u.gpuwrap("--flush=false -- probe kernels 400 _exit 0").Exits(0)
-	Equal(t, "trace", Verdicts(u.report()), "empty:unflushed")
+	onSimGPU(t, func(t *testing.T, u *user) {
+		u.gpuwrap("--flush=false -- probe kernels 400 _exit 0").Exits(0)
+		Equal(t, "trace", Verdicts(u.report()), "empty:unflushed")
+	})
 }
 
 func TestOtherWaysInKeepEveryRecord(t *testing.T) {
@@ -95,16 +95,16 @@ func TestALostTailIsReported(t *testing.T) {
 }
 
 func TestOtherLossesAreReported(t *testing.T) {
-	t.Parallel()
-	u := newGPUUser(t)
-	for line, want := range map[string]string{
-		"-- probe kernels 100 exec kernels 100":                                                        "partial:records-missing",
-		"-- env PROBE_CUDA= probe at-exit cuda ranges 1":                                               "partial:records-missing",
-		"--delay=2s --duration=1s -- prlimit --nofile=256 probe ranges 1 use-up-descriptors tick 4000": "empty:resource-limit",
-	} {
-		u.gpuwrap(line).Exits(0)
-		Equal(t, "trace of "+line, Verdicts(u.report()), want)
-	}
+	onSimGPU(t, func(t *testing.T, u *user) {
+		for line, want := range map[string]string{
+			"-- probe kernels 100 exec kernels 100":                                                        "partial:records-missing",
+			"-- env PROBE_CUDA= probe at-exit cuda ranges 1":                                               "partial:records-missing",
+			"--delay=2s --duration=1s -- prlimit --nofile=256 probe ranges 1 use-up-descriptors tick 4000": "empty:resource-limit",
+		} {
+			u.gpuwrap(line).Exits(0)
+			Equal(t, "trace of "+line, Verdicts(u.report()), want)
+		}
+	})
 }
 
 func TestTheProgramsOwnMarksAreKept(t *testing.T) {
@@ -155,32 +155,33 @@ func TestTwoBuffersKeepUpWithATightLoop(t *testing.T) {
 }
 
 func TestMarksAppearNowhere(t *testing.T) {
-	t.Parallel()
-	u := newGPUUser(t)
-	u.gpuwrap("-- probe ranges 3 sleep 700 _exit 0").Exits(0)
-	u.holds(u.report(), 3)
-	u.gpuwrap("report --html page.html").Exits(0)
-	u.gpuwrap("timeline --output timeline").Exits(0)
-	shown := u.shell("gpuwrap report; gpuwrap report --json; cat page.html; zcat -f timeline/*").Exits(0).Out.String()
-	Contains(t, shown, `"probe_kernel"`, `"ph":"X"`)
-	for _, own := range []string{"gpuwrap-mark", "gpuwrap-flush"} {
-		Equal(t, own+" is shown", strings.Contains(shown, own), false)
-	}
+	onSimGPU(t, func(t *testing.T, u *user) {
+		u.gpuwrap("-- probe ranges 3 sleep 700 _exit 0").Exits(0)
+		u.holds(u.report(), 3)
+		u.gpuwrap("report --html page.html").Exits(0)
+		u.gpuwrap("timeline --output timeline").Exits(0)
+		shown := u.shell("gpuwrap report; gpuwrap report --json; cat page.html; zcat -f timeline/*").Exits(0).Out.String()
+		Contains(t, shown, `"probe_kernel"`, `"ph":"X"`)
+		for _, own := range []string{"gpuwrap-mark", "gpuwrap-flush"} {
+			Equal(t, own+" is shown", strings.Contains(shown, own), false)
+		}
+	})
 }
 
 func TestFlushNeverHangsAnExit(t *testing.T) {
-	t.Parallel()
-	u := newGPUUser(t)
-	u.gpuwrap("-- probe kernels 5 sleep 700 kernels 5 exit-with-cupti-locked").Exits(7)
-	Equal(t, "trace", Verdicts(u.report()), "partial:records-missing")
+	onSimGPU(t, func(t *testing.T, u *user) {
+		u.gpuwrap("-- probe kernels 5 sleep 700 kernels 5 exit-with-cupti-locked").Exits(7)
+		Equal(t, "trace", Verdicts(u.report()), "partial:records-missing")
+	})
 }
 
 func TestFlushSurvivesAForkStorm(t *testing.T) {
-	t.Parallel()
-	// Slow flushes hold CUPTI's lock for a sixth of the time, and each child needs it.
-	u := newGPUUser(t).with("SIMGPU_FLUSH_MS=50")
-	u.gpuwrap("-- probe ranges 100 fork-storm _exit 7").Exits(7)
-	u.holds(u.report(), 100)
+	onSimGPU(t, func(t *testing.T, u *user) {
+		// Slow flushes hold CUPTI's lock for a sixth of the time, and each child needs it.
+		u = u.with("SIMGPU_FLUSH_MS=50")
+		u.gpuwrap("-- probe ranges 100 fork-storm _exit 7").Exits(7)
+		u.holds(u.report(), 100)
+	})
 }
 
 func TestNoThreadOfOursTakesASignal(t *testing.T) {
@@ -190,10 +191,9 @@ func TestNoThreadOfOursTakesASignal(t *testing.T) {
 }
 
 func TestFlushThreadRunsOnlyWhereNsysDoes(t *testing.T) {
-	t.Parallel()
-	u := newGPUUser(t)
-	// PyTorch's CUPTI is the only one in a child that nsys has left out.
-	script := WriteFile(t, u.path("threads.py"), `import ctypes, glob, os, sys, time
+	onSimGPU(t, func(t *testing.T, u *user) {
+		// PyTorch's CUPTI is the only one in a child that nsys has left out.
+		script := WriteFile(t, u.path("threads.py"), `import ctypes, glob, os, sys, time
 def flushers():
     time.sleep(0.3)
     return sum(open(name).read() == "gpuwrap-flush\n" for name in glob.glob("/proc/self/task/*/comm"))
@@ -204,10 +204,11 @@ if os.fork() == 0:
     print(flushers(), flush=True)
     os._exit(0)
 os.wait()`)
-	theirs := filepath.Join(SimGPU(), "libcupti.so")
-	Equal(t, "threads in a parent and a child that nsys enters", u.gpuwrap("-- python3", script, theirs).Exits(0).Out.String(), "0\n1\n")
-	Equal(t, "threads if nsys leaves the child out", u.gpuwrap("--inject=all -- python3", script, theirs).Exits(0).Out.String(), "0\n0\n")
-	Equal(t, "that trace", Verdicts(u.report()), "empty:forked-worker")
+		theirs := filepath.Join(SimGPU(), "libcupti.so")
+		Equal(t, "threads in a parent and a child that nsys enters", u.gpuwrap("-- python3", script, theirs).Exits(0).Out.String(), "0\n1\n")
+		Equal(t, "threads if nsys leaves the child out", u.gpuwrap("--inject=all -- python3", script, theirs).Exits(0).Out.String(), "0\n0\n")
+		Equal(t, "that trace", Verdicts(u.report()), "empty:forked-worker")
+	})
 }
 
 // A missing symbol version in a preloaded library is fatal to the program.

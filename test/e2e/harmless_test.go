@@ -131,10 +131,11 @@ func TestProcessesThatNsysWouldKillRunUntraced(t *testing.T) {
 }
 
 func TestAChildOfAProcessThatWasKeptOutIsNamedToo(t *testing.T) {
-	t.Parallel()
-	u := newGPUUser(t).with("PROBE_CUDA=")
-	u.gpuwrap("-- prlimit --nofile=20 probe ranges 1 fork cuda").Exits(0)
-	Equal(t, "processes named", len(u.report().Traces[0].Absent), 2)
+	onSimGPU(t, func(t *testing.T, u *user) {
+		u = u.with("PROBE_CUDA=")
+		u.gpuwrap("-- prlimit --nofile=20 probe ranges 1 fork cuda").Exits(0)
+		Equal(t, "processes named", len(u.report().Traces[0].Absent), 2)
+	})
 }
 
 func TestASilentAgentCostsOnlyThatProcessesTrace(t *testing.T) {
@@ -154,16 +155,16 @@ func TestASilentAgentCostsOnlyThatProcessesTrace(t *testing.T) {
 }
 
 func TestOptionsThatNeedTheProxyImplyInjectAll(t *testing.T) {
-	t.Parallel()
-	u := newGPUUser(t)
-	for flag, want := range map[string]bool{
-		"--inject=cuda": false, "--nsys-arg=--trace=cuda": false,
-		"--inject=all": true, "--nsys-arg=--trace=cuda,osrt": true, "--nsys-arg=--trace=cuda,mpi": true, "--nsys-arg=--python-sampling=true": true,
-	} {
-		preloaded := u.gpuwrap(flag + " -- printenv LD_PRELOAD").Exits(0).Out.String()
-		Equal(t, "nsys is preloaded under "+flag, strings.Contains(preloaded, "libToolsInjectionProxy"), want)
-	}
-	Contains(t, u.gpuwrap("--inject=cdua -- true").Exits(125).Err.String(), "did you mean cuda?")
+	onSimGPU(t, func(t *testing.T, u *user) {
+		for flag, want := range map[string]bool{
+			"--inject=cuda": false, "--nsys-arg=--trace=cuda": false,
+			"--inject=all": true, "--nsys-arg=--trace=cuda,osrt": true, "--nsys-arg=--trace=cuda,mpi": true, "--nsys-arg=--python-sampling=true": true,
+		} {
+			preloaded := u.gpuwrap(flag + " -- printenv LD_PRELOAD").Exits(0).Out.String()
+			Equal(t, "nsys is preloaded under "+flag, strings.Contains(preloaded, "libToolsInjectionProxy"), want)
+		}
+		Contains(t, u.gpuwrap("--inject=cdua -- true").Exits(125).Err.String(), "did you mean cuda?")
+	})
 }
 
 // nsys is untouched here, so that the real CUPTI loads.

@@ -33,11 +33,12 @@ func TestProfilerOutsideOrAsTheCommandIsLeftAlone(t *testing.T) {
 }
 
 func TestInnerGpuwrapTakesOver(t *testing.T) {
-	u := newGPUUser(t)
-	u.gpuwrap("--output outer -- sh -c", "probe range outer 1; gpuwrap --output inner -- probe range inner 1; gpuwrap --profile=off -- env >env").Exits(0)
-	Equal(t, "the outer's ranges", rangeNames(u.report("outer")), "outer")
-	Equal(t, "the inner's ranges", rangeNames(u.report("inner")), "inner")
-	Equal(t, "--profile=off leaves nsys in", strings.Contains(Content(t, u.path("env")), "INJECTION"), false)
+	onSimGPU(t, func(t *testing.T, u *user) {
+		u.gpuwrap("--output outer -- sh -c", "probe range outer 1; gpuwrap --output inner -- probe range inner 1; gpuwrap --profile=off -- env >env").Exits(0)
+		Equal(t, "the outer's ranges", rangeNames(u.report("outer")), "outer")
+		Equal(t, "the inner's ranges", rangeNames(u.report("inner")), "inner")
+		Equal(t, "--profile=off leaves nsys in", strings.Contains(Content(t, u.path("env")), "INJECTION"), false)
+	})
 }
 
 func canUnshare() bool {
@@ -45,21 +46,23 @@ func canUnshare() bool {
 }
 
 func TestNamespacesThatHideNsysCostOnlyTheTrace(t *testing.T) {
-	Need(t, canUnshare(), "root")
-	u := newGPUUser(t)
-	for _, flags := range []string{"--net", "--pid --fork --mount-proc"} {
-		p := u.gpuwrap("--quiet -- unshare " + flags + " probe ranges 2 exit 3").Exits(3)
-		Equal(t, "stderr", p.Err.String(), "")
-		Equal(t, "trace with "+flags, Verdicts(u.report()), "empty:container")
-	}
+	onSimGPU(t, func(t *testing.T, u *user) {
+		Need(t, canUnshare(), "root")
+		for _, flags := range []string{"--net", "--pid --fork --mount-proc"} {
+			p := u.gpuwrap("--quiet -- unshare " + flags + " probe ranges 2 exit 3").Exits(3)
+			Equal(t, "stderr", p.Err.String(), "")
+			Equal(t, "trace with "+flags, Verdicts(u.report()), "empty:container")
+		}
+	})
 }
 
 func TestFullDiskCostsOnlyTheTrace(t *testing.T) {
-	Need(t, canUnshare(), "root")
-	u := newGPUUser(t)
-	u.shell(`unshare --mount sh -c 'mount -t tmpfs -o size=300m tmpfs $TMPDIR &&
+	onSimGPU(t, func(t *testing.T, u *user) {
+		Need(t, canUnshare(), "root")
+		u.shell(`unshare --mount sh -c 'mount -t tmpfs -o size=300m tmpfs $TMPDIR &&
 		gpuwrap -- sh -c "probe ranges 4; fallocate -l 200M $TMPDIR/ballast; probe tick 1500 exit 3"'`).Exits(3)
-	Equal(t, "trace", Verdicts(u.report()), "partial:disk-full")
+		Equal(t, "trace", Verdicts(u.report()), "partial:disk-full")
+	})
 }
 
 func TestApptainerGetsWhatNsysNeeds(t *testing.T) {

@@ -55,6 +55,16 @@ func onEachSimGPU(t *testing.T, test func(*testing.T, *user)) {
 	}
 }
 
+// onSimGPU is onEachSimGPU where CI has time for only one of the four runs.
+func onSimGPU(t *testing.T, test func(*testing.T, *user)) {
+	if !testing.Short() {
+		onEachSimGPU(t, test)
+		return
+	}
+	t.Parallel()
+	test(t, newGPUUser(t))
+}
+
 // forEachNsys adds the older releases, which are too old for the driver library, and trace NVTX alone.
 func forEachNsys(t *testing.T, test func(*testing.T, *user)) {
 	onEachSimGPU(t, test)

@@ -155,14 +155,14 @@ func TestWorkloadOutlivesAnyDeathOfNsys(t *testing.T) {
 }
 
 func TestStuckNsysIsKilled(t *testing.T) {
-	t.Parallel()
-	u := newGPUUser(t)
-	p := u.gpuwrap("-- probe say up await go exit 3").Await("up")
-	_ = syscall.Kill(nsysProcess(t, p.Process.Pid, "agent"), syscall.SIGSTOP)
-	u.touch("go")
-	p.Exits(3)
-	Equal(t, "trace", Verdicts(u.report()), "missing:nsys-stuck")
-	u.leavesNothing()
+	onSimGPU(t, func(t *testing.T, u *user) {
+		p := u.gpuwrap("-- probe say up await go exit 3").Await("up")
+		_ = syscall.Kill(nsysProcess(t, p.Process.Pid, "agent"), syscall.SIGSTOP)
+		u.touch("go")
+		p.Exits(3)
+		Equal(t, "trace", Verdicts(u.report()), "missing:nsys-stuck")
+		u.leavesNothing()
+	})
 }
 
 func TestLeftoverDaemonNeitherDelaysNorSuffers(t *testing.T) {
@@ -214,14 +214,15 @@ func TestProcessesAbsentFromTheTraceAreNamed(t *testing.T) {
 		"helper without GPU": {"-- probe ranges 1 fork ranges 1", "complete", "", "--follow-forks traces such workers"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			u := newGPUUser(t).with("PROBE_CUDA=").withGPU()
-			Contains(t, u.gpuwrap("--quiet "+c.line).Exits(0).Err.String(), c.warning)
-			r := u.report()
-			Equal(t, "trace", Verdicts(r), c.verdict)
-			if c.remedy != "" {
-				Contains(t, r.Traces[0].Explanation+r.Traces[0].Remedy, fmt.Sprint("probe, pid ", r.Traces[0].Absent[0].PID), c.remedy)
-			}
+			onSimGPU(t, func(t *testing.T, u *user) {
+				u = u.with("PROBE_CUDA=").withGPU()
+				Contains(t, u.gpuwrap("--quiet "+c.line).Exits(0).Err.String(), c.warning)
+				r := u.report()
+				Equal(t, "trace", Verdicts(r), c.verdict)
+				if c.remedy != "" {
+					Contains(t, r.Traces[0].Explanation+r.Traces[0].Remedy, fmt.Sprint("probe, pid ", r.Traces[0].Absent[0].PID), c.remedy)
+				}
+			})
 		})
 	}
 }

@@ -43,15 +43,16 @@ func TestCUDAProfilerStartOpensTheWindow(t *testing.T) {
 }
 
 func TestWindowsThatNeverOpenAreExplained(t *testing.T) {
-	t.Parallel()
-	u := newTracingUser(t)
-	for flag, want := range map[string]string{
-		"--range=cuda": "missing:range-never-opened", "--range=nvtx:absent": "missing:range-never-opened",
-		"--delay=1h": "missing:ended-before-window", "--nsys-arg=--trace=cuda": "empty:no-cuda-process",
-	} {
-		u.gpuwrap(flag + " -- probe ranges 2").Exits(0)
-		Equal(t, "trace with "+flag, Verdicts(u.report()), want)
-	}
+	onSimGPU(t, func(t *testing.T, u *user) {
+		u = u.with("PROBE_CUDA=")
+		for flag, want := range map[string]string{
+			"--range=cuda": "missing:range-never-opened", "--range=nvtx:absent": "missing:range-never-opened",
+			"--delay=1h": "missing:ended-before-window", "--nsys-arg=--trace=cuda": "empty:no-cuda-process",
+		} {
+			u.gpuwrap(flag + " -- probe ranges 2").Exits(0)
+			Equal(t, "trace with "+flag, Verdicts(u.report()), want)
+		}
+	})
 }
 
 func TestStartWindowCountsFromTheFirstKernel(t *testing.T) {
@@ -68,26 +69,27 @@ func TestStartWindowCountsFromTheFirstKernel(t *testing.T) {
 }
 
 func TestDefaultWindowsFollowTheWorkAndTheLoad(t *testing.T) {
-	t.Parallel()
-	u := newGPUUser(t).withGPU("load 80").with("PROBE_CUDA=", "GPUWRAP_PROFILE=auto", "GPUWRAP_START_WINDOW=1s", "GPUWRAP_STEADY_WINDOW=1s")
-	p := u.with("RANK=5").gpuwrap("-- probe range import 2500 cuda await done")
-	run := u.awaitRun("the second window", closed(1))
-	windows, cuda := run.Tracing.Windows, run.Tracing.Processes[0]
-	Equal(t, "the CUDA process", fmt.Sprint(cuda.Name, *cuda.Rank), "probe5")
-	if windows[0].ClosedAt.Sub(cuda.FirstAt) < time.Second || windows[1].OpenedAt.Sub(run.StartedAt) < 9*time.Second {
-		t.Errorf("a window came too early: %+v, CUDA at %v", windows, cuda.FirstAt)
-	}
-	Equal(t, "reports made beside the workload", len(u.archived("*.nsys-rep")), 0)
-	Contains(t, rangeNames(u.report()), "import step")
-	u.touch("done")
-	p.Exits(0)
-	Equal(t, "kinds", kinds(u.report()), "start steady")
+	onSimGPU(t, func(t *testing.T, u *user) {
+		u = u.withGPU("load 80").with("PROBE_CUDA=", "GPUWRAP_PROFILE=auto", "GPUWRAP_START_WINDOW=1s", "GPUWRAP_STEADY_WINDOW=1s")
+		p := u.with("RANK=5").gpuwrap("-- probe range import 2500 cuda await done")
+		run := u.awaitRun("the second window", closed(1))
+		windows, cuda := run.Tracing.Windows, run.Tracing.Processes[0]
+		Equal(t, "the CUDA process", fmt.Sprint(cuda.Name, *cuda.Rank), "probe5")
+		if windows[0].ClosedAt.Sub(cuda.FirstAt) < time.Second || windows[1].OpenedAt.Sub(run.StartedAt) < 9*time.Second {
+			t.Errorf("a window came too early: %+v, CUDA at %v", windows, cuda.FirstAt)
+		}
+		Equal(t, "reports made beside the workload", len(u.archived("*.nsys-rep")), 0)
+		Contains(t, rangeNames(u.report()), "import step")
+		u.touch("done")
+		p.Exits(0)
+		Equal(t, "kinds", kinds(u.report()), "start steady")
+	})
 }
 
 func TestSteadyWindowIsRetakenWhenTheLoadChanges(t *testing.T) {
-	t.Parallel()
-	u := newGPUUser(t).withGPU("load 2").with("GPUWRAP_START_WINDOW=1s", "GPUWRAP_STEADY_WINDOW=1s")
-	program := WriteFile(t, u.path("phases.py"), `import os, time, simgpu
+	onSimGPU(t, func(t *testing.T, u *user) {
+		u = u.withGPU("load 2").with("GPUWRAP_START_WINDOW=1s", "GPUWRAP_STEADY_WINDOW=1s")
+		program := WriteFile(t, u.path("phases.py"), `import os, time, simgpu
 simgpu.init()
 while not os.path.exists("warm"):
     simgpu.kernel(seconds=0.001)
@@ -96,18 +98,19 @@ while not os.path.exists("done"):
     for _ in range(20):
         simgpu.launch(seconds=0.005)
     simgpu.synchronize()`)
-	p := u.gpuwrap("-- python3", program)
-	u.awaitRun("a steady window of the first phase", closed(1))
-	Equal(t, "findings on the first phase", Findings(u.report()), "input-starved")
-	u.touch("warm")
-	u.withGPU("load 95")
-	u.awaitRun("another", closed(2))
-	u.touch("done")
-	p.Exits(0)
-	r := u.report()
-	Equal(t, "kinds", kinds(r), "start steady steady")
-	Equal(t, "it finds the input starved", strings.Contains(Findings(r), "input-starved"), false)
-	Equal(t, "the last window is atypical", r.Traces[2].Atypical, false)
+		p := u.gpuwrap("-- python3", program)
+		u.awaitRun("a steady window of the first phase", closed(1))
+		Equal(t, "findings on the first phase", Findings(u.report()), "input-starved")
+		u.touch("warm")
+		u.withGPU("load 95")
+		u.awaitRun("another", closed(2))
+		u.touch("done")
+		p.Exits(0)
+		r := u.report()
+		Equal(t, "kinds", kinds(r), "start steady steady")
+		Equal(t, "it finds the input starved", strings.Contains(Findings(r), "input-starved"), false)
+		Equal(t, "the last window is atypical", r.Traces[2].Atypical, false)
+	})
 }
 
 // A default window is a sample, and one that the user chose has been cut short.
