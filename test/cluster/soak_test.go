@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/job"
 	"github.com/gpuwrap/gpuwrap/internal/proc"
+	"github.com/gpuwrap/gpuwrap/internal/report"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
@@ -22,6 +23,35 @@ type soakJob struct {
 	fate   string
 	traced bool
 	code   int
+	// isInterrupted means that a cancel or requeue finds it at work, and not a second after.
+	isInterrupted bool
+}
+
+// workload gives the probe's arguments.
+func (j soakJob) workload() string {
+	release, waits := map[string]string{"cancel": "never", "requeue": "restart$SLURM_RESTART_COUNT"}[j.fate]
+	switch {
+	case j.fate == "oom":
+		return "ranges 5 hold 900"
+	case !waits:
+		return "ranges 5"
+	case j.isInterrupted:
+		return "ranges 5 say up await " + release
+	}
+	return "ranges 5 sleep 1000 say up idle " + release
+}
+
+// mayLose reports whether a trace of the job may be incomplete for this cause.
+func (j soakJob) mayLose(trace report.Trace) bool {
+	switch {
+	case trace.Cause == nil:
+		return false
+	case j.fate == "oom":
+		// Tracing gives way to a workload that is short of memory.
+		return *trace.Cause == job.CauseMemoryLimit || *trace.Cause == job.CauseNsysDied
+	}
+	wasKilled := j.fate == "cancel" || j.fate == "requeue" && trace.Attempt == 0
+	return wasKilled && j.isInterrupted && (*trace.Cause == job.CauseRecordsMissing || *trace.Cause == job.CauseUnflushed)
 }
 
 // shieldHooks calls the hooks as contrib/site does. Slurm drains a node whose own hook is killed, whatever that is.
@@ -74,7 +104,7 @@ func TestSoak(t *testing.T) {
 	if count == 0 {
 		t.Skip("make soak runs this")
 	}
-	u := logIn(t)
+	u := logIn(t).withSimGPU()
 	needCgroups(t)
 	shieldHooks(u.as("root"))
 	for _, node := range nodes {
@@ -94,11 +124,11 @@ func TestSoak(t *testing.T) {
 		first := len(jobs)
 		for range min(4, count-first) {
 			j := soakJob{fate: []string{"exit", "exit", "exit", "cancel", "requeue", "oom"}[random.IntN(6)], traced: random.IntN(2) == 0, code: random.IntN(4)}
-			work := map[string]string{"cancel": "await never", "requeue": "await restart$SLURM_RESTART_COUNT", "oom": "hold 900"}[j.fate]
+			j.isInterrupted = random.IntN(2) == 0
 			j.code = cmp.Or(map[string]int{"cancel": 143, "oom": 137}[j.fate], j.code)
 			flags := "--requeue --gres=gpu:1 --mem=600M " + []string{"", "--comment=gpuwrap:counters"}[random.IntN(2)]
-			j.batch = u.sbatch(flags, fmt.Sprintf("touch restart1; trap : TERM; srun gpuwrap --profile=%s -- probe ranges 5 say up %s exit %d; echo status $?",
-				map[bool]string{true: "trace", false: "off"}[j.traced], work, j.code))
+			j.batch = u.sbatch(flags, fmt.Sprintf("touch restart1; trap : TERM; srun gpuwrap --profile=%s -- probe %s exit %d; echo status $?",
+				map[bool]string{true: "trace", false: "off"}[j.traced], j.workload(), j.code))
 			jobs = append(jobs, j)
 			fates[j.fate]++
 		}
@@ -117,7 +147,8 @@ func TestSoak(t *testing.T) {
 		timer()
 		return len(Glob(dir, "n?/spool/gpuwrap/*"))+len(Glob(dir, "n?/run/nvml-stub.paused"))+len(ledgerOf(t, "n1").Reservations)+len(ledgerOf(t, "n2").Reservations) == 0
 	})
-	traces := 0
+	whole := 0
+	explained := 0
 	for _, j := range jobs {
 		r := u.report(j.id)
 		Equal(t, fmt.Sprintf("the end of job %s (%s)", j.id, j.fate), fmt.Sprint(*cmp.Or(r.Tasks[len(r.Tasks)-1].ExitCode, new(-1))), fmt.Sprint(j.code))
@@ -125,13 +156,16 @@ func TestSoak(t *testing.T) {
 			Contains(t, j.output(), fmt.Sprintf("status %d\n", j.code))
 		}
 		for _, trace := range r.Traces {
-			// Tracing gives way to a workload that is short of memory.
-			if j.fate != "oom" || trace.Cause == nil || *trace.Cause != job.CauseMemoryLimit && *trace.Cause != job.CauseNsysDied {
-				traces++
-				Equal(t, fmt.Sprintf("the ranges of job %s (%s): %s", j.id, j.fate, Verdicts(r)), trace.NVTXRanges >= 5 && trace.Cause == nil, true)
+			if j.mayLose(trace) {
+				explained++
+				continue
+			}
+			whole++
+			if trace.Cause != nil || trace.NVTXRanges < 5 || trace.Kernels < 5 {
+				t.Errorf("job %s (%s): the traces are %s, one with %d ranges and %d kernels", j.id, j.fate, Verdicts(r), trace.NVTXRanges, trace.Kernels)
 			}
 		}
 		Equal(t, "job "+j.id+" is traced", len(r.Traces) > 0, j.traced)
 	}
-	t.Log(len(jobs), "jobs,", traces, "whole traces")
+	t.Log(len(jobs), "jobs,", whole, "whole traces,", explained, "that say what they lost")
 }
