@@ -59,8 +59,7 @@ func (s *Summary) readMarks(all processes, marks map[uint32]trace.Mark) {
 // LostTails returns the processes among these whose last records are not in the trace.
 func (s *Summary) LostTails(tails []job.Tail) (pids []int) {
 	for _, tail := range tails {
-		emptied := tail.DuringSave && slices.Contains(s.ClosedPIDs, tail.PID)
-		if s.Marked[tail.Serial] < tail.Activity && !emptied {
+		if s.Marked[tail.Serial] < tail.Activity {
 			pids = append(pids, tail.PID)
 		}
 	}
@@ -119,9 +118,7 @@ func (s *Summary) judge(all processes, info trace.Info) {
 	s.readMarks(all, info.Marks)
 	var lost, cutShort []int
 	for _, pid := range s.PIDs {
-		if all[pid].closed {
-			s.ClosedPIDs = append(s.ClosedPIDs, pid)
-		} else if all[pid].busy {
+		if all[pid].busy && !all[pid].closed {
 			cutShort = append(cutShort, pid)
 		}
 		// A JSON trace does not say whose its GPU events are, and files them under 0.

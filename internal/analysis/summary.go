@@ -79,10 +79,8 @@ type Summary struct {
 	GPUs       []GPU `json:"gpus,omitempty"`
 	// PIDs are the processes of which the trace holds any CUDA record.
 	PIDs []int `json:"cuda_pids,omitempty"`
-	// ClosedPIDs are those that nsys emptied itself. Marked holds the activity that
-	// each process's last mark vouches for, by its serial.
-	ClosedPIDs []int             `json:"closed_pids,omitempty"`
-	Marked     map[uint32]uint64 `json:"marked,omitempty"`
+	// Marked holds the activity that each process's last mark vouches for, by its serial.
+	Marked map[uint32]uint64 `json:"marked,omitempty"`
 
 	Workers    []Worker `json:"workers,omitempty"`
 	TopKernels []Tally  `json:"top_kernels,omitempty"`

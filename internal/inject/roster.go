@@ -13,7 +13,7 @@ const (
 	seatSize = 128
 	seats    = 1023
 
-	windowOpenAt   = 0
+	windowAt       = 0
 	allowedAt      = 4
 	followsForksAt = 8
 	admittedAt     = 12
@@ -26,7 +26,8 @@ type seat struct {
 	Serial                    uint32
 	Rank                      int32
 	Activity, Kernels, Ranges uint64
-	Name                      [80]byte
+	IsSaved                   uint32
+	Name                      [76]byte
 }
 
 // The values of a seat's Stage.
@@ -38,7 +39,7 @@ const (
 )
 
 // obstacles is indexed by a seat's Obstacle.
-var obstacles = []job.Cause{"", job.CauseForkedWorker, job.CauseResourceLimit, job.CauseMemoryLimit, job.CauseNsysSilent, job.CauseDiskFull}
+var obstacles = []job.Cause{"", job.CauseForkedWorker, job.CauseResourceLimit, job.CauseMemoryLimit, job.CauseNsysSilent, job.CauseDiskFull, job.CauseNsysFailed}
 
 // Process is what one that has asked for nsys has written of itself.
 type Process struct {
@@ -53,6 +54,8 @@ type Process struct {
 	Obstacle job.Cause
 	// Entering means that nsys is starting in it, and Exited that nsys has saved it at a proper exit.
 	Entering, Exited bool
+	// Saved means that nsys has taken all its records of the latest window.
+	Saved bool
 	// Each of these grows when there is anything new to save, when nsys is
 	// handed kernels, and with each NVTX range or mark. They need the flush library.
 	Activity, Kernels, Ranges uint64
@@ -101,8 +104,18 @@ func (r *Roster) get(at int64) uint32 {
 	return binary.NativeEndian.Uint32(value[:])
 }
 
-// SetOpen wakes or rests the flush library.
-func (r *Roster) SetOpen(open bool) { r.putFlag(windowOpenAt, open) }
+// Window tells the flush library what to do.
+type Window uint32
+
+// The library saves records while a window is open, leaves that to nsys while it closes, and otherwise rests.
+const (
+	WindowClosed Window = iota
+	WindowOpen
+	WindowClosing
+)
+
+// SetWindow tells every process where the session stands.
+func (r *Roster) SetWindow(window Window) { r.put(windowAt, uint32(window)) }
 
 // Allow lets this many more processes into nsys. Any further ones run untraced.
 func (r *Roster) Allow(count int) { r.put(allowedAt, r.get(admittedAt)+uint32(count)) }
@@ -130,7 +143,7 @@ func (s seat) process(index int) Process {
 	name, _, _ := bytes.Cut(s.Name[:], []byte{0})
 	process := Process{
 		PID: int(s.PID), Serial: s.Serial, Name: string(name), UsesCUDA: s.UsesCUDA != 0,
-		Entering: s.Stage == stageEntering, Exited: s.Stage == stageExited,
+		Entering: s.Stage == stageEntering, Exited: s.Stage == stageExited, Saved: s.IsSaved != 0,
 		Activity: s.Activity, Kernels: s.Kernels, Ranges: s.Ranges, seat: index,
 	}
 	if s.Rank >= 0 {

@@ -108,8 +108,6 @@ type Tail struct {
 	PID      int    `json:"pid"`
 	Serial   uint32 `json:"serial"`
 	Activity uint64 `json:"activity"`
-	// DuringSave means that it lived to see the save begin, so nsys may have emptied it.
-	DuringSave bool `json:"during_save,omitempty"`
 }
 
 // The extensions of a window's files, in the order that they are made.

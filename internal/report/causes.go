@@ -5,8 +5,8 @@ import "github.com/gpuwrap/gpuwrap/internal/job"
 // wordings says, for each cause, what happened and what to do about it.
 var wordings = map[job.Cause]struct{ what, remedy string }{
 	job.CauseUnflushed: {
-		"A CUDA process was killed or ended by _exit, and its records were still in CUPTI's buffers",
-		"gpuwrap's flush library saves them four times a second, but only when the GPU has caught up. If it was on, have the program handle SIGTERM and exit.",
+		"A CUDA process was killed, or ended by _exit or exec, and its records were still in CUPTI's buffers",
+		"gpuwrap's flush library saves them four times a second, but only when the GPU has caught up. If it was on, have the program handle SIGTERM and exit, and end a pool of workers with close() and join().",
 	},
 	job.CauseRecordsMissing: {
 		"A process was killed, or otherwise ended while it was still at work, and its last records never reached the disk",

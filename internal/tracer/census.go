@@ -75,15 +75,6 @@ func (t *Tracer) survey(thorough bool) {
 	t.update()
 }
 
-// surveyAfterSave finds the processes that ended while nsys saved.
-func (t *Tracer) surveyAfterSave() {
-	endedBefore := slices.Clone(t.census.tails)
-	t.survey(true)
-	for i, tail := range t.census.tails {
-		t.census.tails[i].DuringSave = !slices.Contains(endedBefore, tail)
-	}
-}
-
 func (t *Tracer) surveyRoster(now time.Time) {
 	var inNsys int64
 	for _, process := range t.setup.Roster.Processes() {
@@ -132,7 +123,7 @@ func (t *Tracer) surveyEnded(now time.Time) {
 	slices.Sort(ended)
 	for _, serial := range ended {
 		process := t.census.seated[serial]
-		wasAtWork := process.Obstacle == "" && !process.Exited && process.Activity != t.census.atOpening[serial]
+		wasAtWork := process.Obstacle == "" && !process.Exited && !process.Saved && process.Activity != t.census.atOpening[serial]
 		if t.window != nil && wasAtWork {
 			tail := job.Tail{PID: process.PID, Serial: serial, Activity: process.Activity}
 			t.census.tails = append(t.census.tails, tail)
@@ -226,6 +217,7 @@ var warnings = map[job.Cause]string{
 	job.CauseResourceLimit: "its limits (see ulimit -a) leave nsys too little room",
 	job.CauseMemoryLimit:   "the job's memory limit leaves nsys too little room",
 	job.CauseNsysSilent:    "nsys did not answer",
+	job.CauseNsysFailed:    "nsys failed as it started there",
 	job.CauseDiskFull:      "there is no room on the disk for its records",
 }
 

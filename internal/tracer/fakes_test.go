@@ -26,6 +26,8 @@ const memoryLimit = 1200 * units.MiB
 
 // world is a session, a roster, a node and a store, on a clock that only a test moves.
 type world struct {
+	duringSave func()
+
 	tracer   *Tracer
 	now      time.Time
 	record   *job.Tracing
@@ -172,6 +174,9 @@ func (w *world) Rearm(string) error {
 
 func (w *world) Save(timeout time.Duration) (string, error) {
 	w.calls = append(w.calls, "save")
+	if w.duringSave != nil {
+		w.duringSave()
+	}
 	if w.stuck {
 		w.now = w.now.Add(timeout)
 		return "", child.ErrTimeout
@@ -204,7 +209,7 @@ func (w *world) Kill() {
 }
 
 func (w *world) Processes() []inject.Process { return slices.Clone(w.processes) }
-func (w *world) SetOpen(bool)                {}
+func (w *world) SetWindow(inject.Window)     {}
 func (w *world) Allow(count int)             { w.places = count }
 func (w *world) Retract()                    { w.retracted = true }
 func (w *world) Profiler() string            { return "" }

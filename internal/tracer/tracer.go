@@ -41,7 +41,7 @@ type Session interface {
 type Roster interface {
 	Processes() []inject.Process
 	Vacate(inject.Process)
-	SetOpen(bool)
+	SetWindow(inject.Window)
 	Allow(count int)
 	Retract()
 	Profiler() string
@@ -164,7 +164,7 @@ func (t *Tracer) Abandon() { abandon(t.setup) }
 
 func abandon(setup Setup) {
 	setup.Roster.Retract()
-	setup.Roster.SetOpen(false)
+	setup.Roster.SetWindow(inject.WindowClosed)
 	setup.Session.Kill()
 }
 

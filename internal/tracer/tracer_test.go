@@ -180,8 +180,26 @@ func TestOnlyProcessesThatDiedAtWorkLeaveATail(t *testing.T) {
 		w.gone[w.processes[dead].PID] = true
 	}
 	w.pass(6 * second)
-	Equal(t, "tails", fmt.Sprintf("%+v", w.record.Windows[1].Tails), "[{PID:102 Serial:2 Activity:9 DuringSave:false}]")
+	Equal(t, "tails", fmt.Sprintf("%+v", w.record.Windows[1].Tails), "[{PID:102 Serial:2 Activity:9}]")
 	Equal(t, "seats still taken", len(w.processes), 1)
+}
+
+func TestAProcessThatDiesDuringASaveLeavesATailUnlessNsysHasReachedIt(t *testing.T) {
+	w := newWorld(t, nil)
+	w.startCUDA()
+	w.startCUDA()
+	const isReached, isNotReached = 0, 1
+	w.askCapture(5 * second)
+	w.processes[isReached].Activity = 9
+	w.processes[isNotReached].Activity = 9
+	w.duringSave = func() {
+		w.processes[isReached].Saved = true
+		for _, process := range w.processes {
+			w.gone[process.PID] = true
+		}
+	}
+	w.pass(6 * second)
+	Equal(t, "tails", fmt.Sprintf("%+v", w.record.Windows[1].Tails), "[{PID:102 Serial:2 Activity:9}]")
 }
 
 func TestMemoryBoundsTheProcessesThatNsysEnters(t *testing.T) {

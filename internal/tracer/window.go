@@ -88,7 +88,7 @@ func (t *Tracer) openInNsys() error {
 }
 
 func (t *Tracer) noteOpened() {
-	t.setup.Roster.SetOpen(true)
+	t.setup.Roster.SetWindow(inject.WindowOpen)
 	t.window.OpenedAt = t.setup.Node.Now().UTC()
 	t.store(t.window.Window)
 	switch {
@@ -129,7 +129,7 @@ func (t *Tracer) dropCounters() {
 // save closes the window, for the reason that the news gives.
 func (t *Tracer) save(what news) {
 	t.survey(true)
-	t.setup.Roster.SetOpen(false)
+	t.setup.Roster.SetWindow(inject.WindowClosing)
 	storage := t.setup.Session.Storage()
 	reason := what.reason
 	switch {
@@ -141,10 +141,8 @@ func (t *Tracer) save(what news) {
 		t.window.Filled = true
 	}
 	failure := t.saveInNsys(saveTimeout(storage, t.setup.Node.Sessions()))
-	// In a job that is ending, processes die together. Otherwise the window has only ended a moment sooner for one that dies now.
-	if what.event == workloadEnded || t.state == finishing {
-		t.surveyAfterSave()
-	}
+	// A process may have died before nsys reached it.
+	t.survey(true)
 	if what.event == workloadEnded && t.isNeedless() {
 		t.discard()
 		return
@@ -194,13 +192,14 @@ func (t *Tracer) isNeedless() bool {
 // discard forgets the window. Its file goes with the work directory.
 func (t *Tracer) discard() {
 	t.record.Windows = t.record.Windows[:t.window.Index]
+	t.setup.Roster.SetWindow(inject.WindowClosed)
 	t.window = nil
 	t.state = idle
 	t.update()
 }
 
 func (t *Tracer) noteClosed(reason Setback) {
-	t.setup.Roster.SetOpen(false)
+	t.setup.Roster.SetWindow(inject.WindowClosed)
 	closed := t.window
 	file := t.setup.Session.Saved(t.output())
 	now := t.setup.Node.Now()

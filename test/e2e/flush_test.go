@@ -94,6 +94,31 @@ func TestALostTailIsReported(t *testing.T) {
 	})
 }
 
+func TestAProcessThatEndsAsItsWindowClosesHidesNoLoss(t *testing.T) {
+	// The roster begins with the window's state, which is 2 while it closes.
+	const program = `import mmap, os, sys, simgpu
+roster = open(os.environ["GPUWRAP_SESSION"] + "/roster", "rb")
+state = mmap.mmap(roster.fileno(), 4, prot=mmap.PROT_READ)
+simgpu.init()
+count = 0
+while state[0] != 2:
+    simgpu.kernel(seconds=0.001)
+    count += 1
+print(count, end="", flush=True)
+os._exit(0) if sys.argv[1] == "_exit" else os.kill(os.getpid(), 9)`
+	onEachSimGPU(t, func(t *testing.T, u *user) {
+		for _, ending := range []string{"_exit", "SIGKILL"} {
+			launched := u.gpuwrap("--duration=2s -- python3 -c", program, ending).Finish().Out.String()
+			r := u.report()
+			isWhole := Verdicts(r) == "complete" && fmt.Sprint(r.Totals.Kernels) == launched
+			saysSo := Verdicts(r) == "partial:records-missing" || Verdicts(r) == "empty:unflushed"
+			if !isWhole && (ending == "_exit" || !saysSo) {
+				t.Errorf("after %s the trace is %s, with %d of %s kernels", ending, Verdicts(r), r.Totals.Kernels, launched)
+			}
+		}
+	})
+}
+
 func TestOtherLossesAreReported(t *testing.T) {
 	onSimGPU(t, func(t *testing.T, u *user) {
 		for line, want := range map[string]string{

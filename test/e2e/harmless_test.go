@@ -55,6 +55,7 @@ var tracedAllTheSame = []program{
 	{"AddressSanitizer", "ASAN_OPTIONS=detect_leaks=0 PROBE_CUDA= probe-address ranges 1"},
 	{"a watchdog's status", "probe ranges 1 watchdog exit 0; echo $?"},
 	{"a main thread that ends first", "PROBE_CUDA= probe ranges 1 pthread-exit"},
+	{"a deleted working directory", "mkdir gone; cd gone; rmdir ../gone; probe ranges 1"},
 	{"an address limit lowered later", "PROBE_CUDA= probe ranges 1 lower-address-limit grab 200 ranges 8000 say fine"},
 }
 
@@ -114,8 +115,8 @@ func TestTracedProcessesBehaveAsTheyDoBare(t *testing.T) {
 		Equal(t, "what gpuwrap said", u.with("GPUWRAP_WINDOW_SIZE=200M").compare(tracedAllTheSame...), "")
 		r := u.report()
 		Equal(t, "trace", Verdicts(r)+r.Traces[0].Explanation, "complete")
-		Equal(t, "kernels", r.Totals.Kernels, 6*8001+2)
-		Equal(t, "ranges", r.Totals.NVTXRanges, 7*8001+4)
+		Equal(t, "kernels", r.Totals.Kernels, 6*8001+3)
+		Equal(t, "ranges", r.Totals.NVTXRanges, 7*8001+5)
 	})
 }
 
@@ -127,6 +128,21 @@ func TestProcessesThatNsysWouldKillRunUntraced(t *testing.T) {
 		r := u.report()
 		Equal(t, "cause", string(*r.Traces[0].Cause), "resource-limit")
 		Equal(t, "processes named", len(r.Traces[0].Absent), len(leftOut))
+	})
+}
+
+func TestLimitsThatATracedProcessSetsWorkAsTheyDoBare(t *testing.T) {
+	onSimGPU(t, func(t *testing.T, u *user) {
+		u.compare(program{"limits.py", "python3 " + InCheckout("test/workloads/limits.py")})
+	})
+}
+
+func TestAProcessInWhichNsysAbortsRunsUntraced(t *testing.T) {
+	onSimGPU(t, func(t *testing.T, u *user) {
+		Must(t, Compile("stubs/failing_nsys.c", u.path("failing.so"), "-shared", "-fPIC"))
+		p := u.gpuwrap("-- env GPUWRAP_SESSION_CUDA=" + u.path("failing.so") + " probe kernels 1 exit 3").Exits(3)
+		Contains(t, p.Err.String(), "runs untraced: nsys failed")
+		Equal(t, "trace", Verdicts(u.report()), "empty:nsys-failed")
 	})
 }
 

@@ -43,7 +43,10 @@ __asm__(".symver pthread_join, pthread_join@" OLDEST_GLIBC);
 enum stage { SEAT_FILLING, SEAT_ENTERING, SEAT_SETTLED, SEAT_EXITED };
 
 /* What keeps a process out of the trace. */
-enum obstacle { NO_OBSTACLE, FORKED, RESOURCE_LIMIT, NO_MEMORY, SILENT_AGENT, NO_DISK };
+enum obstacle { NO_OBSTACLE, FORKED, RESOURCE_LIMIT, NO_MEMORY, SILENT_AGENT, NO_DISK, NSYS_FAILED };
+
+/* While a window is closing, nsys visits each process and saves its records. */
+enum window { WINDOW_CLOSED, WINDOW_OPEN, WINDOW_CLOSING };
 
 struct seat {
 	_Atomic int32_t pid; /* 0 while the seat is free */
@@ -55,12 +58,13 @@ struct seat {
 	_Atomic uint64_t activity; /* grows whenever there is something new to save */
 	_Atomic uint64_t kernels;  /* grows when nsys is handed kernels */
 	_Atomic uint64_t ranges;   /* grows with each NVTX range or mark */
-	char name[80];
+	_Atomic uint32_t is_saved; /* nsys has emptied the process, and closed its capture file */
+	char name[76];
 };
 
 struct roster {
-	_Atomic uint32_t window_open; /* the wrapper writes these three */
-	_Atomic uint32_t allowed;     /* processes may enter nsys until this many have */
+	_Atomic uint32_t window;  /* the wrapper writes these three */
+	_Atomic uint32_t allowed; /* processes may enter nsys until this many have */
 	uint32_t follows_forks;
 	_Atomic uint32_t admitted;
 	_Atomic uint32_t serials;

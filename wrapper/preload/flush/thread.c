@@ -212,7 +212,7 @@ static void *save_periodically(void *unused)
 		/* A process ends with the last of its threads, and ours and nsys's would keep it for ever. */
 		if (has_only_profiler_threads())
 			exit(0);
-		rested = guard->roster->window_open ? save_finished_records() : 0;
+		rested = guard->roster->window == WINDOW_OPEN ? save_finished_records() : 0;
 	}
 	if (request == LAST_FLUSH)
 		save_everything();
@@ -267,8 +267,18 @@ void note_activity(void)
 	}
 	guard->seat->activity++;
 	/* An exit handler from before nsys entered runs after nsys's own, too late to be saved. */
-	if (guard->seat->stage == SEAT_EXITED)
+	if (guard->seat->stage == SEAT_EXITED) {
 		guard->seat->stage = SEAT_SETTLED;
+		guard->seat->is_saved = 0;
+	}
+}
+
+/* nsys is on its way to empty the process, and may take CUPTI apart in the middle of a flush of ours. */
+static void await_save_by_nsys(void)
+{
+	long deadline = now_ms() + DEADLINE_MS;
+	while (guard->roster->window == WINDOW_CLOSING && !guard->seat->is_saved && now_ms() < deadline)
+		sleep_us(1000);
 }
 
 static void finish(int status)
@@ -279,8 +289,12 @@ static void finish(int status)
 	int none = -1;
 	if (!atomic_compare_exchange_strong(&exit_status, &none, status & 0xff))
 		yield_to_first_exit();
-	if (request == STOPPED || !guard->roster->window_open || is_all_marked())
+	if (request == STOPPED || is_all_marked())
 		return;
+	if (guard->roster->window != WINDOW_OPEN) {
+		await_save_by_nsys();
+		return;
+	}
 	ask_thread(LAST_FLUSH);
 	await(&request, STOPPED);
 }

@@ -1,7 +1,5 @@
 /* Decides whether nsys can enter this process without harming it. nsys checks
  * none of this itself: it crashes, or makes the process exit. */
-#include <sys/resource.h>
-
 #include "guard.h"
 
 /* nsys also takes a handful of threads and descriptors. The program may need what is

@@ -3,7 +3,6 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
 
@@ -16,6 +15,11 @@ static void note_lost_file(int failure)
 	guard.seat->obstacle = failure == ENOSPC || failure == EDQUOT ? NO_DISK : RESOURCE_LIMIT;
 }
 
+static int is_capture_file(const char *path)
+{
+	return strstr(path, "/injection_files/") && strstr(path, "_storage.dat");
+}
+
 /* nsys closes at once the files that it only reads. */
 static int nsys_open(const char *path, int flags, mode_t mode)
 {
@@ -23,6 +27,8 @@ static int nsys_open(const char *path, int flags, mode_t mode)
 	/* Each window has a new capture file. Without one, nsys leaves the process out and says nothing. */
 	if (fd < 0 && flags & O_CREAT && strstr(path, "/injection_files/"))
 		note_lost_file(errno);
+	if (is_capture_file(path))
+		guard.seat->is_saved = 0;
 	return (flags & O_ACCMODE) == O_RDONLY ? fd : shelter_descriptor(fd);
 }
 
@@ -66,8 +72,20 @@ static void *_Atomic header;
 static _Atomic size_t header_length;
 static _Atomic int header_fd = -1;
 
+/* Under --inject=all, nsys opened its first file before it was confined, so this goes by the name. */
+static void note_if_saved(int fd)
+{
+	char link[32];
+	char path[PATH_MAX] = "";
+	snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+	/* A forked child closes its copy of its parent's file. */
+	if (readlink(link, path, sizeof path - 1) > 0 && is_capture_file(path) && guard.seat->pid == getpid())
+		guard.seat->is_saved = 1;
+}
+
 static int nsys_close(int fd)
 {
+	note_if_saved(fd);
 	int expected = fd;
 	atomic_compare_exchange_strong(&stunted, &expected, -1);
 	expected = fd;
@@ -119,16 +137,32 @@ static void *nsys_mmap(void *address, size_t length, int protection, int flags, 
 	return mapped;
 }
 
+/* nsys exits if its agent does not answer. */
 static void nsys_exit(int status)
 {
-	escape_from_nsys();
+	escape_from_nsys(SILENT_AGENT);
 	exit(status);
 }
 
 static void nsys_exit_at_once(int status)
 {
-	escape_from_nsys();
+	escape_from_nsys(SILENT_AGENT);
 	_exit(status);
+}
+
+static void nsys_abort(void)
+{
+	escape_from_nsys(NSYS_FAILED);
+	abort();
+}
+
+/* nsys aborts if the working directory has been deleted. */
+static char *nsys_getcwd(char *buffer, size_t size)
+{
+	char *found = getcwd(buffer, size);
+	if (found || errno == ERANGE || errno == EINVAL)
+		return found;
+	return buffer ? strncpy(buffer, "/", size) : strdup("/");
 }
 
 /* nsys 2025.6 would preload libnvperf, at 213 MiB a process, so that its CUPTI finds
@@ -179,6 +213,8 @@ void confine_nsys(const void *address_within)
 		{"mmap64", nsys_mmap},
 		{"exit", nsys_exit},
 		{"_exit", nsys_exit_at_once},
+		{"abort", nsys_abort},
+		{"getcwd", nsys_getcwd},
 		{"dlsym", nsys_dlsym},
 	};
 	rebind_library(address_within, bindings, COUNT(bindings));

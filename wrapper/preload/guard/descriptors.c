@@ -5,7 +5,6 @@
  * moved to high numbers and listed here, and interpose.c passes over them.
  *
  * All of this is safe in a signal handler, and between vfork and exec. */
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "guard.h"

@@ -30,16 +30,19 @@ static void refuse(enum obstacle obstacle)
 	guard.seat->obstacle = obstacle;
 }
 
-int is_nsys_inside(void)
+/* That holds in a forked child too. */
+int is_nsys_mapped(void)
 {
-	return entered && entered == getpid();
+	return nsys != NULL;
 }
 
-/* nsys calls exit if its agent does not answer while it starts. The program goes on in its place. */
-void escape_from_nsys(void)
+/* If nsys is about to end the process while it starts, the program goes on untraced. */
+void escape_from_nsys(enum obstacle obstacle)
 {
-	if (escape)
-		longjmp(*escape, 1);
+	if (!escape)
+		return;
+	refuse(obstacle);
+	longjmp(*escape, 1);
 }
 
 /* Calls one of nsys's entry points, which take at most one argument. Returns 0 if it failed. */
@@ -59,8 +62,6 @@ static int call_nsys(void *library, const char *name, const void *argument)
 		/* From 2025.6 on, nsys gives up without an exit. */
 		if (!result && now_ms() - began >= GIVING_UP_MS)
 			refuse(SILENT_AGENT);
-	} else {
-		refuse(SILENT_AGENT);
 	}
 	escape = outer;
 	guard.seat->stage = SEAT_SETTLED;

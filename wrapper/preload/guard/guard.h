@@ -9,14 +9,13 @@
 #ifndef GPUWRAP_GUARD_H
 #define GPUWRAP_GUARD_H
 
+#include <sys/resource.h>
+
 #include "../common.h"
 
 #define SESSION_VARIABLE "GPUWRAP_SESSION"
 
-/* About what nsys adds to a process's address space, and how much of that is writable. */
 #define MIB (1ull << 20)
-#define NSYS_ADDRESS_SPACE (640 * MIB)
-#define NSYS_DATA (256 * MIB)
 
 /* session.c: the session's files. */
 enum reach { SESSION_GONE, SESSION_FENCED_OFF, SESSION_STOPPED, SESSION_REACHABLE };
@@ -32,8 +31,8 @@ enum obstacle find_obstacle(void);
 
 /* entry.c: letting it in. */
 extern const struct flush_library *_Atomic flusher;
-void escape_from_nsys(void);
-int is_nsys_inside(void);
+void escape_from_nsys(enum obstacle);
+int is_nsys_mapped(void);
 
 /* rebind.c: changing what a loaded library calls. */
 struct binding {
@@ -51,6 +50,11 @@ int shelter_descriptor(int fd);
 void release_descriptor(int fd);
 int is_sheltered(int fd);
 int next_sheltered(unsigned first);
+
+/* limits.c: room for nsys under the program's own limits. */
+int prlimit_with_allowance(pid_t pid, int resource, const struct rlimit *wanted, struct rlimit *old);
+void withdraw_allowances(void);
+void restore_allowances(void);
 
 /* interpose.c: what the program calls in place of the C library. */
 long raw_syscall(long number, long a, long b, long c, long d, long e, long f);

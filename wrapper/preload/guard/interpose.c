@@ -1,7 +1,5 @@
 /* The C library's functions that the program gets from the guard library. Until
  * nsys has entered the process, each only passes the call on. */
-#include <sys/resource.h>
-
 #include "guard.h"
 
 #ifndef SYS_close_range
@@ -15,6 +13,8 @@ static int (*next_dup2)(int, int);
 static int (*next_dup3)(int, int, int);
 static void (*next_closefrom)(int);
 static long (*next_syscall)(long, long, long, long, long, long, long);
+static int (*next_execve)(const char *, char *const *, char *const *);
+static int (*next_execv)(const char *, char *const *);
 static void (*next_exit)(int);
 
 /* dlsym is not safe everywhere that they may be called. */
@@ -25,6 +25,8 @@ __attribute__((constructor)) static void find_next(void)
 	next_dup2 = dlsym(RTLD_NEXT, "dup2");
 	next_dup3 = dlsym(RTLD_NEXT, "dup3");
 	next_syscall = dlsym(RTLD_NEXT, "syscall");
+	next_execve = dlsym(RTLD_NEXT, "execve");
+	next_execv = dlsym(RTLD_NEXT, "execv");
 	next_exit = dlsym(RTLD_NEXT, "_exit");
 	next_closefrom = dlsym(RTLD_NEXT, "closefrom");
 	if (!next_closefrom)
@@ -133,23 +135,37 @@ static long guarded_syscall(long number, long a, long b, long c, long d, long e,
 	return raw_syscall(number, a, b, c, d, e, f);
 }
 
-/* A limit on memory that the program sets for itself is meant for what it would use without nsys. */
 static int guarded_prlimit(pid_t pid, int resource, const struct rlimit *wanted, struct rlimit *old)
 {
-	rlim_t nsys_share = resource == RLIMIT_AS ? NSYS_ADDRESS_SPACE : resource == RLIMIT_DATA ? NSYS_DATA : 0;
-	struct rlimit limit;
-	if (wanted && nsys_share && is_nsys_inside() && (pid == 0 || pid == getpid()) && getrlimit((__rlimit_resource_t)resource, &limit) == 0 &&
-	    wanted->rlim_cur <= wanted->rlim_max && wanted->rlim_max <= limit.rlim_max && wanted->rlim_cur != limit.rlim_cur) {
-		limit.rlim_max = limit.rlim_max - wanted->rlim_max > nsys_share ? wanted->rlim_max + nsys_share : limit.rlim_max;
-		limit.rlim_cur = limit.rlim_max - wanted->rlim_cur > nsys_share ? wanted->rlim_cur + nsys_share : limit.rlim_max;
-		wanted = &limit;
-	}
-	return (int)raw_syscall(SYS_prlimit64, pid, resource, (long)wanted, (long)old, 0, 0);
+	return prlimit_with_allowance(pid, resource, wanted, old);
 }
 
 static int guarded_setrlimit(int resource, const struct rlimit *wanted)
 {
-	return guarded_prlimit(0, resource, wanted, NULL);
+	return prlimit_with_allowance(0, resource, wanted, NULL);
+}
+
+static int guarded_getrlimit(int resource, struct rlimit *limit)
+{
+	return prlimit_with_allowance(0, resource, NULL, limit);
+}
+
+static int guarded_execve(const char *path, char *const *arguments, char *const *environment)
+{
+	withdraw_allowances();
+	int result = next_execve ? next_execve(path, arguments, environment) : (int)raw_syscall(SYS_execve, (long)path, (long)arguments, (long)environment, 0, 0, 0);
+	restore_allowances();
+	return result;
+}
+
+static int guarded_execv(const char *path, char *const *arguments)
+{
+	if (!next_execv)
+		return guarded_execve(path, arguments, environ);
+	withdraw_allowances();
+	int result = next_execv(path, arguments);
+	restore_allowances();
+	return result;
 }
 
 static void guarded_exit(int status)
@@ -171,8 +187,12 @@ static void guarded_exit(int status)
 	each(syscall, guarded_syscall) \
 	each(setrlimit, guarded_setrlimit) \
 	each(setrlimit64, guarded_setrlimit) \
+	each(getrlimit, guarded_getrlimit) \
+	each(getrlimit64, guarded_getrlimit) \
 	each(prlimit, guarded_prlimit) \
 	each(prlimit64, guarded_prlimit) \
+	each(execve, guarded_execve) \
+	each(execv, guarded_execv) \
 	each(_exit, guarded_exit) \
 	each(_Exit, guarded_exit)
 
