@@ -55,6 +55,8 @@ var tracedAllTheSame = []program{
 	{"AddressSanitizer", "ASAN_OPTIONS=detect_leaks=0 PROBE_CUDA= probe-address ranges 1"},
 	{"a watchdog's status", "probe ranges 1 watchdog exit 0; echo $?"},
 	{"a main thread that ends first", "PROBE_CUDA= probe ranges 1 pthread-exit"},
+	{"the lowest free descriptor", "probe ranges 1 reuse-lowest"},
+	{"the same, once the main thread has ended", "PROBE_CUDA= probe ranges 1 reuse-lowest-without-main"},
 	{"a deleted working directory", "mkdir gone; cd gone; rmdir ../gone; probe ranges 1"},
 	{"an address limit lowered later", "PROBE_CUDA= probe ranges 1 lower-address-limit grab 200 ranges 8000 say fine"},
 }
@@ -115,8 +117,8 @@ func TestTracedProcessesBehaveAsTheyDoBare(t *testing.T) {
 		Equal(t, "what gpuwrap said", u.with("GPUWRAP_WINDOW_SIZE=200M").compare(tracedAllTheSame...), "")
 		r := u.report()
 		Equal(t, "trace", Verdicts(r)+r.Traces[0].Explanation, "complete")
-		Equal(t, "kernels", r.Totals.Kernels, 6*8001+3)
-		Equal(t, "ranges", r.Totals.NVTXRanges, 7*8001+5)
+		Equal(t, "kernels", r.Totals.Kernels, 6*8001+4)
+		Equal(t, "ranges", r.Totals.NVTXRanges, 7*8001+7)
 	})
 }
 

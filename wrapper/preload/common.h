@@ -18,6 +18,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
 #define EXPORT __attribute__((visibility("default")))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
@@ -82,6 +86,8 @@ struct guard_library {
 	struct roster *roster;
 	struct seat *_Atomic seat; /* this process's; never NULL */
 	void (*take_seat)(void);
+	/* A system call that the guard library does not filter. */
+	long (*raw_syscall)(long number, long a, long b, long c, long d, long e, long f);
 	/* Has nsys fill in NVTX's function pointers. */
 	int (*connect_nvtx)(nvtx_tables);
 };

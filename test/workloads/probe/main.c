@@ -37,7 +37,7 @@
 static volatile sig_atomic_t caught;
 static int tally = -1;
 
-static long milliseconds(clockid_t clock)
+long milliseconds(clockid_t clock)
 {
 	struct timespec now;
 	clock_gettime(clock, &now);

@@ -1,6 +1,11 @@
 #ifndef PROBE_H
 #define PROBE_H
 
+#include <time.h>
+
+/* main.c */
+long milliseconds(clockid_t clock);
+
 /* gpu.c */
 void start_cuda(void);
 void run_kernel(unsigned microseconds);

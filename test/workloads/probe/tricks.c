@@ -1,5 +1,6 @@
 /* What real programs do that a profiler inside them may not survive. */
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
@@ -191,6 +192,31 @@ static void end_main_thread(void)
 	pthread_exit(NULL);
 }
 
+/* A thread that opens a file meanwhile, however briefly, takes the number from this one. */
+static void reuse_lowest_descriptor(void)
+{
+	int lowest = dup(0);
+	close(lowest);
+	for (long end = milliseconds(CLOCK_MONOTONIC) + 800; milliseconds(CLOCK_MONOTONIC) < end; close(lowest))
+		if (dup(0) != lowest)
+			exit(90);
+}
+
+static void *reuse_in_thread(void *unused)
+{
+	reuse_lowest_descriptor();
+	return unused;
+}
+
+static void reuse_without_main_thread(void)
+{
+	/* pthread_exit opens the unwinder's library, unless that is loaded. */
+	dlopen("libgcc_s.so.1", RTLD_NOW);
+	pthread_t thread;
+	pthread_create(&thread, NULL, reuse_in_thread, NULL);
+	pthread_exit(NULL);
+}
+
 static void lower_address_limit(void)
 {
 	setrlimit(RLIMIT_AS, &(struct rlimit){300 << 20, 300 << 20});
@@ -223,6 +249,8 @@ int play_trick(const char *name)
 		{"use-up-descriptors", use_up_descriptors},
 		{"watchdog", lose_to_a_watchdog},
 		{"pthread-exit", end_main_thread},
+		{"reuse-lowest", reuse_lowest_descriptor},
+		{"reuse-lowest-without-main", reuse_without_main_thread},
 		{"unshare", enter_user_namespace},
 		{"exit-in-handler", exit_in_handler},
 		{"exit-with-cupti-locked", exit_with_cupti_locked},

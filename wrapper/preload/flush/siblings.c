@@ -1,30 +1,57 @@
 /* What the process's other threads are doing. nsys's are known by their names. */
 #include <dirent.h>
+#include <sys/prctl.h>
 
 #include "flush.h"
 
-static int read_stat(const char *thread, char line[512])
-{
-	char path[PATH_MAX];
-	snprintf(path, sizeof path, "/proc/self/task/%s/stat", thread);
-	return read_text(path, line, 512);
-}
+#define UNSHARE_FIRST (1u << 1) /* CLOSE_RANGE_UNSHARE */
 
-/* Returns whether the line of /proc of any thread passes the test, or -1 if they cannot be listed. */
-static int any_thread(int (*passes)(const char *line))
+/* A search for a thread whose line of /proc passes a test. */
+struct search {
+	int (*passes)(const char *line);
+	uint64_t caller; /* the thread that asks, which is left out */
+	int found;       /* -1 if the threads cannot be listed */
+};
+
+static void search_threads(struct search *search)
 {
 	DIR *threads = opendir("/proc/self/task");
 	if (!threads)
-		return -1;
-	int found = 0;
-	for (struct dirent *thread = readdir(threads); thread && !found; thread = readdir(threads)) {
-		char line[512];
-		/* One that cannot be read has an empty line. */
-		if (thread->d_name[0] != '.')
-			found = passes(read_stat(thread->d_name, line) ? line : "");
+		return;
+	search->found = 0;
+	for (struct dirent *thread = readdir(threads); thread && !search->found; thread = readdir(threads)) {
+		char path[PATH_MAX];
+		char line[512] = ""; /* stays empty for a thread that cannot be read */
+		if (thread->d_name[0] == '.' || leading_number(thread->d_name) == search->caller)
+			continue;
+		snprintf(path, sizeof path, "/proc/self/task/%s/stat", thread->d_name);
+		read_text(path, line, sizeof line);
+		search->found = search->passes(line);
 	}
 	closedir(threads);
-	return found;
+}
+
+/* A file that is opened here would take the program's lowest free descriptor. The
+ * program might close it and reuse the number, and then lose its file to our close.
+ * So this thread first takes an empty table of its own, which needs Linux 5.9. */
+static void *search_with_own_descriptors(void *search)
+{
+	prctl(PR_SET_NAME, THREAD_NAME);
+	guard->raw_syscall(SYS_close_range, 0, ~0u, UNSHARE_FIRST, 0, 0, 0);
+	search_threads(search);
+	return NULL;
+}
+
+/* Returns whether any other thread passes the test, or -1 if they cannot be listed. */
+static int any_thread(int (*passes)(const char *line))
+{
+	struct search search = {passes, (uint64_t)syscall(SYS_gettid), -1};
+	pthread_t searcher;
+	if (start_quiet_thread(&searcher, search_with_own_descriptors, &search))
+		pthread_join(searcher, NULL);
+	else
+		search_threads(&search);
+	return search.found;
 }
 
 /* The writer gets its final name only once it has done its first task. */
@@ -35,8 +62,7 @@ static int is_writer(const char *line)
 
 static int is_running_writer(const char *line)
 {
-	int is_caller = leading_number(line) == (uint64_t)syscall(SYS_gettid);
-	return !is_caller && is_writer(line) && *stat_field(line, 3) != 'S';
+	return is_writer(line) && *stat_field(line, 3) != 'S';
 }
 
 int is_writer_running(void)
@@ -50,13 +76,17 @@ static int is_the_programs(const char *line)
 	return !is_profilers && *stat_field(line, 3) != 'Z';
 }
 
+/* The link goes with the main thread. Reading it takes no descriptor, which suits a frequent check. */
+static int has_main_thread_ended(void)
+{
+	char first;
+	return readlink("/proc/self/exe", &first, 1) < 0 && errno == ENOENT;
+}
+
 /* That can be only after the main thread has called pthread_exit. */
 int has_only_profiler_threads(void)
 {
-	char main_thread[16];
-	char line[512];
-	snprintf(main_thread, sizeof main_thread, "%d", (int)getpid());
-	if (!read_stat(main_thread, line) || *stat_field(line, 3) != 'Z')
+	if (!has_main_thread_ended())
 		return 0;
 	/* A listing can miss a thread that another starts as it ends, so it is taken twice. */
 	return any_thread(is_the_programs) == 0 && any_thread(is_the_programs) == 0;

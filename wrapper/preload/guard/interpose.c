@@ -2,9 +2,6 @@
  * nsys has entered the process, each only passes the call on. */
 #include "guard.h"
 
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
 #define ONLY_SET_CLOEXEC (1u << 2) /* CLOSE_RANGE_CLOEXEC */
 
 /* Another library's constructor may call these before ours has found them. */
