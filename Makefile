@@ -92,7 +92,7 @@ bench: build
 	$(GO) run ./test/bench $(BUILD) $(SUITES)
 
 fuzz:
-	for package in jsonscan trace sqlite timeline; do $(GO) test -run='^$$' -fuzz=. -fuzzminimizetime=10x -fuzztime=$(or $(TIME),1m) ./internal/$$package || exit; done
+	for package in jsonscan trace sqlite timeline; do $(GO) test -run='^$$' -fuzz=. -fuzzminimizetime=10x -fuzztime=$(or $(TIME),1m) ./internal/analysis/$$package || exit; done
 
 soak:
 	GPUWRAP_TEST_SOAK=$(or $(JOBS),500) test/run.sh ./test/cluster -run Soak -timeout 2h -v

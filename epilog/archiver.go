@@ -11,11 +11,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/hook"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/spool"
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
 )
 
 // The subcommands of "gpuwrap hook" under which the Epilog's children run, and the archiver's flag.
@@ -46,12 +46,12 @@ type waiting struct {
 	spool.Spool
 	manifest job.Manifest
 	settings config.Config
-	log      hook.Log
+	log      upkeep.Log
 }
 
 // Archive empties the spool of every job that has ended, and keeps those that
 // cannot be emptied within the site's limits.
-func Archive(settings config.Config, log hook.Log, onlyDue bool) {
+func Archive(settings config.Config, log upkeep.Log, onlyDue bool) {
 	// slurmd's children inherit its immunity from the OOM killer.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("0"), 0)
 	spools, err := spool.List(settings.SpoolDir)
@@ -66,7 +66,7 @@ func Archive(settings config.Config, log hook.Log, onlyDue bool) {
 		if err != nil || manifest.EndedAt.IsZero() {
 			continue
 		}
-		w := waiting{s, manifest, settings, hook.Log{Prefix: log.Prefix + ": job " + manifest.Job}}
+		w := waiting{s, manifest, settings, upkeep.Log{Prefix: log.Prefix + ": job " + manifest.Job}}
 		all = append(all, w)
 		copies.Go(func() { w.tend(onlyDue) })
 	}

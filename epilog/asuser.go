@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
 // Root never looks inside a spool's runs directory. It gives orders to a child that runs as the job's user.

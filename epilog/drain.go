@@ -6,11 +6,11 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/gpuwrap/gpuwrap/internal/archive"
-	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/ray"
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/task/ray"
 )
 
 // CarryOut runs as the job's user, and returns the bytes that are left in the spool.
@@ -81,7 +81,7 @@ func Drain(runs string, manifest job.Manifest, layout archive.Layout) error {
 
 func archiveRun(dir string, manifest job.Manifest, layout archive.Layout) error {
 	var jobDir, rawDir string
-	switch run, err := job.ReadRun(dir); {
+	switch run, err := archive.ReadRun(dir); {
 	case err == nil && filepath.IsAbs(run.Archive):
 		jobDir, rawDir = run.Archive, run.RawDir
 		// The wrapper removes Ray's directory itself, unless it was killed or Ray outlived it.
@@ -99,5 +99,5 @@ func archiveRun(dir string, manifest job.Manifest, layout archive.Layout) error 
 	if err := archive.CopyRun(dir, filepath.Join(jobDir, job.RunsDir, filepath.Base(dir)), rawDir); err != nil {
 		return err
 	}
-	return atomicfile.WriteJSON(filepath.Join(jobDir, manifest.FileName()), manifest)
+	return safefile.WriteJSON(filepath.Join(jobDir, manifest.FileName()), manifest)
 }

@@ -11,19 +11,18 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/gpu"
-	"github.com/gpuwrap/gpuwrap/internal/hook"
-	"github.com/gpuwrap/gpuwrap/internal/spool"
-	"github.com/gpuwrap/gpuwrap/internal/steward"
+	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
+	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 )
 
 // meterTimeout keeps the node from waiting long for a figure that is only logged.
 const meterTimeout = 1500 * time.Millisecond
 
 // Run takes each step whatever became of the ones before it.
-func Run(call hook.Call) {
-	node := steward.For(call)
-	own := node.End(call.ID, steward.ByEpilog)
+func Run(call upkeep.Hook) {
+	node := upkeep.NodeOf(call)
+	own := node.End(call.ID, upkeep.ByEpilog)
 	ended := append(node.Reclaim(), own...)
 
 	var slow sync.WaitGroup
@@ -40,12 +39,12 @@ func Run(call hook.Call) {
 		defer call.Recover()
 		var devices []gpu.Device
 		if len(own) > 0 && len(own[0].StartEnergy) > 0 {
-			devices, _ = steward.ListGPUs(meterTimeout) // the energy is then logged as unknown
+			devices, _ = upkeep.ListGPUs(meterTimeout) // the energy is then logged as unknown
 		}
 		node.Account(ended, devices)
 	})
 
-	if node.CloseSpools(func(s spool.Spool) bool { return s.Job() == call.ID || steward.Includes(ended, s) || node.IsOrphan(s) }) {
+	if node.CloseSpools(func(s spool.Spool) bool { return s.Job() == call.ID || upkeep.Includes(ended, s) || node.IsOrphan(s) }) {
 		if err := detachArchiver(call.ConfigFile, false); err != nil {
 			call.Warn(fmt.Errorf("starting the archiver: %w", err))
 		}
@@ -54,7 +53,7 @@ func Run(call hook.Call) {
 
 // Tend is what the timer does: the work of Epilogs that never ran or did not finish.
 // atOnce retries even the archives that have only just failed.
-func Tend(node steward.Steward, configFile string, atOnce bool) {
+func Tend(node upkeep.Node, configFile string, atOnce bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 	node.Reconcile(ctx)

@@ -6,17 +6,16 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gpuwrap/gpuwrap/internal/cgroup"
-	"github.com/gpuwrap/gpuwrap/internal/gpu"
-	"github.com/gpuwrap/gpuwrap/internal/hook"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/proc"
-	"github.com/gpuwrap/gpuwrap/internal/slurm"
-	"github.com/gpuwrap/gpuwrap/internal/steward"
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/cgroup"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
-func describe(call hook.Call, node steward.Steward) job.Manifest {
+func describe(call upkeep.Hook, node upkeep.Node) job.Manifest {
 	manifest := job.NewManifest(job.ByProlog, call.Job)
 	manifest.User, manifest.UID, manifest.GID, manifest.BootID = call.User, call.UID, call.GID, proc.Host.BootID()
 	// Only under PrologFlags=RunInJob does the job have a cgroup yet.
@@ -39,7 +38,7 @@ func describe(call hook.Call, node steward.Steward) job.Manifest {
 	manifest.GPUs = gpu.Allocated(given)
 	manifest.Exclusive = !given.Shared && (len(nodes) <= 1 || node.Slurm.PrologAtAlloc())
 
-	devices, err := steward.ListGPUs(gpu.InventoryTimeout)
+	devices, err := upkeep.ListGPUs(gpu.InventoryTimeout)
 	if err != nil {
 		manifest.GPUNote = err.Error()
 	} else {
@@ -54,7 +53,7 @@ func describe(call hook.Call, node steward.Steward) job.Manifest {
 }
 
 // inspect reads the energy meters, and looks for what other jobs left on the GPUs.
-func inspect(call hook.Call, manifest *job.Manifest, devices []gpu.Device) {
+func inspect(call upkeep.Hook, manifest *job.Manifest, devices []gpu.Device) {
 	manifest.StartEnergy = map[string]float64{}
 	foreign := map[int]bool{}
 	for _, own := range manifest.GPUs {

@@ -7,15 +7,14 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/dcgm"
-	"github.com/gpuwrap/gpuwrap/internal/gpu"
-	"github.com/gpuwrap/gpuwrap/internal/hook"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/ledger"
-	"github.com/gpuwrap/gpuwrap/internal/proc"
-	"github.com/gpuwrap/gpuwrap/internal/steward"
-	"github.com/gpuwrap/gpuwrap/internal/text"
+	"github.com/gpuwrap/gpuwrap/internal/node/ledger"
+	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/dcgm"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 )
 
 // asksForLease finds the word among any others, whatever separates them.
@@ -26,7 +25,7 @@ func asksForLease(comment string) bool {
 }
 
 // planLease decides on the lease that the job should get.
-func planLease(call hook.Call, devices []gpu.Device) *job.Counters {
+func planLease(call upkeep.Hook, devices []gpu.Device) *job.Counters {
 	policy := call.Config.CounterLease
 	forbidden := dcgm.AdminOnly(proc.Host) && call.UID != 0
 	allGPM := gpu.AllHaveGPM(devices)
@@ -52,7 +51,7 @@ func planLease(call hook.Call, devices []gpu.Device) *job.Counters {
 }
 
 // confirmLease leaves the lease in the manifest only if the ledger has granted it.
-func confirmLease(node steward.Steward, manifest *job.Manifest, failure error) {
+func confirmLease(node upkeep.Node, manifest *job.Manifest, failure error) {
 	counters := manifest.Counters
 	if counters == nil || counters.LeaseUntil.IsZero() || !counters.NeedsPause {
 		return

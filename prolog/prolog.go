@@ -5,22 +5,22 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/hook"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/ledger"
-	"github.com/gpuwrap/gpuwrap/internal/spool"
-	"github.com/gpuwrap/gpuwrap/internal/steward"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/node/ledger"
+	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
 )
 
 // lastSteps is the time kept for the spool and the manifest, whatever hangs before them.
 const lastSteps = 700 * time.Millisecond
 
 // Run takes each step whatever became of the ones before it.
-func Run(call hook.Call) {
+func Run(call upkeep.Hook) {
 	if !call.Config.Serves(call.Partition) {
 		return
 	}
-	node := steward.For(call)
+	node := upkeep.NodeOf(call)
 	manifest := describe(call, node)
 	if err := reserve(node, manifest); err != nil {
 		call.Warn(fmt.Errorf("reserving the GPUs: %w", err))
@@ -46,12 +46,12 @@ func Run(call hook.Call) {
 
 	node.Account(ended, nil)
 	if len(ended) > 0 {
-		node.CloseSpools(func(s spool.Spool) bool { return steward.Includes(ended, s) })
+		node.CloseSpools(func(s spool.Spool) bool { return upkeep.Includes(ended, s) })
 	}
 }
 
-func reserve(node steward.Steward, manifest job.Manifest) error {
-	if err := spool.EnsureOwnDir(node.Config.StateDir); err != nil {
+func reserve(node upkeep.Node, manifest job.Manifest) error {
+	if err := safefile.EnsureOwnDir(node.Config.StateDir); err != nil {
 		return err
 	}
 	// What an earlier attempt left must not be taken for this one's.

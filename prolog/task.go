@@ -6,10 +6,9 @@ import (
 	"os"
 	"strings"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/environ"
-	"github.com/gpuwrap/gpuwrap/internal/limits"
-	"github.com/gpuwrap/gpuwrap/internal/runtimes"
+	"github.com/gpuwrap/gpuwrap/internal/task/limits"
 )
 
 // RunForTask is Slurm's TaskProlog. It runs as the user, inside the task's limits.
@@ -20,11 +19,11 @@ func RunForTask(configFile string, out io.Writer) {
 	settings, _ := config.ForHook(configFile)
 	kernel, _ := limits.Read("/")
 	env := environ.List(os.Environ())
-	task := runtimes.Find(env, kernel)
+	task := limits.FindTask(env, kernel)
 	if task.Slurm == nil || !settings.Serves(task.Slurm.Partition) {
 		return
 	}
-	adjusted := task.Plan(env, runtimes.Options{Off: settings.NoAdjust, Plain: true}).Env
+	adjusted := task.Plan(env, limits.Options{Off: settings.NoAdjust, Plain: true}).Env
 	for _, name := range adjusted.Dropped(env) {
 		fmt.Fprintln(out, "unset", name)
 	}

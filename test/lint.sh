@@ -21,4 +21,4 @@ else
 	echo "lint: ruff and mypy are not installed, and are left out" >&2
 fi
 # cgo's generated code cannot take these flags, so the C beside it is checked here.
-cc -fsyntax-only -Wall -Wextra -Werror internal/child/*.c cmd/gpuwrap-gpu/*.c
+cc -fsyntax-only -Wall -Wextra -Werror internal/task/child/*.c cmd/gpuwrap-gpu/*.c

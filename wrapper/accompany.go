@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuwrap/gpuwrap/internal/child"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/usage"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/task/child"
+	"github.com/gpuwrap/gpuwrap/internal/task/usage"
 )
 
 // accompany samples the workload and follows its tracing, until both are over.

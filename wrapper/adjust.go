@@ -3,9 +3,9 @@ package wrapper
 import (
 	"strings"
 
-	"github.com/gpuwrap/gpuwrap/internal/environ"
-	"github.com/gpuwrap/gpuwrap/internal/inject"
-	"github.com/gpuwrap/gpuwrap/internal/runtimes"
+	"github.com/gpuwrap/gpuwrap/internal/base/environ"
+	"github.com/gpuwrap/gpuwrap/internal/task/limits"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
 // adjust adds to env what makes the workload's runtimes see the task's share.
@@ -15,7 +15,7 @@ func (w *wrapping) adjust(env environ.List) environ.List {
 		return env
 	}
 	guarded(func() {
-		plan := w.share.Plan(env, runtimes.Options{Off: w.settings.NoAdjust, Distributed: w.settings.TorchDistributed, Traced: w.tracer != nil})
+		plan := w.share.Plan(env, limits.Options{Off: w.settings.NoAdjust, Distributed: w.settings.TorchDistributed, Traced: w.tracer != nil})
 		if w.speaks() {
 			for _, warning := range w.share.Share.Warnings {
 				Warn("%s; going by the kernel's figures", warning)
@@ -26,7 +26,7 @@ func (w *wrapping) adjust(env environ.List) environ.List {
 		}
 		env = plan.Env
 		if dir := plan.SitecustomizeDir(); dir != "" && w.command.isOneOf("apptainer", "singularity") && !strings.Contains(dir, ",") {
-			env = env.With(inject.ApptainerBinds(strings.ToUpper(w.command.name()), env, dir))
+			env = env.With(nsys.ApptainerBinds(strings.ToUpper(w.command.name()), env, dir))
 		}
 	})
 	return env

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"syscall"
 
-	"github.com/gpuwrap/gpuwrap/internal/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
 // Warn prints one line on stderr. It goes around package os, which would end

@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/proc"
-	"github.com/gpuwrap/gpuwrap/internal/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 )
 

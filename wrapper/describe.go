@@ -11,16 +11,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuwrap/gpuwrap/internal/child"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/gpu"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/limits"
-	"github.com/gpuwrap/gpuwrap/internal/proc"
-	"github.com/gpuwrap/gpuwrap/internal/runtimes"
-	"github.com/gpuwrap/gpuwrap/internal/slurm"
-	"github.com/gpuwrap/gpuwrap/internal/spool"
-	"github.com/gpuwrap/gpuwrap/internal/usage"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/task/child"
+	"github.com/gpuwrap/gpuwrap/internal/task/limits"
+	"github.com/gpuwrap/gpuwrap/internal/task/usage"
 )
 
 // readTask reports whether this is a Slurm job. A local run gets an id of its own.
@@ -42,7 +41,7 @@ func (w *wrapping) describe(inSlurm bool) {
 	if w.kernel, err = limits.Read("/"); err != nil {
 		Warn("some limits are unknown: %v", err)
 	}
-	w.share = runtimes.Find(w.env, w.kernel)
+	w.share = limits.FindTask(w.env, w.kernel)
 	w.share.Share.Record(&w.kernel.Limits)
 	run := job.Run{
 		Format: job.Format, Manifest: w.manifest(inSlurm),

@@ -6,13 +6,13 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/archive"
-	"github.com/gpuwrap/gpuwrap/internal/child"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/nsys"
-	"github.com/gpuwrap/gpuwrap/internal/report"
-	"github.com/gpuwrap/gpuwrap/internal/summarize"
-	"github.com/gpuwrap/gpuwrap/internal/text"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/summarize"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/task/child"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/gpuwrap/gpuwrap/internal/child"
-	"github.com/gpuwrap/gpuwrap/internal/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/task/child"
 )
 
 // withoutGpuwrap ends a run that could not be prepared. Unless the fault is the

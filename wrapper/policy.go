@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
 // Under --profile=auto, a sample of a large job stands for all of it.

@@ -6,8 +6,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/environ"
 )
 
 const (

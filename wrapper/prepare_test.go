@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/child"
 	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/task/child"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 )
 

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
 // record is the run's record, which the sampling and the tracing both change.

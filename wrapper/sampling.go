@@ -3,11 +3,11 @@ package wrapper
 import (
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/gpu"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/units"
-	"github.com/gpuwrap/gpuwrap/internal/usage"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/task/usage"
 )
 
 // startSampling begins with the GPUs, once they are known.

@@ -3,8 +3,8 @@ package wrapper
 import (
 	"fmt"
 
-	"github.com/gpuwrap/gpuwrap/internal/peers"
-	"github.com/gpuwrap/gpuwrap/internal/tracer"
+	"github.com/gpuwrap/gpuwrap/internal/task/peers"
+	"github.com/gpuwrap/gpuwrap/internal/task/tracer"
 )
 
 // serve lets "gpuwrap capture" reach this run, and keeps importers away from it.

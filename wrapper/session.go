@@ -11,14 +11,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/environ"
+	"github.com/gpuwrap/gpuwrap/internal/base/install"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/environ"
-	"github.com/gpuwrap/gpuwrap/internal/inject"
-	"github.com/gpuwrap/gpuwrap/internal/install"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/nsys"
-	"github.com/gpuwrap/gpuwrap/internal/slurm"
-	"github.com/gpuwrap/gpuwrap/internal/tracer"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
+	"github.com/gpuwrap/gpuwrap/internal/task/tracer"
 )
 
 // scratchDir is nsys's TMPDIR within the work directory. It is never archived.
@@ -41,7 +40,7 @@ func (w *wrapping) launchNsys() (environ.List, tracer.Setback) {
 	} else if err != nil {
 		return nil, nsysFailed(err)
 	}
-	host.Signs = inject.Signs(scratch)
+	host.Signs = nsys.Signs(scratch)
 	host.Disk = func() int64 { return freeSpace(scratch) }
 	libraries := w.findLibraries()
 	session, err := w.startSession(w.nsysOptions(path, scratch, bounds))
@@ -56,7 +55,7 @@ func (w *wrapping) launchNsys() (environ.List, tracer.Setback) {
 		session.Kill()
 		return nil, nsysFailed(fmt.Errorf("nsys's session could not be set up: %w", err))
 	}
-	plan := inject.Plan{
+	plan := nsys.Injection{
 		Prepared: session.Injected, Libraries: libraries, Signs: host.Signs,
 		Everywhere: w.settings.Inject == config.InjectAll || session.NeedsProxy(),
 	}
@@ -68,7 +67,7 @@ func (w *wrapping) launchNsys() (environ.List, tracer.Setback) {
 	})
 	set := plan.Variables(w.env)
 	if prefix := w.apptainerPrefix(); prefix != "" {
-		set = inject.ForApptainer(prefix, w.env, set, scratch)
+		set = nsys.ForApptainer(prefix, w.env, set, scratch)
 	}
 	return w.env.With(set...), tracer.Setback{}
 }
@@ -130,7 +129,7 @@ func (w *wrapping) startSession(options nsys.Options) (*nsys.Session, error) {
 	return session, err
 }
 
-func (w *wrapping) noteSession(session *nsys.Session, plan inject.Plan) {
+func (w *wrapping) noteSession(session *nsys.Session, plan nsys.Injection) {
 	w.record.change(func(run *job.Run) {
 		run.Tracing.Nsys = session.Program()
 		run.Tracing.Flush = plan.Libraries.Flush != ""
@@ -161,7 +160,7 @@ func (s traceStore) Publish(files ...string) (wait func()) {
 	}
 }
 
-func (w *wrapping) findLibraries() (libraries inject.Libraries) {
+func (w *wrapping) findLibraries() (libraries nsys.Libraries) {
 	libraries.Guard = w.library(install.GuardLibrary, "nsys may harm the processes that it enters")
 	if w.settings.Flush {
 		libraries.Flush = w.library(install.FlushLibrary, "killed processes will lose their kernels")

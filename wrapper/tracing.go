@@ -5,11 +5,11 @@ import (
 	"os"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/environ"
-	"github.com/gpuwrap/gpuwrap/internal/inject"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/tracer"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
+	"github.com/gpuwrap/gpuwrap/internal/task/tracer"
 )
 
 // startTracing starts nsys if the task is to be traced, and returns the
@@ -18,7 +18,7 @@ func (w *wrapping) startTracing() environ.List {
 	inherited := environ.List(os.Environ())
 	reason, hint := situation{
 		settings: w.settings, task: w.task, command: w.command, gpus: len(w.record.snapshot().Limits.GPUs),
-		terminal: stdinIsTerminal(), otherProfiler: inject.OtherProfiler(w.env),
+		terminal: stdinIsTerminal(), otherProfiler: nsys.OtherProfiler(w.env),
 	}.untraced()
 	if reason == "" && w.settings.Profile == config.ProfileAuto && w.workspace.overQuota() {
 		reason, hint = "your raw traces fill their quota", `"gpuwrap prune" makes room`
@@ -53,7 +53,7 @@ func (w *wrapping) startTracing() environ.List {
 		w.noteNoTrace(failed)
 		return w.env
 	}
-	if outer := inject.Outer(inherited); outer != "" {
+	if outer := nsys.OuterSigns(inherited); outer != "" {
 		outer.Yield("gpuwrap")
 	}
 	w.inform("tracing with nsys")

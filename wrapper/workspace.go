@@ -10,15 +10,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuwrap/gpuwrap/internal/archive"
-	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
+	"github.com/gpuwrap/gpuwrap/internal/base/environ"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/environ"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/proc"
-	"github.com/gpuwrap/gpuwrap/internal/ray"
-	"github.com/gpuwrap/gpuwrap/internal/series"
-	"github.com/gpuwrap/gpuwrap/internal/spool"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/series"
+	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
+	"github.com/gpuwrap/gpuwrap/internal/task/ray"
 )
 
 const tempPrefix = "gpuwrap-run-"
@@ -141,7 +141,7 @@ func (ws *workspace) save(files ...string) *publication {
 	defer ws.mu.Unlock()
 	ws.outbox = append(ws.outbox, files...)
 	if ws.workDir != "" {
-		_ = atomicfile.WriteJSON(filepath.Join(ws.workDir, job.RunFile), ws.record.snapshot())
+		_ = safefile.WriteJSON(filepath.Join(ws.workDir, job.RunFile), ws.record.snapshot())
 	}
 	if ws.queued == nil {
 		ws.queued = make(chan *publication, 1)
@@ -194,7 +194,7 @@ func (ws *workspace) publish() error {
 		_ = os.Remove(file)
 	}
 	problems = append(problems, ws.journal.Flush(filepath.Join(ws.archiveDir, job.SeriesFile), &ws.archivedSeries))
-	problems = append(problems, atomicfile.WriteJSON(filepath.Join(ws.archiveDir, job.RunFile), run))
+	problems = append(problems, safefile.WriteJSON(filepath.Join(ws.archiveDir, job.RunFile), run))
 	_ = ws.remember() // without the link, the job is still found by its path
 	for _, err := range problems {
 		if err != nil {
@@ -234,7 +234,7 @@ func (ws *workspace) settle() (dir string, err error) {
 		return ws.archiveDir, nil
 	}
 	dir, openErr := ws.open(0)
-	if openErr != nil || atomicfile.WriteJSON(filepath.Join(dir, job.RunFile), ws.record.snapshot()) != nil {
+	if openErr != nil || safefile.WriteJSON(filepath.Join(dir, job.RunFile), ws.record.snapshot()) != nil {
 		return "", err
 	}
 	ws.flushSeries()
@@ -254,10 +254,10 @@ func (ws *workspace) rescueOrphans() {
 	for _, root := range ws.tempRoots {
 		dirs, _ := filepath.Glob(filepath.Join(root, tempPrefix+"*"))
 		for _, dir := range dirs {
-			if !job.IsOwn(dir) {
+			if !safefile.IsOwn(dir) {
 				continue
 			}
-			run, err := job.ReadRun(dir)
+			run, err := archive.ReadRun(dir)
 			if err != nil || !filepath.IsAbs(run.Archive) {
 				continue
 			}

@@ -11,17 +11,16 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/child"
+	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/environ"
-	"github.com/gpuwrap/gpuwrap/internal/gpu"
-	"github.com/gpuwrap/gpuwrap/internal/inject"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/limits"
-	"github.com/gpuwrap/gpuwrap/internal/runtimes"
-	"github.com/gpuwrap/gpuwrap/internal/slurm"
-	"github.com/gpuwrap/gpuwrap/internal/tracer"
-	"github.com/gpuwrap/gpuwrap/internal/usage"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/task/child"
+	"github.com/gpuwrap/gpuwrap/internal/task/limits"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
+	"github.com/gpuwrap/gpuwrap/internal/task/tracer"
+	"github.com/gpuwrap/gpuwrap/internal/task/usage"
 )
 
 // wrapping is the state of one run.
@@ -44,7 +43,7 @@ type wrapping struct {
 	command  command
 	task     slurm.Task
 	// share is what the task may use, and kernel the limits that are enforced.
-	share  runtimes.Task
+	share  limits.Task
 	kernel limits.Kernel
 	// site is the Prolog's word on the counters; nil without hooks.
 	site *job.Counters
@@ -94,7 +93,7 @@ func Run(argv []string, loadSettings func() (config.Config, error)) (syscall.Wai
 // newWrapping takes over the process's children and signals.
 func newWrapping(argv []string) (*wrapping, error) {
 	w := &wrapping{
-		argv: argv, env: inject.Remove(os.Environ()), family: child.NewFamily(),
+		argv: argv, env: nsys.RemoveInjection(os.Environ()), family: child.NewFamily(),
 		moreTime: make(chan time.Duration), givenUp: make(chan struct{}), prepared: make(chan struct{}),
 		samples: make(chan gpu.Sample, 64), stopServing: func() {},
 	}

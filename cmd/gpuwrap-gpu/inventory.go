@@ -9,7 +9,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
-	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 )
 
 // openDevices starts NVML. The handle of a GPU that does not answer is nil.

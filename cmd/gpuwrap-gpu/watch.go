@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 )
 
 const sampleInterval = time.Second

@@ -7,11 +7,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/archive"
-	"github.com/gpuwrap/gpuwrap/internal/capture"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/inject"
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
+	"github.com/gpuwrap/gpuwrap/internal/task/peers"
 )
 
 func captureCommand() *cli.Command {
@@ -36,7 +36,7 @@ func runCapture(c *cli.Context) error {
 	if err != nil || duration == 0 {
 		return fmt.Errorf("--duration: %q is not a length of time such as 10s", c.String("duration"))
 	}
-	request := capture.Request{Job: id, Duration: duration, Env: inject.Remove(os.Environ()), Out: c.App.Writer}
+	request := peers.Capture{Job: id, Duration: duration, Env: nsys.RemoveInjection(os.Environ()), Out: c.App.Writer}
 	if c.Bool("here") {
 		err = request.Here()
 	} else {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/report"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 )
 
 func diffCommand() *cli.Command {

@@ -9,10 +9,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/doctor"
-	"github.com/gpuwrap/gpuwrap/internal/hook"
-	"github.com/gpuwrap/gpuwrap/internal/inject"
-	"github.com/gpuwrap/gpuwrap/internal/proc"
+	"github.com/gpuwrap/gpuwrap/internal/node/doctor"
+	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
 func doctorCommand() *cli.Command {
@@ -36,10 +36,10 @@ func runDoctor(c *cli.Context) error {
 		}
 		result = doctor.Job(r)
 	} else {
-		d := doctor.Doctor{Env: inject.Remove(os.Environ()), Proc: proc.Host, Trace: c.Bool("trace")}
+		d := doctor.Doctor{Env: nsys.RemoveInjection(os.Environ()), Proc: proc.Host, Trace: c.Bool("trace")}
 		var site config.Config
 		site, d.SiteFault = config.ForHook(c.String("config"))
-		d.Node = nodeSteward(site, hook.Log{Prefix: "doctor"})
+		d.Node = nodeSteward(site, upkeep.Log{Prefix: "doctor"})
 		d.Settings, d.UserFault = config.ForUser(c.String("config"), os.Getenv, func(error) {})
 		if err := applyFlags(c, &d.Settings); err != nil {
 			return err

@@ -10,13 +10,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/environ"
-	"github.com/gpuwrap/gpuwrap/internal/gpu"
-	"github.com/gpuwrap/gpuwrap/internal/limits"
-	"github.com/gpuwrap/gpuwrap/internal/report"
-	"github.com/gpuwrap/gpuwrap/internal/runtimes"
-	"github.com/gpuwrap/gpuwrap/internal/text"
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/base/environ"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/task/limits"
 	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 
@@ -32,14 +31,14 @@ func envCommand() *cli.Command {
 
 // envListing is the JSON form. A limit that does not exist, or is unknown, is null.
 type envListing struct {
-	Schema      int                 `json:"schema"`
-	CPUs        limits.Figure       `json:"cpus"`
-	Bound       bool                `json:"bound"`
-	MemoryLimit *limits.Figure      `json:"memory_limit_bytes"`
-	Memory      *limits.Figure      `json:"memory_share_bytes"`
-	GPUs        *limits.Figure      `json:"gpus"`
-	Variables   []runtimes.Variable `json:"variables"`
-	Warnings    []string            `json:"warnings"`
+	Schema      int               `json:"schema"`
+	CPUs        limits.Figure     `json:"cpus"`
+	Bound       bool              `json:"bound"`
+	MemoryLimit *limits.Figure    `json:"memory_limit_bytes"`
+	Memory      *limits.Figure    `json:"memory_share_bytes"`
+	GPUs        *limits.Figure    `json:"gpus"`
+	Variables   []limits.Variable `json:"variables"`
+	Warnings    []string          `json:"warnings"`
 }
 
 func runEnv(c *cli.Context) error {
@@ -55,8 +54,8 @@ func runEnv(c *cli.Context) error {
 	}
 	env := environ.List(os.Environ())
 	kernel, unread := limits.Read("/")
-	task := runtimes.Find(env, kernel)
-	plan := task.Plan(env, runtimes.Options{Off: settings.NoAdjust, Distributed: settings.TorchDistributed})
+	task := limits.FindTask(env, kernel)
+	plan := task.Plan(env, limits.Options{Off: settings.NoAdjust, Distributed: settings.TorchDistributed})
 	listing := envListing{Schema: report.Schema, CPUs: task.Share.CPUs, Bound: task.Share.Bound, Variables: plan.Variables}
 	listing.Warnings = append([]string{}, task.Share.Warnings...)
 	for _, err := range []error{unread, plan.Lacks} {

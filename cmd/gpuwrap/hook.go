@@ -7,11 +7,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/epilog"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/hook"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/slurm"
-	"github.com/gpuwrap/gpuwrap/internal/steward"
+	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 	"github.com/gpuwrap/gpuwrap/prolog"
 )
 
@@ -31,9 +31,9 @@ func hookCommand() *cli.Command {
 		Usage: "run a Slurm hook, from a site's own script",
 		Subcommands: []*cli.Command{
 			subcommand("prolog", "reserve the job's GPUs, write its manifest and make its spool",
-				func(file string) { hook.Run("prolog", file, prolog.Run) }),
+				func(file string) { upkeep.RunHook("prolog", file, prolog.Run) }),
 			subcommand("epilog", "release the job's GPUs and archive its spool",
-				func(file string) { hook.Run("epilog", file, epilog.Run) }),
+				func(file string) { upkeep.RunHook("epilog", file, epilog.Run) }),
 			subcommand("task-prolog", "print the plain limit variables for a task that may never call gpuwrap",
 				func(file string) { prolog.RunForTask(file, os.Stdout) }),
 			{
@@ -50,7 +50,7 @@ func hookCommand() *cli.Command {
 }
 
 // siteSettings logs what is wrong with the file, and goes on with the rest.
-func siteSettings(configFile string, log hook.Log) config.Config {
+func siteSettings(configFile string, log upkeep.Log) config.Config {
 	settings, err := config.ForHook(configFile)
 	if err != nil {
 		log.Warn(err)
@@ -59,24 +59,24 @@ func siteSettings(configFile string, log hook.Log) config.Config {
 }
 
 func archiveSpools(c *cli.Context) error {
-	log := hook.Log{Prefix: "archiver"}
+	log := upkeep.Log{Prefix: "archiver"}
 	epilog.Archive(siteSettings(c.String("config"), log), log, c.Bool(epilog.DueFlag))
 	return nil
 }
 
 func runTimer(configFile string) {
-	log := hook.Log{Prefix: "timer"}
+	log := upkeep.Log{Prefix: "timer"}
 	epilog.Tend(nodeSteward(siteSettings(configFile, log), log), configFile, false)
 }
 
-func nodeSteward(settings config.Config, log hook.Log) steward.Steward {
-	return steward.Steward{Config: settings, Slurm: slurm.Env(os.Getenv).FindConf(), Node: os.Getenv("SLURMD_NODENAME"), Log: log}
+func nodeSteward(settings config.Config, log upkeep.Log) upkeep.Node {
+	return upkeep.Node{Config: settings, Slurm: slurm.Env(os.Getenv).FindConf(), Node: os.Getenv("SLURMD_NODENAME"), Log: log}
 }
 
 // drainSpool takes its order on stdin, and answers on stdout.
 func drainSpool(c *cli.Context) error {
 	var order epilog.Order
-	if err := job.Decode(os.Stdin, job.Format, &order); err != nil {
+	if err := safefile.DecodeJSON(os.Stdin, job.Format, &order); err != nil {
 		return fmt.Errorf("only the Epilog runs this command: %w", err)
 	}
 	bytes, err := order.CarryOut()

@@ -16,14 +16,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/archive"
-	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/summarize"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/inject"
-	"github.com/gpuwrap/gpuwrap/internal/progress"
-	"github.com/gpuwrap/gpuwrap/internal/report"
-	"github.com/gpuwrap/gpuwrap/internal/summarize"
-	"github.com/gpuwrap/gpuwrap/internal/trace"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 
@@ -67,7 +67,7 @@ func runReport(c *cli.Context) error {
 }
 
 func writePage(r *report.Report, path string) error {
-	return atomicfile.Write(path, func(file *os.File) error { return r.WriteHTML(file) })
+	return safefile.Write(path, func(file *os.File) error { return r.WriteHTML(file) })
 }
 
 // savePage guards against "--html a.sqlite b.sqlite", and writes through what is no plain file.
@@ -85,7 +85,7 @@ func savePage(r *report.Report, path string) error {
 	return errors.Join(r.WriteHTML(file), file.Close())
 }
 
-func wantsColour() bool { return progress.IsTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" }
+func wantsColour() bool { return text.IsTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" }
 
 func warnUnread(r *report.Report) {
 	for _, problem := range r.Unread() {
@@ -132,7 +132,7 @@ func selectArgs(args []string, settings config.Config) archive.Selection {
 
 // newSummarizer shows its progress until that is closed.
 func newSummarizer(settings config.Config) *summarize.Summarizer {
-	return &summarize.Summarizer{Nsys: settings.Nsys, Env: inject.Remove(os.Environ()), Progress: progress.Start(os.Stderr)}
+	return &summarize.Summarizer{Nsys: settings.Nsys, Env: nsys.RemoveInjection(os.Environ()), Progress: text.StartProgress(os.Stderr)}
 }
 
 func printJSON(c *cli.Context, value any) error {

@@ -12,12 +12,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/epilog"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/hook"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/steward"
-	"github.com/gpuwrap/gpuwrap/internal/text"
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
 func configFlag() cli.Flag {
@@ -41,14 +41,14 @@ func runStatus(c *cli.Context) error {
 	if c.Args().Present() {
 		return fmt.Errorf("status takes no argument, and got %q", c.Args().First())
 	}
-	log := hook.Log{Prefix: "status"}
+	log := upkeep.Log{Prefix: "status"}
 	node := nodeSteward(siteSettings(c.String("config"), log), log)
 	if c.Bool("reconcile") || c.IsSet("release") {
-		if os.Geteuid() != 0 && !job.IsOwn(node.Config.StateDir) {
+		if os.Geteuid() != 0 && !safefile.IsOwn(node.Config.StateDir) {
 			return failure{errors.New("only root may change the ledger")}
 		}
 		if id := c.String("release"); c.IsSet("release") {
-			chosen := slices.DeleteFunc(node.Status().Jobs, func(h steward.Holding) bool { return h.Job != id && id != "all" })
+			chosen := slices.DeleteFunc(node.Status().Jobs, func(h upkeep.Holding) bool { return h.Job != id && id != "all" })
 			if len(chosen) == 0 && id != "all" {
 				return failure{fmt.Errorf("job %q holds nothing on this node", id)}
 			}
@@ -66,7 +66,7 @@ func runStatus(c *cli.Context) error {
 	return asFailure(err)
 }
 
-func statusLines(status steward.Status) []string {
+func statusLines(status upkeep.Status) []string {
 	moment := func(t time.Time) string { return t.Local().Format(time.DateTime) }
 	lines := []string{"No job holds a GPU here."}
 	if len(status.Jobs) > 0 {

@@ -9,11 +9,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/slurm"
-	"github.com/gpuwrap/gpuwrap/internal/text"
-	"github.com/gpuwrap/gpuwrap/internal/timeline"
-	"github.com/gpuwrap/gpuwrap/internal/trace"
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/timeline"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 

@@ -7,11 +7,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/child"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/nsys"
-	"github.com/gpuwrap/gpuwrap/internal/spelling"
-	"github.com/gpuwrap/gpuwrap/internal/text"
+	"github.com/gpuwrap/gpuwrap/internal/task/child"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 
@@ -50,7 +49,7 @@ func strayArgument(c *cli.Context, workload []string) error {
 	for _, command := range c.App.VisibleCommands() {
 		names = append(names, command.Name)
 	}
-	if near := spelling.Nearest(first, names); near != "" {
+	if near := text.Nearest(first, names); near != "" {
 		return fmt.Errorf("unknown subcommand %q; did you mean %s? A workload goes after --", first, near)
 	}
 	words := c.Args().Slice()

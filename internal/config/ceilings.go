@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 )
 
 var profileOrder = []Profile{ProfileOff, ProfileAuto, ProfileTrace, ProfileCounters}

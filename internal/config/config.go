@@ -5,7 +5,7 @@ package config
 import (
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 )
 
 // Profile says which tasks are traced.

@@ -13,9 +13,8 @@ import (
 
 	"github.com/BurntSushi/toml"
 
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/spelling"
-	"github.com/gpuwrap/gpuwrap/internal/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
 // maxFileSize is far above any real file.
@@ -23,7 +22,7 @@ const maxFileSize = 1 << 20
 
 // readFile applies every valid key, and reports all the others.
 func (c *Config) readFile(path string, by author) error {
-	file, err := job.OpenRegular(path, 0)
+	file, err := safefile.OpenRegular(path, 0)
 	if errors.Is(err, fs.ErrNotExist) || path == os.DevNull {
 		return nil
 	}
@@ -164,7 +163,7 @@ func (c *Config) setKey(key string, value any, by author) error {
 	if _, isTable := value.(map[string]any); isTable {
 		return fmt.Errorf("unknown section [%s]: settings stand at the top level", key)
 	}
-	if near := spelling.Nearest(key, keys); near != "" {
+	if near := text.Nearest(key, keys); near != "" {
 		return fmt.Errorf("unknown setting %q; did you mean %s?", key, near)
 	}
 	return fmt.Errorf("unknown setting %q", key)

@@ -6,7 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 )
 
 // SiteFile is the administrator's configuration. It is optional.
@@ -23,22 +24,20 @@ const bySite, byUser author = true, false
 // The settings are usable even with an error: what is wrong keeps its default.
 func ForHook(path string) (Config, error) {
 	c := Default()
-	if _, err := os.Stat(path); err == nil && (othersCanWrite(path) || othersCanWrite(filepath.Dir(path))) {
+	if othersCanChange(path) {
 		return c, fmt.Errorf("%s is ignored, because users other than root can write it or its directory", path)
 	}
 	err := c.readFile(path, bySite)
 	return c, err
 }
 
-func othersCanWrite(path string) bool {
-	info, err := os.Stat(path)
+func othersCanChange(path string) bool {
+	file, err := os.Stat(path)
 	if err != nil || path == os.DevNull {
 		return false
 	}
-	owner := int(info.Sys().(*syscall.Stat_t).Uid)
-	// In a sticky directory, nobody can replace another's file.
-	isOpen := info.Mode()&0o022 != 0 && (!info.IsDir() || info.Mode()&os.ModeSticky == 0)
-	return isOpen || owner != 0 && owner != os.Geteuid()
+	dir, err := os.Stat(filepath.Dir(path))
+	return safefile.OthersCanWrite(file) || err == nil && safefile.OthersCanReplace(dir)
 }
 
 // ForUser layers the user's file and variables over the site's file. A fault in

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 )
 
 // Form is how a setting appears on the wrapper's command line.

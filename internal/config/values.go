@@ -7,27 +7,27 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuwrap/gpuwrap/internal/slurm"
-	"github.com/gpuwrap/gpuwrap/internal/spelling"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
-func parseText(text string) (string, error) { return text, nil }
+func parseText(word string) (string, error) { return word, nil }
 
-// choose finds text among choices, whatever its case.
-func choose(text string, choices ...string) (string, error) {
-	if choice := strings.ToLower(text); slices.Contains(choices, choice) {
+// choose finds word among choices, whatever its case.
+func choose(word string, choices ...string) (string, error) {
+	if choice := strings.ToLower(word); slices.Contains(choices, choice) {
 		return choice, nil
 	}
 	last := len(choices) - 1
-	message := fmt.Sprintf("%q is not %s or %s", text, strings.Join(choices[:last], ", "), choices[last])
-	if near := spelling.Nearest(text, choices); near != "" {
+	message := fmt.Sprintf("%q is not %s or %s", word, strings.Join(choices[:last], ", "), choices[last])
+	if near := text.Nearest(word, choices); near != "" {
 		message += "; did you mean " + near + "?"
 	}
 	return "", errors.New(message)
 }
 
-func parseProfile(text string) (Profile, error) {
-	mode, err := choose(text, string(ProfileAuto), string(ProfileOff), string(ProfileTrace), string(ProfileCounters))
+func parseProfile(word string) (Profile, error) {
+	mode, err := choose(word, string(ProfileAuto), string(ProfileOff), string(ProfileTrace), string(ProfileCounters))
 	return Profile(mode), err
 }
 

@@ -89,7 +89,7 @@ type cost struct {
 	peak      int64
 }
 
-func measure(command *exec.Cmd) cost {
+func timeRun(command *exec.Cmd) cost {
 	var complaints bytes.Buffer
 	if command.Stdout != nil {
 		command.Stderr = &complaints
@@ -110,7 +110,7 @@ func medians(rounds int, commands ...func() *exec.Cmd) []time.Duration {
 	times := make([][]time.Duration, len(commands))
 	for range rounds {
 		for i, command := range commands {
-			times[i] = append(times[i], measure(command()).wall)
+			times[i] = append(times[i], timeRun(command()).wall)
 		}
 	}
 	middle := make([]time.Duration, len(commands))

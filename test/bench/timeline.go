@@ -18,9 +18,9 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/timeline"
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/timeline"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/test/expect"
 	"github.com/gpuwrap/gpuwrap/test/testbed"
 )
@@ -31,7 +31,7 @@ func (b *bench) convert(inputs ...string) (cost, timeline.Index) {
 	defer os.RemoveAll(out)
 	took, _ := b.loud(append([]string{"prlimit", "--nofile=1024", b.gpuwrap, "timeline", "-o", out}, inputs...)...)
 	var index timeline.Index
-	check(job.ReadFile(filepath.Join(out, timeline.IndexFile), timeline.IndexFormat, &index))
+	check(safefile.ReadJSON(filepath.Join(out, timeline.IndexFile), timeline.IndexFormat, &index))
 	return took, index
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/test/expect"
 	"github.com/gpuwrap/gpuwrap/test/testbed"
 )
@@ -64,7 +64,7 @@ func (b *bench) loud(argv ...string) (cost, string) {
 	var output bytes.Buffer
 	command := b.command(argv...)
 	command.Stdout = &output
-	return measure(command), output.String()
+	return timeRun(command), output.String()
 }
 
 // middle is the run with the median time, of three.

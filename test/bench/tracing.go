@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/analysis"
-	"github.com/gpuwrap/gpuwrap/internal/report"
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
@@ -91,7 +91,7 @@ func (b *bench) endings() {
 				var r report.Report
 				check(json.Unmarshal(must(b.command(b.gpuwrap, "report", "--json", dir).Output()), &r))
 				want := int64(ranges * len(ways))
-				if r.Totals.Kernels == want && r.Totals.NVTXRanges == want && r.Traces[0].State == analysis.Complete {
+				if r.Totals.Kernels == want && r.Totals.NVTXRanges == want && r.Traces[0].State == measure.Complete {
 					whole[cpu]++
 					continue
 				}

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/proc"
-	"github.com/gpuwrap/gpuwrap/internal/units"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 	"github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
@@ -47,13 +47,13 @@ func (b *bench) hooks() {
 		b.goal([]string{"Prolog", "Epilog"}[i]+", no GPU and nothing to archive", units.Duration(took), "under 50 ms", took < 50*time.Millisecond)
 	}
 
-	measure(hook("prolog")())
+	timeRun(hook("prolog")())
 	runs := must(filepath.Glob(b.scratch + "/spool/*/runs"))[0]
 	for i := range 50000 {
 		check(os.WriteFile(filepath.Join(runs, strconv.Itoa(i)), nil, 0o600))
 	}
 	check(os.Truncate(filepath.Join(runs, "0"), 10*units.GiB))
-	took := measure(hook("epilog")()).wall
+	took := timeRun(hook("epilog")()).wall
 	b.goal("Epilog, with 50,000 files and 10 GiB in the spool", units.Duration(took), "under 2 s", took < 2*time.Second)
 	for waited := 0; waited < 600 && len(must(filepath.Glob(runs))) > 0; waited++ {
 		time.Sleep(100 * time.Millisecond)
@@ -71,7 +71,7 @@ func (b *bench) sampler() {
 		command.Env = append(command.Env, "NVML_STUB="+scenario, "LD_LIBRARY_PATH="+b.scratch+"/lib:"+b.scratch+"/lib/dcgm4")
 		stdin := must(command.StdinPipe())
 		time.AfterFunc(length, func() { _ = stdin.Close() })
-		took := measure(command)
+		took := timeRun(command)
 		share := 100 * took.cpu.Seconds() / took.wall.Seconds()
 		b.goal("one GPU through the stub "+name+": CPU", fmt.Sprintf("%.2f%%", share), "under 0.5%", share < 0.5)
 		b.within("its memory", took, 40*units.MiB)

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gpuwrap/gpuwrap/internal/spool"
-	"github.com/gpuwrap/gpuwrap/internal/steward"
+	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
+	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
@@ -21,17 +21,17 @@ func (u *user) configure(content string) {
 	u.t.Cleanup(func() { root.run("rm -rf /etc/gpuwrap") })
 }
 
-func (u *user) waitingOnN1() []steward.Waiting {
-	var status steward.Status
+func (u *user) waitingOnN1() []upkeep.Waiting {
+	var status upkeep.Status
 	Must(u.t, json.Unmarshal([]byte(u.as("root").on("n1").run("gpuwrap status --json")), &status))
 	return status.Waiting
 }
 
 // awaitFailedTry waits until a job has ended, and its first archiver has failed.
-func (b batch) awaitFailedTry() (failed steward.Waiting) {
+func (b batch) awaitFailedTry() (failed upkeep.Waiting) {
 	Eventually(b.t, "the archiver to fail", func() bool {
 		waiting := b.waitingOnN1()
-		at := slices.IndexFunc(waiting, func(w steward.Waiting) bool { return w.Job == b.id && w.Tries > 0 && w.Error != spool.Unfinished })
+		at := slices.IndexFunc(waiting, func(w upkeep.Waiting) bool { return w.Job == b.id && w.Tries > 0 && w.Error != spool.Unfinished })
 		if at >= 0 {
 			failed = waiting[at]
 		}

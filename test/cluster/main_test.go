@@ -14,9 +14,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/proc"
-	"github.com/gpuwrap/gpuwrap/internal/report"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
@@ -201,7 +202,7 @@ func (u *user) archived(id, pattern string) []string {
 
 func (u *user) runs(id string) (runs []*job.Run) {
 	for _, runDir := range u.archived(id, "runs/*") {
-		if run, err := job.ReadRun(runDir); err == nil {
+		if run, err := archive.ReadRun(runDir); err == nil {
 			runs = append(runs, run)
 		}
 	}

@@ -11,15 +11,17 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/ledger"
-	"github.com/gpuwrap/gpuwrap/internal/report"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/node/ledger"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
 func ledgerOf(t *testing.T, node string) (l ledger.Ledger) {
-	err := job.ReadFile(filepath.Join(dir, node, "run/gpuwrap/ledger.json"), ledger.Format, &l)
+	err := safefile.ReadJSON(filepath.Join(dir, node, "run/gpuwrap/ledger.json"), ledger.Format, &l)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		t.Fatal(err)
 	}
@@ -65,7 +67,7 @@ func TestWholePath(t *testing.T) {
 			Equal(t, "memory limit", fmt.Sprint(*task.MemoryLimitBytes>>20, task.MemorySharedBy), "900 2")
 		}
 	}
-	manifest, err := job.ReadManifest(u.archived(id, job.ManifestPattern)[0])
+	manifest, err := archive.ReadManifest(u.archived(id, job.ManifestPattern)[0])
 	Equal(t, "the archived manifest", fmt.Sprint(manifest.Source, manifest.CPUs, manifest.EndedAt.IsZero(), err), "prolog2 false <nil>")
 	for _, path := range slices.Concat(u.archived(id, "*"), u.archived(id, "runs/*"), u.archived(id, "runs/*/*")) {
 		if info, _ := os.Stat(path); info.Mode()&0o077 != 0 || info.Sys().(*syscall.Stat_t).Uid != 7001 {

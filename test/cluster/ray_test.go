@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/report"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/ledger"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/node/ledger"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
@@ -51,7 +51,7 @@ func (n node) hook(name string) string {
 
 func (n node) reservations() []ledger.Reservation {
 	var l ledger.Ledger
-	if err := job.ReadFile(n.path("state/ledger.json"), ledger.Format, &l); err != nil {
+	if err := safefile.ReadJSON(n.path("state/ledger.json"), ledger.Format, &l); err != nil {
 		n.t.Fatal(err)
 	}
 	return l.Reservations

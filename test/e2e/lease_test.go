@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/spool"
-	"github.com/gpuwrap/gpuwrap/internal/steward"
+	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
@@ -32,7 +32,7 @@ func (n node) dcgmiCalls() string {
 	return strings.Join(strings.Fields(strings.ReplaceAll(string(calls), "profile --", "")), " ")
 }
 
-func (n node) status(flags string) (status steward.Status) {
+func (n node) status(flags string) (status upkeep.Status) {
 	Must(n.t, json.Unmarshal([]byte(n.gpuwrap("status --json --config site.toml "+flags).Exits(0).Out.String()), &status))
 	return status
 }

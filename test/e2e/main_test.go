@@ -12,9 +12,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/proc"
-	"github.com/gpuwrap/gpuwrap/internal/report"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
@@ -125,7 +126,7 @@ func (u *user) awaitRun(what string, holds func(*job.Run) bool) (run *job.Run) {
 	u.t.Helper()
 	Eventually(u.t, what, func() bool {
 		for _, record := range u.archived(job.RunFile) {
-			run, _ = job.ReadRun(filepath.Dir(record))
+			run, _ = archive.ReadRun(filepath.Dir(record))
 		}
 		return run != nil && holds(run)
 	})

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/timeline"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/timeline"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
@@ -16,7 +16,7 @@ import (
 func (u *user) timeline(flags string, inputs ...string) (counts map[string]int, index timeline.Index, p *Process) {
 	u.t.Helper()
 	p = u.gpuwrap("timeline -o out "+flags, inputs...).Exits(0)
-	Must(u.t, job.ReadFile(u.path("out/index.json"), timeline.IndexFormat, &index))
+	Must(u.t, safefile.ReadJSON(u.path("out/index.json"), timeline.IndexFormat, &index))
 	counts, inPart, named := map[string]int{}, map[string]int64{}, map[string]bool{}
 	Must(u.t, EachEvent(u.path("out"), func(part string, e TimelineEvent) {
 		row := fmt.Sprint(part, e.Pid, " ", e.Tid)

@@ -10,18 +10,18 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/analysis"
-	"github.com/gpuwrap/gpuwrap/internal/atomicfile"
-	"github.com/gpuwrap/gpuwrap/internal/job"
-	"github.com/gpuwrap/gpuwrap/internal/series"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/series"
 )
 
 // WriteJob makes the archive of a job that never ran: ten minutes of made-up
 // usage on each rank, and in turn the summaries of real traces.
 func WriteJob(dir, name string, ranks int, traces ...string) error {
-	var summaries []*analysis.Summary
+	var summaries []*measure.Summary
 	for _, path := range traces {
-		summary, err := analysis.Summarize(context.Background(), path, nil)
+		summary, err := measure.Summarize(context.Background(), path, nil)
 		if err != nil {
 			return err
 		}
@@ -54,7 +54,7 @@ func WriteJob(dir, name string, ranks int, traces ...string) error {
 		}
 		runDir := filepath.Join(dir, job.RunsDir, run.DirName())
 		encoded, _ := json.Marshal(summary)
-		err := cmp.Or(os.MkdirAll(runDir, 0o700), atomicfile.WriteJSON(filepath.Join(runDir, job.RunFile), run),
+		err := cmp.Or(os.MkdirAll(runDir, 0o700), safefile.WriteJSON(filepath.Join(runDir, job.RunFile), run),
 			os.WriteFile(filepath.Join(runDir, job.Window{}.Stem()+job.SummaryExt), encoded, 0o600))
 		if rank < len(journals) {
 			err = cmp.Or(err, journal.Flush(filepath.Join(runDir, job.SeriesFile), &series.Copy{}))

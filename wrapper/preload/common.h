@@ -42,7 +42,7 @@ __asm__(".symver pthread_join, pthread_join@" OLDEST_GLIBC);
 
 /* The roster is a file that the wrapper and every process that asks for nsys
  * share as memory, so what a process wrote there outlives any death.
- * internal/inject/roster.go is its other side. */
+ * internal/task/nsys/roster.go is its other side. */
 
 enum stage { SEAT_FILLING, SEAT_ENTERING, SEAT_SETTLED, SEAT_EXITED };
 

@@ -31,7 +31,7 @@ ADJUSTMENTS = {
 
 
 class Share:
-    """GPUWRAP_SHARE, as internal/runtimes writes it, and the CPUs as this process found them."""
+    """GPUWRAP_SHARE, as internal/task/limits writes it, and the CPUs as this process found them."""
 
     def __init__(self, text: str) -> None:
         self.fields = dict(field.split("=", 1) for field in text.split())

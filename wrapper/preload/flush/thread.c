@@ -118,7 +118,7 @@ static int flush(int forced)
 	return allowed;
 }
 
-/* internal/trace reads these. The state is "busy", "idle" or "last". */
+/* internal/analysis/trace reads these. The state is "busy", "idle" or "last". */
 static void mark(uint64_t activity, const char *state)
 {
 	char text[80];

@@ -5,7 +5,7 @@
  * NVTX_INJECTION64_PATH it hears when a process starts CUDA or calls NVTX, and
  * only then lets nsys in.
  *
- * internal/inject sets the variables, and writes the files, that it reads. */
+ * internal/task/nsys sets the variables, and writes the files, that it reads. */
 #ifndef GPUWRAP_GUARD_H
 #define GPUWRAP_GUARD_H
 

@@ -1,0 +1,122 @@
+package measure
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
+)
+
+// class is what an event means for the account. It follows from the event's kind and name.
+type class uint8
+
+// Work on the GPU, in the order in which overlapping work gets the credit.
+const (
+	compute   class = iota
+	plainMath       // a matrix product or convolution without tensor cores
+	collective
+	pageableCopy
+	copying
+	gpuClasses
+)
+
+// What the host does, in the order in which it gets the blame for an idle GPU.
+const (
+	loading class = gpuClasses + iota
+	allocating
+	messaging // communication that the host does itself
+	copyCall
+	syncing
+	launching
+	timedClasses
+)
+
+// What is noted, but takes no time in the account.
+const (
+	blockingCopyCall class = timedClasses + iota // a copyCall that also waits for the GPU
+	namedRange
+	profilerStep
+	trainingStep
+	step
+	iteration
+	ignored
+)
+
+func containsAny(name string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
+}
+
+func classify(kind trace.Kind, name string) class {
+	switch kind {
+	case trace.Kernel:
+		return classifyKernel(strings.ToLower(name))
+	case trace.Call:
+		return classifyCall(name)
+	case trace.Range:
+		return classifyRange(strings.ToLower(name))
+	case trace.Message:
+		return messaging
+	case trace.Graph, trace.Memset:
+		return compute
+	}
+	return copying
+}
+
+// classifyKernel goes by the names that NCCL, cuBLAS, cuDNN and CUTLASS give their
+// kernels, which spell out the instructions used.
+func classifyKernel(name string) class {
+	switch {
+	case containsAny(name, "ncclkernel", "nccldevkernel", "ncclsymk", "nvshmem", "msccl", "cross_device_reduce", "all_reduce_kernel", "deep_ep::"):
+		return collective
+	case containsAny(name, "tf32", "tensorop", "wmma", "hmma", "gmma", "s884", "s1688", "s16816", "h884", "h1688", "h16816", "double", "dgemm", "zgemm", "igemm", "f64", "half", "bfloat16"):
+	case containsAny(name, "sgemm", "scudnn", "_ffma", "_simt", "wgrad_alg0_engine", "wgrad_alg1_engine", "dgrad_engine", "dgrad2d_alg1"):
+		return plainMath
+	}
+	return compute
+}
+
+func classifyCall(name string) class {
+	switch {
+	case containsAny(name, "ModuleLoad", "LibraryLoad", "cuInit", "CtxCreate", "PrimaryCtxRetain", "cuLink"):
+		return loading
+	case containsAny(name, "Synchronize"):
+		return syncing
+	case containsAny(name, "Memcpy") && containsAny(name, "Async"):
+		return copyCall
+	case containsAny(name, "Memcpy"):
+		return blockingCopyCall
+	case containsAny(name, "Launch", "Memset"):
+		return launching
+	case containsAny(name, "Malloc", "MemAlloc", "HostAlloc", "Free", "HostRegister", "HostUnregister", "cuMemCreate", "cuMemRelease", "cuMemMap", "cuMemUnmap", "cuMemSetAccess"):
+		return allocating
+	}
+	return ignored
+}
+
+// AsksForWork reports whether a CUDA call puts work on a GPU.
+func AsksForWork(call string) bool {
+	class := classifyCall(call)
+	return class == launching || class == copyCall || class == blockingCopyCall
+}
+
+func classifyRange(name string) class {
+	bare := strings.Trim(name, "0123456789 #:=_-/[]()")
+	kind, isTraining := strings.CutPrefix(strings.Replace(bare, "training", "train", 1), "train")
+	switch strings.TrimLeft(kind, " _-") {
+	case "profilerstep":
+		return profilerStep
+	case "step", "timestep":
+		if isTraining {
+			return trainingStep
+		}
+		return step
+	case "iter", "iteration", "batch":
+		return iteration
+	}
+	squeezed := strings.NewReplacer("_", "", "-", "", " ", "").Replace(name)
+	if !strings.HasPrefix(name, "aten::") && (strings.HasPrefix(name, "mpi_") || strings.HasPrefix(name, "gloo") ||
+		containsAny(squeezed, "allreduce", "allgather", "reducescatter", "alltoall") || strings.HasSuffix(bare, "barrier")) {
+		return messaging
+	}
+	return namedRange
+}

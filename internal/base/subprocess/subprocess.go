@@ -1,0 +1,158 @@
+// Package subprocess runs other programs, for all of gpuwrap but the wrapper. That
+// one reaps every descendant itself, and so starts its children through package child.
+//
+// A program here may hang inside a driver or on a file system, where not even SIGKILL
+// ends it. So nothing waits for one beyond its context.
+package subprocess
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// ErrNoAnswer means that the program was given up on.
+var ErrNoAnswer = errors.New("no answer")
+
+// grace is how long a killed program gets to end, and what a program left behind to close its output.
+const grace = 100 * time.Millisecond
+
+// Command is a program, and how to run it.
+type Command struct {
+	Path string
+	Args []string
+	// Env is the whole environment. Nothing is inherited.
+	Env []string
+	// Dir is the working directory. It is the caller's if empty.
+	Dir   string
+	Stdin io.Reader
+	// Stdout and Stderr get nothing once Run has returned. They may be the same writer.
+	Stdout, Stderr io.Writer
+	// User, if set, is whom root runs the program as.
+	User *syscall.Credential
+	// Foreground keeps it in the caller's process group, where the terminal's signals reach it.
+	Foreground bool
+	// Expendable has the kernel kill this program first, should memory run out.
+	Expendable bool
+}
+
+// Run waits for the program to end, or kills it when ctx ends. The program also
+// dies with the caller, so that it cannot act after a killed hook.
+func (c Command) Run(ctx context.Context) error {
+	began := time.Now()
+	var output gate
+	defer output.close()
+	command := c.prepare(ctx, &output)
+	done := make(chan error, 1)
+	go func() { done <- c.startAndWait(command) }()
+
+	select {
+	case err := <-done:
+		if err == nil || ctx.Err() == nil {
+			return err
+		}
+	case <-ctx.Done():
+		select {
+		case <-done:
+		case <-time.After(grace):
+		}
+	}
+	return fmt.Errorf("%w in %v", ErrNoAnswer, time.Since(began).Round(time.Second/2))
+}
+
+// Output is Run that returns the program's stdout.
+func (c Command) Output(ctx context.Context) ([]byte, error) {
+	var stdout bytes.Buffer
+	c.Stdout = &stdout
+	err := c.Run(ctx)
+	return stdout.Bytes(), err
+}
+
+// Detach starts the program in a session of its own, with no input or output, and leaves it running.
+func (c Command) Detach() error {
+	command := exec.Command(c.Path, c.Args...)
+	command.Env = append([]string{}, c.Env...)
+	command.Dir = c.Dir
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: c.User}
+	if err := command.Start(); err != nil {
+		return err
+	}
+	return command.Process.Release()
+}
+
+func (c Command) prepare(ctx context.Context, output *gate) *exec.Cmd {
+	command := exec.CommandContext(ctx, c.Path, c.Args...)
+	command.Env = append([]string{}, c.Env...) // a nil Env would inherit
+	command.Dir = c.Dir
+	command.Stdin = c.Stdin
+	command.Stdout = output.guard(c.Stdout)
+	command.Stderr = output.guard(c.Stderr)
+	command.WaitDelay = grace
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: !c.Foreground, Credential: c.User}
+	if !c.Foreground {
+		command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	}
+	return command
+}
+
+func (c Command) startAndWait(command *exec.Cmd) error {
+	// The parent-death signal comes when the thread that started the program ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := command.Start(); err != nil {
+		return err
+	}
+	if c.Expendable {
+		_ = os.WriteFile("/proc/"+strconv.Itoa(command.Process.Pid)+"/oom_score_adj", []byte("1000"), 0)
+	}
+	err := command.Wait()
+	// The program succeeded, and something that it left behind holds its output open.
+	if errors.Is(err, exec.ErrWaitDelay) {
+		return nil
+	}
+	return err
+}
+
+// gate keeps a program that was given up on from writing to its caller's buffers.
+type gate struct {
+	mu     sync.Mutex
+	closed bool
+}
+
+func (g *gate) close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.closed = true
+}
+
+func (g *gate) guard(writer io.Writer) io.Writer {
+	// A file is handed to the program as it is.
+	_, isFile := writer.(*os.File)
+	if writer == nil || isFile {
+		return writer
+	}
+	return gatedWriter{g, writer}
+}
+
+type gatedWriter struct {
+	gate   *gate
+	writer io.Writer
+}
+
+func (w gatedWriter) Write(data []byte) (int, error) {
+	w.gate.mu.Lock()
+	defer w.gate.mu.Unlock()
+	if w.gate.closed {
+		return 0, io.ErrClosedPipe
+	}
+	return w.writer.Write(data)
+}

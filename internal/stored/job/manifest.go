@@ -1,0 +1,104 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
+)
+
+// Who wrote a manifest.
+const (
+	ByProlog  = "prolog"
+	ByWrapper = "wrapper"
+)
+
+// ManifestPattern matches the manifests in a job's archive.
+const ManifestPattern = "manifest.*.json"
+
+// Manifest describes one attempt of a job on one node.
+type Manifest struct {
+	Format    int    `json:"format"`
+	Source    string `json:"source"`
+	Cluster   string `json:"cluster"`
+	Job       string `json:"job"`
+	Attempt   int    `json:"attempt"`
+	Node      string `json:"node"`
+	NodeList  string `json:"node_list,omitempty"`
+	Partition string `json:"partition,omitempty"`
+	Account   string `json:"account,omitempty"`
+	User      string `json:"user,omitempty"`
+	UID       int    `json:"uid"`
+	GID       int    `json:"gid"`
+	// CPUs is the job's share of this node; 0 where Slurm did not say.
+	CPUs int   `json:"cpus,omitempty"`
+	GPUs []GPU `json:"gpus,omitempty"`
+	// GPUNote says why GPUs lack their UUIDs.
+	GPUNote   string    `json:"gpu_note,omitempty"`
+	Cgroup    string    `json:"cgroup,omitempty"`
+	Spool     string    `json:"spool,omitempty"`
+	StartedAt time.Time `json:"started_at"`
+	// BootID tells a spool that a reboot has orphaned.
+	BootID   string    `json:"boot_id,omitempty"`
+	Counters *Counters `json:"counters,omitempty"`
+	// Exclusive means that no other job can have these GPUs while this one lives.
+	Exclusive bool `json:"exclusive,omitempty"`
+	// Foreign is what was on the GPUs before the job began.
+	Foreign Foreign `json:"foreign,omitzero"`
+	// StartEnergy holds each physical GPU's meter, in joules, by UUID.
+	StartEnergy map[string]float64 `json:"start_energy_joules,omitempty"`
+	// EndedAt is set by the Epilog.
+	EndedAt time.Time `json:"ended_at,omitzero"`
+}
+
+// GPU is a whole GPU or a MIG slice. Only the UUID means the same everywhere.
+type GPU struct {
+	// Position is Slurm's number for it: its place in the node's GRES list.
+	Position    *int   `json:"slurm_index,omitempty"`
+	UUID        string `json:"uuid,omitempty"`
+	Name        string `json:"name,omitempty"`
+	MemoryBytes int64  `json:"memory_bytes,omitempty"`
+	// Index is NVML's number for the physical GPU. Only the Prolog's is the node's.
+	Index *int `json:"nvml_index,omitempty"`
+	// Parent, Profile and Instance describe a MIG slice.
+	Parent   string `json:"parent_uuid,omitempty"`
+	Profile  string `json:"mig_profile,omitempty"`
+	Instance *int   `json:"gpu_instance,omitempty"`
+	// Shared means that other jobs may use it too, through shards or MPS.
+	Shared bool `json:"shared,omitempty"`
+}
+
+// Physical is the UUID of the card.
+func (g GPU) Physical() string { return cmp.Or(g.Parent, g.UUID) }
+
+// Label names the GPU for a person.
+func (g GPU) Label() string {
+	if g.UUID == "" && g.Position != nil {
+		return fmt.Sprint("GPU ", *g.Position)
+	}
+	return cmp.Or(g.UUID, "a GPU")
+}
+
+// Foreign counts processes that are on a job's GPUs and are not the job's.
+type Foreign struct {
+	Processes   int   `json:"processes"`
+	MemoryBytes int64 `json:"memory_bytes"`
+}
+
+// NewManifest starts a manifest from what Slurm's variables say.
+func NewManifest(source string, allocation slurm.Job) Manifest {
+	return Manifest{
+		Format: Format, Source: source,
+		Cluster: allocation.Cluster, Job: allocation.ID, Attempt: allocation.Attempt,
+		Node: allocation.Node, NodeList: allocation.NodeList, CPUs: allocation.NodeCPUs,
+		Partition: allocation.Partition, Account: allocation.Account,
+		StartedAt: time.Now().UTC(),
+	}
+}
+
+// FileName is the manifest's name in the job's archive.
+func (m Manifest) FileName() string {
+	return fmt.Sprintf("manifest.%d.%s.json", m.Attempt, text.FileName(m.Node))
+}

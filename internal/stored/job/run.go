@@ -1,0 +1,150 @@
+package job
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+)
+
+// Names inside a job's archive.
+const (
+	RunsDir    = "runs"        // one directory for each Run
+	RunFile    = "run.json"    // the Run itself
+	SeriesFile = "usage.jsonl" // its usage over time
+)
+
+// Heartbeat is the longest that a living wrapper leaves its record unchanged.
+const Heartbeat = 30 * time.Second
+
+// Run records one invocation of the wrapper. It holds neither the workload's
+// environment nor its arguments, since both may carry secrets.
+type Run struct {
+	Format int `json:"format"`
+	// Manifest is the Prolog's, or the wrapper's own where there are no hooks.
+	Manifest  Manifest `json:"manifest"`
+	JobName   string   `json:"job_name,omitempty"`
+	ArrayJob  string   `json:"array_job,omitempty"`
+	ArrayTask string   `json:"array_task,omitempty"`
+	Step      string   `json:"step"`
+	Task      int      `json:"task"`
+	Tasks     int      `json:"tasks"`
+	// Invocation tells apart runs that agree in everything above.
+	Invocation string `json:"invocation"`
+	// Program is the workload's name, and its script's if it runs one.
+	Program string `json:"program"`
+	// Archive is the job's directory, which the Epilog cannot work out itself.
+	Archive string `json:"archive"`
+	// Keep exempts its raw traces from the quota.
+	Keep bool `json:"keep,omitempty"`
+	// RawDir, if set, takes the run's raw traces in place of its directory in the Archive.
+	RawDir string `json:"raw_dir,omitempty"`
+	// WorkDir is on the node, and holds what has not reached the archive.
+	WorkDir string   `json:"work_dir,omitempty"`
+	Wrapper Identity `json:"wrapper"`
+	Limits  Limits   `json:"limits"`
+	// Clock is nil where the kernel did not say.
+	Clock *Clock `json:"clock,omitempty"`
+
+	StartedAt time.Time `json:"started_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+	Usage     Usage     `json:"usage"`
+	// GPUUsage covers the GPUs that this task sampled for all that share them.
+	GPUUsage []GPUUsage `json:"gpu_usage,omitempty"`
+	// Exit is nil until the workload has ended.
+	Exit *Exit `json:"exit,omitempty"`
+	// Finished is set in the wrapper's last write.
+	Finished bool `json:"finished"`
+
+	// Untraced says why the run was not meant to be traced.
+	Untraced string   `json:"untraced,omitempty"`
+	Tracing  *Tracing `json:"tracing,omitempty"`
+	Ray      *Ray     `json:"ray,omitempty"`
+}
+
+// Ray is the node that a task started under --ray.
+type Ray struct {
+	// Address is the head's, as in RAY_ADDRESS, and IP is this node's.
+	Address string `json:"address,omitempty"`
+	IP      string `json:"ip,omitempty"`
+	// Ports are this node's, by their use.
+	Ports   map[string]int `json:"ports,omitempty"`
+	TempDir string         `json:"temp_dir,omitempty"`
+	// Failure says why the cluster did not start, or ended early.
+	Failure string `json:"failure,omitempty"`
+}
+
+// Clock is the kernel's word on the node's wall clock.
+type Clock struct {
+	Synchronized bool          `json:"synchronized"`
+	MaxError     time.Duration `json:"max_error_ns"`
+}
+
+// Identity names one process for good: ids are reused, start times are not.
+type Identity struct {
+	PID        int    `json:"pid"`
+	StartTicks uint64 `json:"start_ticks"`
+	// Scope is the boot and process namespace in which PID means something.
+	Scope string `json:"scope"`
+}
+
+// Limits is what a task may really use.
+type Limits struct {
+	// CPUs is the task's share: its affinity, cut down by any quota, or by
+	// Slurm's grant where the task is not bound.
+	CPUs      int      `json:"cpus"`
+	CPUSource string   `json:"cpu_source,omitempty"`
+	Affinity  string   `json:"affinity"`
+	CPUQuota  *float64 `json:"cpu_quota,omitempty"`
+	// MemoryBytes is the tightest limit up the cgroup tree, which other tasks
+	// may share; nil where there is none. MemoryCgroup carries it, unless it
+	// is a grant of Slurm's that nothing enforces.
+	MemoryBytes   *int64 `json:"memory_bytes,omitempty"`
+	MemoryCgroup  string `json:"memory_cgroup,omitempty"`
+	MemorySource  string `json:"memory_source,omitempty"`
+	Cgroup        string `json:"cgroup,omitempty"`
+	CgroupVersion string `json:"cgroup_version,omitempty"`
+	GPUs          []GPU  `json:"gpus,omitempty"`
+	// GPUNote says why the GPUs are unknown or lack their UUIDs.
+	GPUNote string `json:"gpu_note,omitempty"`
+}
+
+// Usage is what the workload and its descendants used, without nsys's processes.
+type Usage struct {
+	CPU time.Duration `json:"cpu_ns"`
+	// PeakMemory is 0 for a run that was too short to measure.
+	PeakMemory int64 `json:"peak_memory_bytes"`
+	// OOMKills counts kills in OOMCgroup while the workload ran; nil where no
+	// cgroup counts them.
+	OOMKills  *int64 `json:"oom_kills,omitempty"`
+	OOMCgroup string `json:"oom_cgroup,omitempty"`
+}
+
+// Exit is how the workload ended.
+type Exit struct {
+	// Code is 128 plus the signal's number after a death by signal, as in a shell.
+	Code   int       `json:"code"`
+	Signal string    `json:"signal,omitempty"`
+	At     time.Time `json:"at"`
+}
+
+// JobID is the name that users know the job by: 123, or 123_4 in an array.
+func (r *Run) JobID() string {
+	if r.ArrayJob != "" {
+		return r.ArrayJob + "_" + r.ArrayTask
+	}
+	return r.Manifest.Job
+}
+
+// DirName is the run's directory, unique within its job.
+func (r *Run) DirName() string {
+	return text.FileName(fmt.Sprintf("attempt%d-step%s-task%d-%s", r.Manifest.Attempt, r.Step, r.Task, r.Invocation))
+}
+
+// Elapsed is how long the workload ran, or had run when last heard of.
+func (r *Run) Elapsed() time.Duration {
+	if r.Exit != nil {
+		return r.Exit.At.Sub(r.StartedAt)
+	}
+	return r.UpdatedAt.Sub(r.StartedAt)
+}

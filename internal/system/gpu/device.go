@@ -1,0 +1,110 @@
+package gpu
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
+)
+
+// Device is a GPU, or a MIG slice of one, as NVML shows it to the asking process.
+type Device struct {
+	Index       int    `json:"index"`
+	Minor       int    `json:"minor"` // -1 where unknown
+	UUID        string `json:"uuid"`
+	Name        string `json:"name"`
+	MemoryBytes int64  `json:"memory_bytes"`
+	// GPM means that DCGM measures the GPU without taking its counters.
+	GPM bool `json:"gpm"`
+	// Energy is the card's meter in joules, where it has one.
+	Energy    *float64  `json:"energy_joules,omitempty"`
+	Processes []Process `json:"processes,omitempty"`
+	// MIG means that Slurm hands out the GPU's Slices and not the GPU.
+	MIG    bool     `json:"mig"`
+	Slices []Device `json:"slices,omitempty"`
+
+	// The rest describes a slice. CapFile is its compute instance's file in /dev/nvidia-caps.
+	Parent   string `json:"parent,omitempty"`
+	Profile  string `json:"profile,omitempty"`
+	Instance int    `json:"gpu_instance,omitempty"`
+	CapFile  string `json:"cap_file,omitempty"`
+}
+
+// Process holds a compute context.
+type Process struct {
+	PID int `json:"pid"`
+	// MemoryBytes is 0 where the driver does not say.
+	MemoryBytes int64 `json:"memory_bytes"`
+}
+
+// Inventory is the output of "gpuwrap-gpu inventory". A GPU that does not
+// answer keeps its place, with no UUID.
+type Inventory struct {
+	Devices []Device `json:"devices"`
+	Error   string   `json:"error,omitempty"`
+}
+
+// Units lists what Slurm can hand out: whole GPUs, and the slices of the others.
+func Units(devices []Device) (units []Device) {
+	for _, device := range devices {
+		if device.MIG {
+			units = append(units, device.Slices...)
+		} else {
+			units = append(units, device)
+		}
+	}
+	return units
+}
+
+// AllHaveGPM reports whether DCGM is known to need no GPU's counters.
+func AllHaveGPM(devices []Device) bool {
+	return len(devices) > 0 && !slices.ContainsFunc(devices, func(d Device) bool { return !d.GPM })
+}
+
+// Sample is one line of "gpuwrap-gpu watch": one GPU or slice at one moment.
+type Sample struct {
+	UUID   string                 `json:"uuid"`
+	Values map[job.Metric]float64 `json:"values,omitempty"`
+	// Unknown gives a reason when it first holds, and not again until it changes.
+	Unknown      map[job.Metric]string `json:"unknown,omitempty"`
+	ActivityFrom string                `json:"activity_from,omitempty"`
+	Processes    []Process             `json:"processes,omitempty"`
+	Xids         []int                 `json:"xids,omitempty"`
+	// Error says why there will be no samples.
+	Error string `json:"error,omitempty"`
+}
+
+// ProfileName names a MIG slice as nvidia-smi does, such as 3g.20gb or 1c.3g.20gb.
+// A slice's memory is a whole number of eighths of the card's, less some overhead.
+func ProfileName(gpuSlices, computeSlices int, memory, cardMemory int64) string {
+	gigabytes := math.Ceil(float64(memory) / float64(units.GiB))
+	if cardMemory > 0 {
+		eighths := math.Ceil(8 * float64(memory) / float64(cardMemory))
+		gigabytes = math.Round(eighths / 8 * math.Ceil(float64(cardMemory)/float64(units.GiB)))
+	}
+	name := fmt.Sprintf("%dg.%.0fgb", gpuSlices, gigabytes)
+	if computeSlices != gpuSlices {
+		name = fmt.Sprintf("%dc.%s", computeSlices, name)
+	}
+	return name
+}
+
+// CapFile finds a compute instance's device file in the driver's mig-minors table.
+func CapFile(table string, minor, gpuInstance, computeInstance int) string {
+	key := fmt.Sprintf("gpu%d/gi%d/ci%d/access ", minor, gpuInstance, computeInstance)
+	for line := range strings.Lines(table) {
+		if number, found := strings.CutPrefix(line, key); found {
+			return "nvidia-cap" + strings.TrimSpace(number)
+		}
+	}
+	return ""
+}
+
+// IsMPSServer recognises the one process that holds a GPU on others' behalf.
+func (p Process) IsMPSServer() bool {
+	return strings.HasPrefix(proc.Host.Name(p.PID), "nvidia-cuda-mps")
+}

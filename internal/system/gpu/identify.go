@@ -1,0 +1,154 @@
+package gpu
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
+)
+
+// Allocated lists the GPUs that Slurm speaks of, as far as its variables tell.
+func Allocated(given slurm.GPUs) []job.GPU {
+	gpus := make([]job.GPU, given.Count)
+	for i := range gpus {
+		gpus[i].Shared = given.Shared
+		if given.Positions != nil {
+			gpus[i].Position = &given.Positions[i]
+		}
+		if given.UUIDs != nil {
+			gpus[i].UUID = given.UUIDs[i]
+		}
+	}
+	return gpus
+}
+
+// Identify fills in gpus from the devices that NVML shows. It returns a note on
+// any that it could not place, and never guesses.
+func Identify(gpus []job.GPU, devices []Device, gres slurm.GRES) (note string) {
+	units := Units(devices)
+	listed := inSlurmOrder(devices, gres)
+	for i := range gpus {
+		gpu := &gpus[i]
+		switch {
+		case gpu.UUID != "":
+			if at := slices.IndexFunc(units, func(u Device) bool { return u.UUID == gpu.UUID }); at >= 0 {
+				describe(gpu, units[at])
+			}
+		case gpu.Position != nil && *gpu.Position < len(listed) && listed[*gpu.Position].UUID != "":
+			describe(gpu, listed[*gpu.Position])
+		}
+	}
+	if !slices.ContainsFunc(gpus, func(gpu job.GPU) bool { return gpu.UUID == "" }) {
+		return ""
+	}
+	if len(units) != len(gpus) {
+		return "Slurm's GPU numbers do not match the GPUs that NVML shows"
+	}
+	// A device cgroup shows the task's GPUs and no others. It outranks the
+	// numbers, which Slurm 22.05 gets wrong for a task that is bound to GPUs.
+	for i := range gpus {
+		gpus[i] = job.GPU{Shared: gpus[i].Shared}
+		describe(&gpus[i], units[i])
+	}
+	return ""
+}
+
+func describe(gpu *job.GPU, unit Device) {
+	gpu.UUID, gpu.Name, gpu.MemoryBytes, gpu.Index = unit.UUID, unit.Name, unit.MemoryBytes, &unit.Index
+	if unit.Parent != "" {
+		gpu.Parent, gpu.Profile, gpu.Instance = unit.Parent, unit.Profile, &unit.Instance
+	}
+}
+
+// inSlurmOrder arranges GPUs and slices as the node's GRES list has them. A
+// position whose device is hidden or unknown holds a Device with no UUID.
+func inSlurmOrder(devices []Device, gres slurm.GRES) []Device {
+	var listed []Device
+	units, allFound := Units(devices), true
+	for _, files := range gres.Files {
+		var unit Device
+		if at := slices.IndexFunc(units, func(u Device) bool { return u.isAt(files) }); at >= 0 {
+			unit = units[at]
+		}
+		listed, allFound = append(listed, unit), allFound && unit.UUID != ""
+	}
+	if len(listed) > 0 && !gres.AutoDetect {
+		return listed
+	}
+	// NVML's order says nothing once some GPUs are hidden.
+	if !allFound || len(listed) == 0 && slices.ContainsFunc(devices, func(d Device) bool { return d.Minor >= len(devices) }) {
+		return nil
+	}
+	if len(listed) == 0 {
+		listed = units
+	}
+	// Slurm puts slices last, and names them by UUID.
+	listed = slices.DeleteFunc(listed, func(u Device) bool { return u.Parent != "" })
+	slices.SortFunc(listed, func(a, b Device) int { return a.Index - b.Index })
+	return listed
+}
+
+// isAt reports whether one entry of gres.conf, a file or several, is this unit.
+func (d Device) isAt(files string) bool {
+	own := "nvidia" + strconv.Itoa(d.Minor)
+	if d.Parent != "" {
+		own = d.CapFile
+	}
+	return slices.ContainsFunc(strings.Split(files, ","), func(file string) bool { return filepath.Base(file) == own })
+}
+
+// FromManifest fills in gpus from the Prolog's list, which was made with every
+// GPU in view. It reports whether that gave each a UUID.
+func FromManifest(gpus, known []job.GPU) bool {
+	complete := true
+	for i, gpu := range gpus {
+		at := slices.IndexFunc(known, func(k job.GPU) bool {
+			if gpu.UUID != "" {
+				return k.UUID == gpu.UUID
+			}
+			return gpu.Position != nil && k.Position != nil && *gpu.Position == *k.Position
+		})
+		if at >= 0 {
+			gpus[i] = known[at]
+			gpus[i].Shared = gpu.Shared // only a task can tell shards from a whole GPU
+		}
+		complete = complete && at >= 0 && gpus[i].UUID != ""
+	}
+	return complete
+}
+
+// Visible applies CUDA_VISIBLE_DEVICES to devices, for a run outside Slurm.
+// Numbers are taken in NVML's order, and the list ends at its first bad entry,
+// as it does for CUDA.
+func Visible(devices []Device, variable string, isSet bool) []job.GPU {
+	var gpus []job.GPU
+	add := func(device Device) {
+		gpus = append(gpus, job.GPU{})
+		describe(&gpus[len(gpus)-1], device)
+	}
+	if !isSet {
+		for _, unit := range Units(devices) {
+			add(unit)
+		}
+		return gpus
+	}
+	units := Units(devices)
+	for name := range strings.SplitSeq(variable, ",") {
+		name = strings.TrimSpace(name)
+		at := slices.IndexFunc(units, func(d Device) bool {
+			return name == strconv.Itoa(d.Index) || slurm.IsUUID(name) && strings.HasPrefix(d.UUID, name)
+		})
+		switch {
+		case at >= 0:
+			add(units[at])
+		case strings.HasPrefix(name, "MIG-"):
+			add(Device{UUID: name})
+		default:
+			return gpus
+		}
+	}
+	return gpus
+}

@@ -1,0 +1,43 @@
+package limits
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+)
+
+// Ray's own default and bounds for its object store.
+const (
+	storePercent = 30
+	leastStore   = 75 * units.MiB
+	mostStore    = 200e9
+)
+
+// RayMemory is how Ray should divide a task's memory. It is all 0 without a limit.
+type RayMemory struct {
+	// Total is heap and store together. The rest is for Ray's daemons and the driver.
+	Total int64 `json:"total_bytes"`
+	Store int64 `json:"object_store_bytes"`
+}
+
+// RayMemory fits the store into the task's part of /dev/shm.
+func (t Task) RayMemory() RayMemory {
+	if t.Share.Memory.Value == 0 {
+		return RayMemory{}
+	}
+	memory := RayMemory{Total: t.Share.Memory.Value / 10 * 9}
+	memory.Store = memory.Total / 100 * storePercent
+	if _, chosen := t.env.Lookup("RAY_DEFAULT_OBJECT_STORE_MEMORY_PROPORTION"); chosen {
+		memory.Store = memory.Total
+	}
+	var shm unix.Statfs_t
+	if unix.Statfs("/dev/shm", &shm) == nil && shm.Blocks > 0 {
+		tasks := int64(1)
+		if t.Slurm != nil {
+			tasks = int64(t.Slurm.NodeTasks)
+		}
+		memory.Store = min(memory.Store, int64(shm.Bavail)*shm.Bsize/tasks/10*9)
+	}
+	memory.Store = min(max(memory.Store, leastStore), mostStore)
+	return memory
+}

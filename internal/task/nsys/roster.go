@@ -1,0 +1,165 @@
+package nsys
+
+import (
+	"bytes"
+	"encoding/binary"
+	"os"
+
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+)
+
+// The layout of struct roster and struct seat in wrapper/preload/common.h.
+const (
+	seatSize = 128
+	seats    = 1023
+
+	windowAt       = 0
+	allowedAt      = 4
+	followsForksAt = 8
+	admittedAt     = 12
+	serialsAt      = 16
+)
+
+type seat struct {
+	PID                       int32
+	Stage, Obstacle, UsesCUDA uint32
+	Serial                    uint32
+	Rank                      int32
+	Activity, Kernels, Ranges uint64
+	IsSaved                   uint32
+	Name                      [76]byte
+}
+
+// The values of a seat's Stage.
+const (
+	stageFilling = iota
+	stageEntering
+	stageSettled
+	stageExited
+)
+
+// obstacles is indexed by a seat's Obstacle.
+var obstacles = []job.Cause{"", job.CauseForkedWorker, job.CauseResourceLimit, job.CauseMemoryLimit, job.CauseNsysSilent, job.CauseDiskFull, job.CauseNsysFailed}
+
+// SeatedProcess is what one that has asked for nsys has written of itself.
+type SeatedProcess struct {
+	PID int
+	// Serial is never reused in a session, as an id may be.
+	Serial uint32
+	Name   string
+	// Rank is nil unless RANK is set.
+	Rank     *int
+	UsesCUDA bool
+	// Obstacle is what keeps it, or the rest of its records, out of the trace.
+	Obstacle job.Cause
+	// Entering means that nsys is starting in it, and Exited that nsys has saved it at a proper exit.
+	Entering, Exited bool
+	// Saved means that nsys has taken all its records of the latest window.
+	Saved bool
+	// Each of these grows when there is anything new to save, when nsys is
+	// handed kernels, and with each NVTX range or mark. They need the flush library.
+	Activity, Kernels, Ranges uint64
+
+	seat int
+}
+
+// Roster is a file with a seat for each process that has started CUDA or called
+// NVTX. Those map it into their memory, so what they write there outlives any death.
+// A failed write is ignored: the file is whole from the start, so it needs no room.
+type Roster struct {
+	Signs
+	file *os.File
+}
+
+// NewRoster admits nobody until Allow is called.
+func (s Signs) NewRoster(followsForks bool) (*Roster, error) {
+	file, err := os.OpenFile(s.path(rosterSign), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := file.Write(make([]byte, seatSize*(1+seats))); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	r := &Roster{s, file}
+	r.putFlag(followsForksAt, followsForks)
+	return r, nil
+}
+
+func (r *Roster) put(at int64, value uint32) {
+	_, _ = r.file.WriteAt(binary.NativeEndian.AppendUint32(nil, value), at)
+}
+
+func (r *Roster) putFlag(at int64, on bool) {
+	if on {
+		r.put(at, 1)
+	} else {
+		r.put(at, 0)
+	}
+}
+
+func (r *Roster) get(at int64) uint32 {
+	var value [4]byte
+	_, _ = r.file.ReadAt(value[:], at)
+	return binary.NativeEndian.Uint32(value[:])
+}
+
+// WindowState tells the flush library what to do.
+type WindowState uint32
+
+// The library saves records while a window is open, leaves that to nsys while it closes, and otherwise rests.
+const (
+	WindowClosed WindowState = iota
+	WindowOpen
+	WindowClosing
+)
+
+// SetWindow tells every process where the session stands.
+func (r *Roster) SetWindow(window WindowState) { r.put(windowAt, uint32(window)) }
+
+// Allow lets this many more processes into nsys. Any further ones run untraced.
+func (r *Roster) Allow(count int) { r.put(allowedAt, r.get(admittedAt)+uint32(count)) }
+
+// Processes lists those that hold a seat.
+func (r *Roster) Processes() (processes []SeatedProcess) {
+	// Each takes the first free seat, so no more are in use than were ever taken.
+	content := make([]byte, seatSize*min(r.get(serialsAt), seats))
+	length, _ := r.file.ReadAt(content, seatSize)
+	for index := range length / seatSize {
+		var taken seat
+		place := content[index*seatSize:]
+		if binary.NativeEndian.Uint32(place) == 0 {
+			continue
+		}
+		_, err := binary.Decode(place, binary.NativeEndian, &taken)
+		if err == nil && taken.PID > 0 && taken.Stage != stageFilling {
+			processes = append(processes, taken.process(index))
+		}
+	}
+	return processes
+}
+
+func (s seat) process(index int) SeatedProcess {
+	name, _, _ := bytes.Cut(s.Name[:], []byte{0})
+	process := SeatedProcess{
+		PID: int(s.PID), Serial: s.Serial, Name: string(name), UsesCUDA: s.UsesCUDA != 0,
+		Entering: s.Stage == stageEntering, Exited: s.Stage == stageExited, Saved: s.IsSaved != 0,
+		Activity: s.Activity, Kernels: s.Kernels, Ranges: s.Ranges, seat: index,
+	}
+	if s.Rank >= 0 {
+		process.Rank = new(int(s.Rank))
+	}
+	if int(s.Obstacle) < len(obstacles) {
+		process.Obstacle = obstacles[s.Obstacle]
+	}
+	return process
+}
+
+// Vacate frees the seat of a process that has ended.
+func (r *Roster) Vacate(process SeatedProcess) {
+	// Clearing the id frees the seat, so that comes last.
+	const idSize = 4
+	at := int64(seatSize * (1 + process.seat))
+	_, _ = r.file.WriteAt(make([]byte, seatSize-idSize), at+idSize)
+	r.put(at, 0)
+}

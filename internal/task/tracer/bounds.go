@@ -1,0 +1,79 @@
+package tracer
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/task/limits"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
+)
+
+// The figures behind these are in docs/measurements.md.
+const (
+	// saveRate is how much capture data nsys saves in a second, at worst.
+	saveRate = 8 * units.MiB
+	// unhinderedSaves is how many saves at once the plain deadline allows for.
+	unhinderedSaves = 4
+
+	// DiskToStart is the room that a session needs.
+	DiskToStart = 256 * units.MiB
+	diskToGoOn  = 128 * units.MiB
+	// Many short processes fill the disk long before they fill a window.
+	diskPerWindow = 2 * units.GiB
+)
+
+// Bounds keeps tracing within what the job's grace period, memory and disk allow.
+type Bounds struct {
+	grace      time.Duration
+	windowSize int64
+	// memoryLimit is 0 where no cgroup enforces one. sharers is how many tasks may run nsys under it.
+	memoryLimit int64
+	sharers     int64
+}
+
+// NewBounds takes Slurm's grace period, the task's limits, and how many tasks its step has on the node.
+func NewBounds(settings config.Config, grace time.Duration, kernel limits.Kernel, nodeTasks int) Bounds {
+	b := Bounds{grace: grace, windowSize: settings.WindowSize, sharers: int64(max(nodeTasks, 1))}
+	for _, limit := range kernel.MemoryLimits {
+		b.memoryLimit = min(limit.Bytes, cmp.Or(b.memoryLimit, limit.Bytes))
+	}
+	if b.windowSize == 0 {
+		b.windowSize = int64((grace / 3).Seconds() * float64(saveRate))
+		// A traced process keeps about as much memory as it has captured.
+		if kernel.MemoryBytes != nil {
+			b.windowSize = min(b.windowSize, max(*kernel.MemoryBytes/32/b.sharers, 16*units.MiB))
+		}
+	}
+	b.windowSize = min(b.windowSize, cmp.Or(settings.MaxWindowSize, b.windowSize))
+	return b
+}
+
+// FileSize is nsys's own cap on each process's file, which loses events
+// silently. It leaves room for a window to close by its size first.
+func (b Bounds) FileSize() int64 { return 2*b.windowSize + 64*units.MiB }
+
+// termPatience is how long a window stays open after SIGTERM, to catch a quick shutdown whole.
+func (b Bounds) termPatience() time.Duration { return min(b.grace/6, 2*time.Second) }
+
+// saveTimeout is when a save counts as stuck. The node's sessions tend to save
+// together, and may have to share its CPUs.
+func saveTimeout(storage nsys.Storage, sessions int) time.Duration {
+	alone := 15*time.Second + time.Duration(2*storage.Events/saveRate)*time.Second
+	return alone * time.Duration(max(sessions, unhinderedSaves)) / unhinderedSaves
+}
+
+// exceeded says whether the open window must close for its size.
+func (b Bounds) exceeded(storage nsys.Storage, free int64) Setback {
+	switch {
+	case free < diskToGoOn+storage.Events/4:
+		return Setback{job.CauseDiskFull, units.Size(free) + " was left"}
+	case storage.Events >= b.windowSize:
+		return Setback{job.CauseSizeLimit, units.Size(b.windowSize) + " of capture data"}
+	case storage.Disk >= max(diskPerWindow, 2*b.windowSize):
+		return Setback{job.CauseSizeLimit, units.Size(storage.Disk) + " of files from many processes"}
+	}
+	return Setback{}
+}

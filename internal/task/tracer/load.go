@@ -1,0 +1,142 @@
+package tracer
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+)
+
+// Loads are in percent, and come once a second.
+const (
+	// The load is level when the GPU works, and the means of two successive
+	// stretches of loadSamples/2 seconds agree.
+	loadSamples    = 10
+	leastLoad      = 1
+	levelTolerance = 10
+	// Two loads are alike within this. Tracing alone takes 20 from a launch-bound program.
+	alike = 25
+	// A window is atypical if the run spent less than a fifth of its working time within farOff of its load.
+	farOff     = 35
+	leastShare = 0.2
+)
+
+// tally counts the seconds spent at each load.
+type tally [101]int
+
+func (t *tally) near(load, tolerance int) (seconds int) {
+	for _, count := range t[max(load-tolerance, 0) : min(load+tolerance, 100)+1] {
+		seconds += count
+	}
+	return seconds
+}
+
+func (t *tally) total() int { return t.near(0, 100) }
+
+func (t *tally) median() int {
+	remaining := (t.total() + 1) / 2
+	for load, count := range t {
+		remaining -= count
+		if remaining <= 0 {
+			return load
+		}
+	}
+	return 0
+}
+
+// loadHistory follows the GPUs' load, to tell which windows represent the run.
+// It goes by the mean of the last ten seconds, so a load that comes in bursts is
+// one load, and it leaves out the time in which nothing ran.
+type loadHistory struct {
+	known       bool
+	recent      []float64
+	run, window tally
+	windows     []windowLoad
+}
+
+type windowLoad struct {
+	index  int
+	steady bool
+	load   int
+	// workedBefore is the run's working time when the window closed.
+	workedBefore int
+}
+
+func (h *loadHistory) add(percent float64) {
+	h.known = true
+	h.recent = append(h.recent, min(max(percent, 0), 100))
+	if len(h.recent) > loadSamples {
+		h.recent = h.recent[1:]
+	}
+	if load := h.current(); load >= leastLoad {
+		h.run[load]++
+		h.window[load]++
+	}
+}
+
+func (h *loadHistory) current() int { return int(math.Round(mean(h.recent))) }
+
+func (h *loadHistory) forgetRecent() { h.recent = nil }
+
+func (h *loadHistory) beginWindow() { h.window = tally{} }
+
+func (h *loadHistory) endWindow(closed job.Window) {
+	load := h.current()
+	if h.window.total() > 0 {
+		load = h.window.median()
+	}
+	if load >= leastLoad {
+		h.windows = append(h.windows, windowLoad{closed.Index, closed.Kind == job.WindowSteady, load, h.run.total()})
+	}
+}
+
+func (h *loadHistory) isWorking() bool {
+	return len(h.recent) == loadSamples && mean(h.recent[loadSamples/2:]) > 0
+}
+
+func (h *loadHistory) isLevel() bool {
+	if len(h.recent) < loadSamples {
+		return false
+	}
+	earlier := mean(h.recent[:loadSamples/2])
+	later := mean(h.recent[loadSamples/2:])
+	return min(earlier, later) >= leastLoad && math.Abs(earlier-later) <= levelTolerance
+}
+
+// bestSeconds is the most working time that any one window stands for.
+func (h *loadHistory) bestSeconds() (best int) {
+	for _, taken := range h.windows {
+		best = max(best, h.run.near(taken.load, alike))
+	}
+	return best
+}
+
+// deservesWindow reports whether the present load is unlike that of every steady
+// window so far, and either higher or common enough to be judged by.
+func (h *loadHistory) deservesWindow() bool {
+	load := h.current()
+	covers := func(taken windowLoad) bool { return taken.steady && max(taken.load-load, load-taken.load) <= alike }
+	isHigher := func(taken windowLoad) bool { return taken.steady && taken.load > load }
+	if slices.ContainsFunc(h.windows, covers) {
+		return false
+	}
+	return !slices.ContainsFunc(h.windows, isHigher) || 2*h.run.near(load, alike) >= h.bestSeconds()
+}
+
+// isAtypical reports whether a window stands for little of the run, or for far
+// less of it than another does. That takes some more of the run to show.
+func (h *loadHistory) isAtypical(taken windowLoad) bool {
+	worked := h.run.total()
+	// The mean lags behind a new load, whose first seconds it does not show.
+	if 2*(h.run.near(taken.load, alike)+loadSamples) < h.bestSeconds() {
+		return true
+	}
+	return worked-taken.workedBefore >= loadSamples && float64(h.run.near(taken.load, farOff)) < leastShare*float64(worked)
+}
+
+func mean(values []float64) (sum float64) {
+	for _, value := range values {
+		sum += value
+	}
+	return sum / float64(max(len(values), 1))
+}

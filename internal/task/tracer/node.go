@@ -1,0 +1,105 @@
+package tracer
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/environ"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/cgroup"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
+	"github.com/gpuwrap/gpuwrap/internal/task/child"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
+)
+
+// Node is the machine, with its clock.
+type Node interface {
+	Now() time.Time
+	Sleep(time.Duration)
+	// FreeDisk is the room for the session's files.
+	FreeDisk() int64
+	// Headroom is the room under the job's memory limits.
+	Headroom() (bytes int64, known bool)
+	// Sessions counts the tasks on the node that run nsys.
+	Sessions() int
+	IsAlive(pid int) bool
+	// Describe returns the workload's processes among these.
+	Describe(pids []int) []job.GPUProcess
+}
+
+// Host is the real Node.
+type Host struct {
+	Family *child.Family
+	Signs  nsys.Signs
+	Memory []cgroup.MemoryLimit
+	// Tasks is how many the step has on this node.
+	Tasks int
+	Disk  func() int64
+}
+
+// Now is the wall clock.
+func (Host) Now() time.Time { return time.Now() }
+
+// Sleep really sleeps.
+func (Host) Sleep(length time.Duration) { time.Sleep(length) }
+
+// FreeDisk asks Disk.
+func (h Host) FreeDisk() int64 { return h.Disk() }
+
+// Headroom reads the cgroups.
+func (h Host) Headroom() (int64, bool) { return cgroup.Headroom(h.Memory) }
+
+// Sessions counts other steps' and jobs' too, by their placeholders.
+func (h Host) Sessions() int {
+	placeholders := slices.DeleteFunc(proc.Host.All(), func(pid int) bool { return proc.Host.Name(pid) != child.PlaceholderName })
+	return max(len(placeholders), h.Tasks)
+}
+
+// IsAlive is false for a zombie, unless only its main thread has ended.
+func (Host) IsAlive(pid int) bool {
+	stat, err := proc.Host.Stat(pid)
+	return err == nil && (!stat.Gone() || len(proc.Host.Threads(pid)) > 1)
+}
+
+// Describe also finds what would keep nsys from seeing each.
+func (h Host) Describe(pids []int) (described []job.GPUProcess) {
+	living, _ := h.Family.Workload()
+	for _, stat := range living {
+		if !slices.Contains(pids, stat.PID) {
+			continue
+		}
+		variables, err := proc.Host.Environ(stat.PID)
+		env := environ.List(variables)
+		process := job.GPUProcess{PID: stat.PID, Name: stat.Name}
+		if rank, err := strconv.Atoi(env.Get("RANK")); err == nil {
+			process.Rank = &rank
+		}
+		if err == nil {
+			process.Obstacle = h.obstacle(stat, env)
+		}
+		described = append(described, process)
+	}
+	return described
+}
+
+func (h Host) obstacle(stat proc.Stat, env environ.List) job.Cause {
+	differs := func(namespace string) bool {
+		return proc.Host.Namespace(stat.PID, namespace) != proc.Host.Namespace(os.Getpid(), namespace)
+	}
+	library := nsys.Reaches(env)
+	ours := nsys.OuterSigns(env) == h.Signs
+	seesSession := ours && proc.Host.Sees(stat.PID, library) && proc.Host.Sees(stat.PID, string(h.Signs))
+	switch {
+	case !ours && library != "":
+		return job.CauseOtherProfiler
+	case differs("pid") || differs("net") || differs("mnt") && !seesSession:
+		return job.CauseContainer
+	case !ours || library == "":
+		return job.CauseNotInjected
+	case stat.Forked:
+		return job.CauseForkedWorker
+	}
+	return ""
+}
