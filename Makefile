@@ -23,7 +23,7 @@ GO_BUILD := $(GO) build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w -X ma
 # go-nvml wraps deprecated calls, with a page of warnings for each.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: build programs install uninstall package manual demo test check test-all lint bench fuzz soak test-packages test-vm test-gpu gpu-bundle clean
+.PHONY: build programs install uninstall package manual demo test unit check test-all lint bench fuzz soak test-packages test-vm test-gpu gpu-bundle clean
 
 # $(BUILD) has the layout of an installation, so it runs in place.
 build: programs $(LIBRARIES) $(PYTHON)
@@ -76,6 +76,10 @@ demo: build
 test:
 	test/setup.sh
 	$(MAKE) check
+
+# Needs no root, Slurm or nsys.
+unit:
+	test/unit.sh
 
 # Runs the tests with what is installed.
 check:

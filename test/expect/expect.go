@@ -93,3 +93,12 @@ func Lengthy(t testing.TB) {
 	t.Helper()
 	Want(t, !testing.Short(), `the time ("make test-all" runs these)`)
 }
+
+// Rounds is how many of a property test's rounds to run. The race detector is
+// many times slower, so "make unit" runs a twentieth, and "make check" all of them.
+func Rounds(all int) int {
+	if underRaceDetector {
+		return max(all/20, 1)
+	}
+	return all
+}

@@ -11,7 +11,7 @@ import (
 
 func TestEveryCauseHasWordsAndIsInTheManual(t *testing.T) {
 	manual := Content(t, InCheckout("docs/tracing.md"))
-	causes := regexp.MustCompile(`Cause = "(.*)"`).FindAllStringSubmatch(Content(t, InCheckout("internal/job/tracing.go")), -1)
+	causes := regexp.MustCompile(`Cause = "(.*)"`).FindAllStringSubmatch(Content(t, InCheckout("internal/stored/job/tracing.go")), -1)
 	Equal(t, "wordings", len(wordings), len(causes))
 	for _, cause := range causes {
 		Equal(t, cause[1]+" has a remedy", strings.HasSuffix(wordings[job.Cause(cause[1])].remedy, "."), true)
