@@ -3,7 +3,6 @@ package archive
 import (
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 )
 
@@ -18,6 +17,9 @@ const (
 	Killed State = "killed"
 )
 
+// missedHeartbeats is how many rewrites a run on another node may miss before it counts as killed.
+const missedHeartbeats = 6
+
 // State judges a run by the best evidence at hand.
 func (c *Contents) State(run Run) State {
 	if run.Finished {
@@ -29,7 +31,7 @@ func (c *Contents) State(run Run) State {
 		}
 	}
 	alive, known := proc.Host.Alive(run.Wrapper)
-	if alive || !known && time.Since(run.UpdatedAt) < 3*job.Heartbeat {
+	if alive || !known && time.Since(run.UpdatedAt) < missedHeartbeats*run.HeartbeatInterval() {
 		return Running
 	}
 	return Killed

@@ -14,8 +14,14 @@ const (
 	SeriesFile = "usage.jsonl" // its usage over time
 )
 
-// Heartbeat is the longest that a living wrapper leaves its record unchanged.
+// Heartbeat is the longest that a small job's living wrapper leaves its record unchanged.
 const Heartbeat = 30 * time.Second
+
+// The bounds of the time between two rewrites of a living run's record.
+const (
+	DefaultHeartbeat = 15 * time.Second
+	MaxHeartbeat     = 10 * time.Minute
+)
 
 // Run records one invocation of the wrapper. It holds neither the workload's
 // environment nor its arguments, since both may carry secrets.
@@ -48,7 +54,10 @@ type Run struct {
 
 	StartedAt time.Time `json:"started_at"`
 	UpdatedAt time.Time `json:"updated_at"`
-	Usage     Usage     `json:"usage"`
+	// HeartbeatSeconds is how often the wrapper rewrites this record; 0 means DefaultHeartbeat.
+	HeartbeatSeconds int `json:"heartbeat_seconds,omitempty"`
+
+	Usage Usage `json:"usage"`
 	// GPUUsage covers the GPUs that this task sampled for all that share them.
 	GPUUsage []GPUUsage `json:"gpu_usage,omitempty"`
 	// Exit is nil until the workload has ended.
@@ -147,4 +156,10 @@ func (r *Run) Elapsed() time.Duration {
 		return r.Exit.At.Sub(r.StartedAt)
 	}
 	return r.UpdatedAt.Sub(r.StartedAt)
+}
+
+// HeartbeatInterval is HeartbeatSeconds, kept within DefaultHeartbeat and MaxHeartbeat.
+func (r *Run) HeartbeatInterval() time.Duration {
+	seconds := min(max(r.HeartbeatSeconds, 0), int(MaxHeartbeat/time.Second))
+	return max(time.Duration(seconds)*time.Second, DefaultHeartbeat)
 }
