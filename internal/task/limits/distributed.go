@@ -18,7 +18,7 @@ const (
 )
 
 // addDistributed sets what torch.distributed's env:// method reads.
-func (p *Plan) addDistributed(t Task) {
+func (p *EnvPlan) addDistributed(t Task) {
 	task, master := slurm.Task{Tasks: 1, NodeTasks: 1}, "localhost"
 	number := os.Getpid()
 	variables := slurm.Env(t.env.Get)

@@ -23,9 +23,9 @@ type Kernel struct {
 	MemoryLimits         []cgroup.MemoryLimit
 }
 
-// Read finds the calling process's limits. root is "/" except in tests. With an
+// ReadKernel finds the calling process's limits. root is "/" except in tests. With an
 // error it still returns what it found.
-func Read(root string) (Kernel, error) {
+func ReadKernel(root string) (Kernel, error) {
 	var kernel Kernel
 	err := kernel.readAffinity(root)
 	if err != nil {

@@ -22,7 +22,7 @@ func read(t *testing.T, layers ...map[string]string) Kernel {
 	for _, layer := range layers {
 		maps.Copy(files, layer)
 	}
-	kernel, err := Read(Tree(t, files))
+	kernel, err := ReadKernel(Tree(t, files))
 	Must(t, err)
 	return kernel
 }

@@ -58,31 +58,33 @@ type Variable struct {
 	Kept bool `json:"kept"`
 }
 
-// Plan is a task's new environment, and how it came about.
-type Plan struct {
+// EnvPlan is a task's new environment, and how it came about.
+type EnvPlan struct {
 	Env       environ.List
 	Variables []Variable
-	// Lacks says what cannot be adjusted, for want of a part of gpuwrap.
-	Lacks error
+	// NotAdjusted says what cannot be adjusted, because a part of gpuwrap is not installed.
+	NotAdjusted error
+	Lacks       error // the former name
 
 	off []string
 }
 
-// Options choose among the adjustments.
-type Options struct {
+// EnvOptions choose among the adjustments.
+type EnvOptions struct {
 	// Off names runtimes, as config.Runtimes does.
 	Off []string
-	// Plain leaves out sitecustomize, and so all that no variable can say.
-	Plain       bool
-	Distributed bool
+	// VariablesOnly leaves out sitecustomize, and so all that no variable can say.
+	VariablesOnly bool
+	Plain         bool // the former name
+	Distributed   bool
 	// Traced means that nsys traces the workload. sitecustomize then warns a
 	// program that starts torch.profiler, even where nothing needs adjusting.
 	Traced bool
 }
 
-// Plan adjusts env, in place of whatever an outer gpuwrap has set there.
-func (t Task) Plan(env environ.List, options Options) Plan {
-	p := Plan{Env: t.undo(env), off: options.Off, Variables: []Variable{}}
+// PlanEnv adjusts env, in place of whatever an outer gpuwrap has set there.
+func (t Task) PlanEnv(env environ.List, options EnvOptions) EnvPlan {
+	p := EnvPlan{Env: t.undo(env), off: options.Off, Variables: []Variable{}}
 	cpus := strconv.FormatInt(t.Share.CPUs.Value, 10)
 	fewerCPUs := t.Share.CPUs.Value > 0 && t.Share.CPUs.Value < t.Kernel.NodeCPUs
 	if fewerCPUs {
@@ -101,18 +103,19 @@ func (t Task) Plan(env environ.List, options Options) Plan {
 		p.set(config.RuntimeRay, "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES", strconv.FormatInt(memory.Store, 10))
 	}
 	switch {
-	case options.Plain:
+	case options.VariablesOnly || options.Plain:
 	case fewerCPUs || t.Share.Memory.Value > 0 || t.GPUs > 0:
 		err := p.addSitecustomize(t, config.RuntimePython, config.RuntimeThreads, config.RuntimeDask, config.RuntimeRay, config.RuntimeTorch)
 		if err != nil {
-			p.Lacks = fmt.Errorf("the whole node stays visible to Ray, Dask and Python before 3.13: %w", err)
+			p.NotAdjusted = fmt.Errorf("the whole node stays visible to Ray, Dask and Python before 3.13: %w", err)
 		}
 	case options.Traced:
 		err := p.addSitecustomize(t, config.RuntimeTorch)
 		if err != nil {
-			p.Lacks = fmt.Errorf("a program that starts torch.profiler will not be told that it sees no kernels: %w", err)
+			p.NotAdjusted = fmt.Errorf("a program that starts torch.profiler will not be told that it sees no kernels: %w", err)
 		}
 	}
+	p.Lacks = p.NotAdjusted
 	if options.Distributed {
 		p.addDistributed(t)
 	}
@@ -120,7 +123,7 @@ func (t Task) Plan(env environ.List, options Options) Plan {
 	return p
 }
 
-func (p *Plan) set(runtime, name, value string) {
+func (p *EnvPlan) set(runtime, name, value string) {
 	if slices.Contains(p.off, runtime) {
 		return
 	}
@@ -134,7 +137,7 @@ func (p *Plan) set(runtime, name, value string) {
 }
 
 // addSitecustomize has it serve those of the runtimes that are not turned off.
-func (p *Plan) addSitecustomize(t Task, runtimes ...string) error {
+func (p *EnvPlan) addSitecustomize(t Task, runtimes ...string) error {
 	served := slices.DeleteFunc(runtimes, func(runtime string) bool { return slices.Contains(p.off, runtime) })
 	if len(served) == 0 {
 		return nil
@@ -171,7 +174,7 @@ func (t Task) describeShare(served []string) string {
 }
 
 // SitecustomizeDir is the directory that the plan puts on PYTHONPATH, or "".
-func (p Plan) SitecustomizeDir() string {
+func (p EnvPlan) SitecustomizeDir() string {
 	if at := slices.IndexFunc(p.Variables, func(v Variable) bool { return v.Name == pathVar }); at >= 0 {
 		return firstEntry(p.Variables[at].Value)
 	}

@@ -23,18 +23,18 @@ func wholeNode(t *testing.T) Task {
 func TestTracingAloneLoadsSitecustomize(t *testing.T) {
 	for _, c := range []struct {
 		name    string
-		options Options
+		options EnvOptions
 		served  string
 	}{
-		{"untraced", Options{}, ""},
-		{"traced", Options{Traced: true}, "torch"},
-		{"without Ray", Options{Traced: true, Off: []string{config.RuntimeRay}}, "torch"},
-		{"without PyTorch", Options{Traced: true, Off: []string{config.RuntimeTorch}}, ""},
-		{"without any", Options{Traced: true, Off: config.Runtimes()}, ""},
-		{"plain", Options{Traced: true, Plain: true}, ""},
+		{"untraced", EnvOptions{}, ""},
+		{"traced", EnvOptions{Traced: true}, "torch"},
+		{"without Ray", EnvOptions{Traced: true, Off: []string{config.RuntimeRay}}, "torch"},
+		{"without PyTorch", EnvOptions{Traced: true, Off: []string{config.RuntimeTorch}}, ""},
+		{"without any", EnvOptions{Traced: true, Off: config.Runtimes()}, ""},
+		{"plain", EnvOptions{Traced: true, VariablesOnly: true}, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			plan := wholeNode(t).Plan(nil, c.options)
+			plan := wholeNode(t).PlanEnv(nil, c.options)
 			_, served, _ := strings.Cut(plan.Env.Get(shareVar), "adjust=")
 			Equal(t, "the runtimes served", served, c.served)
 			Equal(t, "PYTHONPATH is set", plan.Env.Get(pathVar) != "", c.served != "")
@@ -44,7 +44,7 @@ func TestTracingAloneLoadsSitecustomize(t *testing.T) {
 
 func TestShareIsUndoneAfterPythonHasAddedToIt(t *testing.T) {
 	task := wholeNode(t)
-	outer := task.Plan(nil, Options{Traced: true}).Env
+	outer := task.PlanEnv(nil, EnvOptions{Traced: true}).Env
 	changed := outer.Without(shareVar).With(shareVar + "=" + outer.Get(shareVar) + " asked=count:__main__")
-	Equal(t, "the inner share", task.Plan(changed, Options{}).Env.Get(shareVar), "")
+	Equal(t, "the inner share", task.PlanEnv(changed, EnvOptions{}).Env.Get(shareVar), "")
 }

@@ -5,6 +5,7 @@ package nsys
 // Their source, and the other side of this protocol, is in wrapper/preload.
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,7 +15,7 @@ import (
 
 // The variables that the libraries read.
 const (
-	sessionVar   = "GPUWRAP_SESSION"           // the directory of the Signs
+	sessionVar   = "GPUWRAP_SESSION"           // the directory of the SessionDir
 	addedVar     = "GPUWRAP_SESSION_VARIABLES" // the names to unset to leave the session
 	preloadedVar = "GPUWRAP_SESSION_PRELOAD"   // the entries to take out of LD_PRELOAD then
 	nsysCUDAVar  = "GPUWRAP_SESSION_CUDA"      // nsys's library for a process that starts CUDA
@@ -37,9 +38,10 @@ type Libraries struct{ Flush, Guard string }
 // Injection says how a workload is put under nsys.
 type Injection struct {
 	// Prepared is what nsys set.
-	Prepared  environ.List
-	Libraries Libraries
-	Signs     Signs
+	Prepared   environ.List
+	Libraries  Libraries
+	SessionDir SessionDir
+	Signs      SessionDir // the former name
 	// Everywhere has nsys enter every process at its start, and not only those
 	// that start CUDA or call NVTX.
 	Everywhere bool
@@ -48,7 +50,7 @@ type Injection struct {
 // Variables returns what to set on top of env.
 func (p Injection) Variables(env environ.List) environ.List {
 	own := splitPreload(env.Get(preloadVar))
-	set := p.Prepared.Without(preloadVar).With(sessionVar + "=" + string(p.Signs))
+	set := p.Prepared.Without(preloadVar).With(sessionVar + "=" + string(cmp.Or(p.SessionDir, p.Signs)))
 	var preloaded, deferred []string
 	for _, path := range splitPreload(p.Prepared.Get(preloadVar)) {
 		switch {
@@ -118,14 +120,14 @@ func RemoveInjection(env environ.List) environ.List {
 	return env
 }
 
-// OuterSigns returns the signs of the gpuwrap session that env belongs to, if any.
-func OuterSigns(env environ.List) Signs { return Signs(env.Get(sessionVar)) }
+// SessionDirOf returns the signs of the gpuwrap session that env belongs to, if any.
+func SessionDirOf(env environ.List) SessionDir { return SessionDir(env.Get(sessionVar)) }
 
 // OtherProfiler reports whether env already hands CUDA programs to a profiler.
 func OtherProfiler(env environ.List) bool {
 	return env.Get("NSYS_PROFILING_SESSION_ID") != "" || env.Get(cudaVar) != ""
 }
 
-// Reaches returns the library through which a process with this environment
+// CUDALibrary returns the library through which a process with this environment
 // would be traced, or "".
-func Reaches(env environ.List) string { return env.Get(cudaVar) }
+func CUDALibrary(env environ.List) string { return env.Get(cudaVar) }

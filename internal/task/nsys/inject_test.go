@@ -29,7 +29,7 @@ func TestWhatIsPreloaded(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			env := environ.List{"LD_PRELOAD=/own.so", "HOME=/home"}
 			c.plan.Prepared = prepared
-			c.plan.Signs = "/session"
+			c.plan.SessionDir = "/session"
 			traced := env.With(c.plan.Variables(env)...)
 			Equal(t, "LD_PRELOAD", traced.Get(preloadVar), c.preload)
 			Equal(t, "CUDA's library", traced.Get(cudaVar), c.cuda)

@@ -41,8 +41,8 @@ const (
 // obstacles is indexed by a seat's Obstacle.
 var obstacles = []job.Cause{"", job.CauseForkedWorker, job.CauseResourceLimit, job.CauseMemoryLimit, job.CauseNsysSilent, job.CauseDiskFull, job.CauseNsysFailed}
 
-// SeatedProcess is what one that has asked for nsys has written of itself.
-type SeatedProcess struct {
+// RosterEntry is what one that has asked for nsys has written of itself.
+type RosterEntry struct {
 	PID int
 	// Serial is never reused in a session, as an id may be.
 	Serial uint32
@@ -67,12 +67,12 @@ type SeatedProcess struct {
 // NVTX. Those map it into their memory, so what they write there outlives any death.
 // A failed write is ignored: the file is whole from the start, so it needs no room.
 type Roster struct {
-	Signs
+	SessionDir
 	file *os.File
 }
 
 // NewRoster admits nobody until Allow is called.
-func (s Signs) NewRoster(followsForks bool) (*Roster, error) {
+func (s SessionDir) NewRoster(followsForks bool) (*Roster, error) {
 	file, err := os.OpenFile(s.path(rosterSign), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
@@ -121,7 +121,7 @@ func (r *Roster) SetWindow(window WindowState) { r.put(windowAt, uint32(window))
 func (r *Roster) Allow(count int) { r.put(allowedAt, r.get(admittedAt)+uint32(count)) }
 
 // Processes lists those that hold a seat.
-func (r *Roster) Processes() (processes []SeatedProcess) {
+func (r *Roster) Processes() (processes []RosterEntry) {
 	// Each takes the first free seat, so no more are in use than were ever taken.
 	content := make([]byte, seatSize*min(r.get(serialsAt), seats))
 	length, _ := r.file.ReadAt(content, seatSize)
@@ -139,9 +139,9 @@ func (r *Roster) Processes() (processes []SeatedProcess) {
 	return processes
 }
 
-func (s seat) process(index int) SeatedProcess {
+func (s seat) process(index int) RosterEntry {
 	name, _, _ := bytes.Cut(s.Name[:], []byte{0})
-	process := SeatedProcess{
+	process := RosterEntry{
 		PID: int(s.PID), Serial: s.Serial, Name: string(name), UsesCUDA: s.UsesCUDA != 0,
 		Entering: s.Stage == stageEntering, Exited: s.Stage == stageExited, Saved: s.IsSaved != 0,
 		Activity: s.Activity, Kernels: s.Kernels, Ranges: s.Ranges, seat: index,
@@ -156,7 +156,7 @@ func (s seat) process(index int) SeatedProcess {
 }
 
 // Vacate frees the seat of a process that has ended.
-func (r *Roster) Vacate(process SeatedProcess) {
+func (r *Roster) Vacate(process RosterEntry) {
 	// Clearing the id frees the seat, so that comes last.
 	const idSize = 4
 	at := int64(seatSize * (1 + process.seat))

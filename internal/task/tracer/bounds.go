@@ -66,14 +66,14 @@ func saveTimeout(storage nsys.Storage, sessions int) time.Duration {
 }
 
 // exceeded says whether the open window must close for its size.
-func (b Bounds) exceeded(storage nsys.Storage, free int64) Setback {
+func (b Bounds) exceeded(storage nsys.Storage, free int64) Reason {
 	switch {
 	case free < diskToGoOn+storage.Events/4:
-		return Setback{job.CauseDiskFull, units.Size(free) + " was left"}
+		return Reason{job.CauseDiskFull, units.Size(free) + " was left"}
 	case storage.Events >= b.windowSize:
-		return Setback{job.CauseSizeLimit, units.Size(b.windowSize) + " of capture data"}
+		return Reason{job.CauseSizeLimit, units.Size(b.windowSize) + " of capture data"}
 	case storage.Disk >= max(diskPerWindow, 2*b.windowSize):
-		return Setback{job.CauseSizeLimit, units.Size(storage.Disk) + " of files from many processes"}
+		return Reason{job.CauseSizeLimit, units.Size(storage.Disk) + " of files from many processes"}
 	}
-	return Setback{}
+	return Reason{}
 }

@@ -16,7 +16,7 @@ const maxProcesses = 256
 // census is what the tracer remembers of the workload's processes and its GPUs.
 type census struct {
 	// seated holds the roster's last word on each process, by serial.
-	seated map[uint32]nsys.SeatedProcess
+	seated map[uint32]nsys.RosterEntry
 	// atOpening holds their activity when the window opened.
 	atOpening map[uint32]uint64
 	tails     []job.Tail
@@ -36,7 +36,7 @@ type census struct {
 
 func newCensus() census {
 	return census{
-		seated: map[uint32]nsys.SeatedProcess{}, gone: map[int]bool{}, warned: map[job.Cause]bool{},
+		seated: map[uint32]nsys.RosterEntry{}, gone: map[int]bool{}, warned: map[job.Cause]bool{},
 		loads: map[string]float64{}, onGPU: map[int]bool{},
 	}
 }

@@ -42,7 +42,7 @@ type world struct {
 	dead, stuck  bool
 	refuseStarts error
 
-	processes []nsys.SeatedProcess
+	processes []nsys.RosterEntry
 	gone      map[int]bool
 	places    int
 	retracted bool
@@ -100,7 +100,7 @@ func (w *world) pass(length time.Duration) {
 
 func (w *world) startCUDA() {
 	serial := len(w.processes) + 1
-	w.processes = append(w.processes, nsys.SeatedProcess{PID: 100 + serial, Serial: uint32(serial), Name: "python", UsesCUDA: true})
+	w.processes = append(w.processes, nsys.RosterEntry{PID: 100 + serial, Serial: uint32(serial), Name: "python", UsesCUDA: true})
 }
 
 // work starts a process that runs kernels from now on.
@@ -207,15 +207,15 @@ func (w *world) Kill() {
 	w.dead = true
 }
 
-func (w *world) Processes() []nsys.SeatedProcess { return slices.Clone(w.processes) }
-func (w *world) SetWindow(nsys.WindowState)      {}
-func (w *world) Allow(count int)                 { w.places = count }
-func (w *world) Retract()                        { w.retracted = true }
-func (w *world) Profiler() string                { return "" }
-func (w *world) Container() string               { return "" }
+func (w *world) Processes() []nsys.RosterEntry { return slices.Clone(w.processes) }
+func (w *world) SetWindow(nsys.WindowState)    {}
+func (w *world) Allow(count int)               { w.places = count }
+func (w *world) Retract()                      { w.retracted = true }
+func (w *world) Profiler() string              { return "" }
+func (w *world) Container() string             { return "" }
 
-func (w *world) Vacate(process nsys.SeatedProcess) {
-	w.processes = slices.DeleteFunc(w.processes, func(p nsys.SeatedProcess) bool { return p.Serial == process.Serial })
+func (w *world) Vacate(process nsys.RosterEntry) {
+	w.processes = slices.DeleteFunc(w.processes, func(p nsys.RosterEntry) bool { return p.Serial == process.Serial })
 }
 
 func (w *world) Now() time.Time                  { return w.now }

@@ -49,8 +49,8 @@ type reading struct {
 	room  int64
 }
 
-func (r *reading) setback() Setback {
-	return Setback{job.CauseMemoryLimit, fmt.Sprintf("only %s was left under the memory limit", units.Size(max(r.room, 0)))}
+func (r *reading) reason() Reason {
+	return Reason{job.CauseMemoryLimit, fmt.Sprintf("only %s was left under the memory limit", units.Size(max(r.room, 0)))}
 }
 
 // memoryToSave is what a save needs while each task has this many processes in nsys.
@@ -71,12 +71,12 @@ func (b Bounds) places(room, processes int64) int {
 }
 
 // TooTightToStart says whether the memory limit leaves no room for nsys and one traced process.
-func (b Bounds) TooTightToStart(node Node) Setback {
+func (b Bounds) TooTightToStart(node Node) Reason {
 	room, known := node.Headroom()
 	if b.memoryLimit == 0 || !known || b.places(room-memoryPerSession, 0) > 0 {
-		return Setback{}
+		return Reason{}
 	}
-	return (&reading{room: room}).setback()
+	return (&reading{room: room}).reason()
 }
 
 // memoryGuard keeps nsys from taking memory that the workload needs. It has a

@@ -1,6 +1,7 @@
 package tracer
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strconv"
@@ -31,9 +32,10 @@ type Node interface {
 
 // Host is the real Node.
 type Host struct {
-	Family *child.Family
-	Signs  nsys.Signs
-	Memory []cgroup.MemoryLimit
+	Family     *child.Family
+	SessionDir nsys.SessionDir
+	Signs      nsys.SessionDir // the former name
+	Memory     []cgroup.MemoryLimit
 	// Tasks is how many the step has on this node.
 	Tasks int
 	Disk  func() int64
@@ -88,9 +90,9 @@ func (h Host) obstacle(stat proc.Stat, env environ.List) job.Cause {
 	differs := func(namespace string) bool {
 		return proc.Host.Namespace(stat.PID, namespace) != proc.Host.Namespace(os.Getpid(), namespace)
 	}
-	library := nsys.Reaches(env)
-	ours := nsys.OuterSigns(env) == h.Signs
-	seesSession := ours && proc.Host.Sees(stat.PID, library) && proc.Host.Sees(stat.PID, string(h.Signs))
+	library := nsys.CUDALibrary(env)
+	ours := nsys.SessionDirOf(env) == cmp.Or(h.SessionDir, h.Signs)
+	seesSession := ours && proc.Host.Sees(stat.PID, library) && proc.Host.Sees(stat.PID, string(cmp.Or(h.SessionDir, h.Signs)))
 	switch {
 	case !ours && library != "":
 		return job.CauseOtherProfiler

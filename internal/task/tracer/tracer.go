@@ -38,8 +38,8 @@ type Session interface {
 
 // Roster is the workload's side of the session; *nsys.Roster describes each method.
 type Roster interface {
-	Processes() []nsys.SeatedProcess
-	Vacate(nsys.SeatedProcess)
+	Processes() []nsys.RosterEntry
+	Vacate(nsys.RosterEntry)
 	SetWindow(nsys.WindowState)
 	Allow(count int)
 	Retract()
@@ -97,8 +97,8 @@ type Tracer struct {
 	over chan struct{}
 }
 
-// Setback is what cut a window short, or kept it from opening.
-type Setback struct {
+// Reason is what cut a window short, or kept it from opening.
+type Reason struct {
 	Cause  job.Cause
 	Detail string
 }
@@ -107,7 +107,7 @@ type Setback struct {
 type news struct {
 	event   event
 	kind    string // of the window that is due
-	reason  Setback
+	reason  Reason
 	capture capture
 }
 
@@ -189,7 +189,7 @@ func (t *Tracer) look(now time.Time) (found []news) {
 		return []news{{event: nsysDied, reason: t.whyDead()}}
 	}
 	memory := t.memory.latest.Load()
-	add(memory.level >= low, news{event: memoryLow, reason: memory.setback()})
+	add(memory.level >= low, news{event: memoryLow, reason: memory.reason()})
 	add(isPast(t.setup.LeaseEnd, now) && session.HasCounters(), news{event: leaseEnded})
 	if t.window == nil {
 		kind := t.schedule.due(now)
@@ -205,7 +205,7 @@ func (t *Tracer) look(now time.Time) (found []news) {
 		add(!collecting && session.Saved(t.output()) != "", news{event: rangeSaved})
 	}
 	// Until a window holds some work, saving it early could only lose what follows.
-	add(memory.level == filling && t.window.holdsWork, news{event: memoryFilling, reason: memory.setback()})
+	add(memory.level == filling && t.window.holdsWork, news{event: memoryFilling, reason: memory.reason()})
 	bound := t.setup.Bounds.exceeded(session.Storage(), t.setup.Node.FreeDisk())
 	add(bound.Cause != "", news{event: boundReached, reason: bound})
 	add(t.isOver(now), news{event: windowOver})
@@ -221,11 +221,11 @@ func (t *Tracer) isOver(now time.Time) bool {
 // isPast takes the zero time for never.
 func isPast(moment, now time.Time) bool { return !moment.IsZero() && !now.Before(moment) }
 
-func (t *Tracer) whyDead() Setback {
+func (t *Tracer) whyDead() Reason {
 	if memory := t.memory.latest.Load(); memory.level == critical {
-		return memory.setback()
+		return memory.reason()
 	}
-	return Setback{job.CauseNsysDied, nsys.Complaint(t.setup.Session.Log())}
+	return Reason{job.CauseNsysDied, nsys.Complaint(t.setup.Session.Log())}
 }
 
 // handle reports whether the event called for anything.
@@ -256,7 +256,7 @@ func (t *Tracer) perform(next action, what news) {
 		t.noteOpened()
 		t.setup.Store.Publish()
 	case noteSaved:
-		t.noteClosed(Setback{})
+		t.noteClosed(Reason{})
 	case save:
 		t.save(what)
 		if what.event == memoryFilling {

@@ -62,7 +62,7 @@ func (t *Tracer) open(kind string, request *capture) {
 		return
 	}
 	if err := t.openInNsys(); err != nil {
-		t.noteClosed(Setback{job.CauseNsysFailed, err.Error()})
+		t.noteClosed(Reason{job.CauseNsysFailed, err.Error()})
 		return
 	}
 	// What happened while nsys started is not in the window.
@@ -101,7 +101,7 @@ func (t *Tracer) noteOpened() {
 
 func (t *Tracer) rearm() {
 	if err := t.setup.Session.Rearm(t.output()); err != nil {
-		t.noteClosed(Setback{job.CauseNsysFailed, err.Error()})
+		t.noteClosed(Reason{job.CauseNsysFailed, err.Error()})
 	}
 }
 
@@ -136,7 +136,7 @@ func (t *Tracer) save(what news) {
 		reason = cmp.Or(reason, t.setup.Bounds.exceeded(storage, t.setup.Node.FreeDisk()))
 	case reason.Cause == job.CauseSizeLimit && t.window.IsDefault():
 		// A sample is as good for ending at a size as at a time.
-		reason = Setback{}
+		reason = Reason{}
 		t.window.Filled = true
 	}
 	failure := t.saveInNsys(saveTimeout(storage, t.setup.Node.Sessions()))
@@ -150,7 +150,7 @@ func (t *Tracer) save(what news) {
 }
 
 // saveInNsys returns what went wrong, if there is no file.
-func (t *Tracer) saveInNsys(timeout time.Duration) Setback {
+func (t *Tracer) saveInNsys(timeout time.Duration) Reason {
 	session := t.setup.Session
 	node := t.setup.Node
 	deadline := node.Now().Add(timeout)
@@ -170,17 +170,17 @@ func (t *Tracer) saveInNsys(timeout time.Duration) Setback {
 	}
 	switch {
 	case isSaved():
-		return Setback{}
+		return Reason{}
 	case node.FreeDisk() < diskToGoOn || strings.Contains(said, "No space left") || strings.Contains(said, "quota"):
-		return Setback{job.CauseDiskFull, cmp.Or(nsys.Complaint(said), "nsys could not save")}
+		return Reason{job.CauseDiskFull, cmp.Or(nsys.Complaint(said), "nsys could not save")}
 	case stuck:
-		return Setback{job.CauseNsysStuck, "after " + timeout.String()}
+		return Reason{job.CauseNsysStuck, "after " + timeout.String()}
 	case !session.Alive():
 		return t.whyDead()
 	case t.window.Kind == job.WindowRange && t.window.OpenedAt.IsZero():
-		return Setback{job.CauseRangeNeverOpened, t.setup.Settings.Range}
+		return Reason{job.CauseRangeNeverOpened, t.setup.Settings.Range}
 	}
-	return Setback{job.CauseNsysFailed, cmp.Or(nsys.Complaint(said), "it saved no file")}
+	return Reason{job.CauseNsysFailed, cmp.Or(nsys.Complaint(said), "it saved no file")}
 }
 
 // isNeedless recognises a further default window that opened after the workload's last work.
@@ -197,7 +197,7 @@ func (t *Tracer) discard() {
 	t.update()
 }
 
-func (t *Tracer) noteClosed(reason Setback) {
+func (t *Tracer) noteClosed(reason Reason) {
 	t.setup.Roster.SetWindow(nsys.WindowClosed)
 	closed := t.window
 	file := t.setup.Session.Saved(t.output())
@@ -229,14 +229,14 @@ func (t *Tracer) noteClosed(reason Setback) {
 func (t *Tracer) turnAway() {
 	t.setup.Roster.Retract()
 	node := t.setup.Node
-	isEntering := func(p nsys.SeatedProcess) bool { return p.Entering && node.IsAlive(p.PID) }
+	isEntering := func(p nsys.RosterEntry) bool { return p.Entering && node.IsAlive(p.PID) }
 	deadline := node.Now().Add(enteringPatience)
 	for t.setup.Session.Alive() && slices.ContainsFunc(t.setup.Roster.Processes(), isEntering) && node.Now().Before(deadline) {
 		node.Sleep(openTick / 5)
 	}
 }
 
-func (t *Tracer) endSession(reason Setback) {
+func (t *Tracer) endSession(reason Reason) {
 	if first := t.record.Windows[0]; first.ClosedAt.IsZero() {
 		first.ClosedAt = t.setup.Node.Now().UTC()
 		first.Cause = cmp.Or(reason.Cause, job.CauseEndedEarly)

@@ -9,9 +9,9 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 )
 
-// Signs is a directory in which the wrapper and its libraries leave each other
+// SessionDir is a directory in which the wrapper and its libraries leave each other
 // files. A library only ever reads, maps or creates one, so it cannot block.
-type Signs string
+type SessionDir string
 
 // The files, as wrapper/preload/guard names them.
 const (
@@ -21,10 +21,10 @@ const (
 	containerSign = "container" // a link to the name of a program that ran where nsys is out of reach
 )
 
-func (s Signs) path(name string) string { return filepath.Join(string(s), name) }
+func (s SessionDir) path(name string) string { return filepath.Join(string(s), name) }
 
 // Announce lets new processes join the session of this agent.
-func (s Signs) Announce(agent int) error {
+func (s SessionDir) Announce(agent int) error {
 	stat, err := proc.Host.Stat(agent)
 	if err != nil {
 		return err
@@ -37,20 +37,20 @@ func (s Signs) Announce(agent int) error {
 }
 
 // Retract makes new processes start untraced.
-func (s Signs) Retract() { _ = os.Remove(s.path(aliveSign)) }
+func (s SessionDir) Retract() { _ = os.Remove(s.path(aliveSign)) }
 
 // Profiler names a profiler that the workload has run, if any.
-func (s Signs) Profiler() string { return s.read(profilerSign) }
+func (s SessionDir) Profiler() string { return s.read(profilerSign) }
 
 // Yield records that a profiler below this session has taken over.
-func (s Signs) Yield(profiler string) {
+func (s SessionDir) Yield(profiler string) {
 	_ = os.Symlink(profiler, s.path(profilerSign)) // the session may be gone
 }
 
 // Container names a program that could not reach nsys, if any.
-func (s Signs) Container() string { return s.read(containerSign) }
+func (s SessionDir) Container() string { return s.read(containerSign) }
 
-func (s Signs) read(name string) string {
+func (s SessionDir) read(name string) string {
 	text, _ := os.Readlink(s.path(name))
 	return text
 }

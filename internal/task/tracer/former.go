@@ -1,0 +1,4 @@
+package tracer
+
+// Setback is the former name of Reason.
+type Setback = Reason
