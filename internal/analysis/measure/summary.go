@@ -66,7 +66,10 @@ func (t Totals) HasGPUWork() bool { return t.Kernels+t.GraphLaunches+t.Copies+t.
 // Summary is all that a report needs of one trace. Its size does not grow with
 // the trace's.
 type Summary struct {
-	Format int       `json:"format"`
+	Format int `json:"format"`
+	// Revision says which figures existed when the summary was made; see addedFigures.
+	Revision int `json:"revision"`
+
 	State  State     `json:"state"`
 	Cause  job.Cause `json:"cause,omitempty"`
 	Detail string    `json:"detail,omitempty"`
@@ -139,7 +142,7 @@ func Summarize(ctx context.Context, path string, progress func(int64)) (*Summary
 		return nil, err
 	}
 	summary := &Summary{
-		Format: Format, Totals: all.totals, Rank: info.Rank, Host: info.Host, Epoch: info.Epoch, DurationNS: info.Duration,
+		Format: Format, Revision: Revision, Totals: all.totals, Rank: info.Rank, Host: info.Host, Epoch: info.Epoch, DurationNS: info.Duration,
 		TopKernels: all.kernels.Top(keptNames), CopyKinds: all.copies.Top(keptNames), TopRanges: all.ranges.Top(keptNames),
 	}
 	for _, number := range slices.Sorted(maps.Keys(replay.devices)) {

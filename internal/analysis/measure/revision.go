@@ -1,0 +1,35 @@
+package measure
+
+import "slices"
+
+// Figure names a field of a stored summary by its path in the JSON, such as "workers.steady.steps".
+type Figure string
+
+// The figures that some stored summaries lack.
+const (
+	FigureSecondLongest Figure = "workers.steady.second_longest_ns"
+	FigureMarks         Figure = "marked"
+)
+
+// addedFigures lists the figures in the order in which they were added. Only append to it:
+// a summary records how long the list was when it was made, and so which figures it has.
+//
+// The field of an added figure is a pointer, map or slice. An older summary then decodes to nil, never to 0.
+var addedFigures = [...]Figure{
+	FigureSecondLongest,
+	FigureMarks,
+}
+
+// Revision is that of the summaries which this release makes. Format changes only when
+// an older release could not read them, but Revision grows with each new figure.
+const Revision = len(addedFigures)
+
+// IsCurrent reports whether the summary has every figure that this release measures.
+// One that does not should be made afresh, if its raw trace is still there.
+func (s *Summary) IsCurrent() bool { return s.Revision >= Revision }
+
+// Has reports whether a figure was measured when the summary was made. It tells a nil
+// that means "the trace has none" from one that means "unknown".
+func (s *Summary) Has(figure Figure) bool {
+	return slices.Index(addedFigures[:], figure) < s.Revision
+}
