@@ -4,6 +4,7 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nolintlint
@@ -11,7 +12,17 @@ linters:
     - unparam
     - usetesting
     - wastedassign
+  settings:
+    forbidigo:
+      forbid:
+        - pattern: ^exec\.Command(Context)?$
+          msg: use internal/base/subprocess, or internal/task/child in the wrapper
+        - pattern: ^(syscall|unix)\.Flock$
+          msg: use internal/base/safefile
   exclusions:
+    rules:
+      - path: (_test\.go$|^test/|^internal/base/(subprocess|safefile)/)
+        linters: [forbidigo]
     presets:
       - std-error-handling
 formatters:

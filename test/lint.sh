@@ -11,7 +11,11 @@ PATH=$GPUWRAP_TEST_TOOLS/lint-$version/bin:$PATH
 conda_tool "lint-$version" "golangci-lint=$version" ruff mypy ||
 	GOBIN=$GPUWRAP_TEST_TOOLS/lint-$version/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
 
+go mod tidy -diff
 go vet ./...
+go run ./test/style cmd prolog epilog wrapper internal test
+# A report must build where there is no C compiler.
+CGO_ENABLED=0 go build ./internal/analysis/report
 golangci-lint run ./...
 git ls-files -z --cached --others --exclude-standard '*.sh' '*.bash' '*.sbatch' .ci/run | xargs -0 shellcheck --external-sources
 if command -v ruff >/dev/null || [ "${CI:-}" = true ]; then

@@ -9,6 +9,11 @@ product=(./cmd/... ./prolog/... ./epilog/... ./wrapper/... ./internal/...)
 profile=${COVERAGE:-build/coverage.out}
 mkdir -p "$(dirname "$profile")"
 
+# CI compiles ahead of time, while it waits for other tests.
+if [ "${1:-}" = --build-only ]; then
+	exec go test -race -cover -exec true "${product[@]}" ./test/formats ./test/style >/dev/null
+fi
+
 # By default the race detector holds each test program for a second as it exits.
 GORACE=atexit_sleep_ms=0 go test -count=1 -race -timeout 5m -coverprofile="$profile" "${product[@]}" ./test/formats ./test/style
 

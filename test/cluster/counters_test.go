@@ -3,7 +3,7 @@ package cluster
 import (
 	"fmt"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,10 +60,21 @@ func TestTheTimerReclaimsAJobWithoutAnEpilog(t *testing.T) {
 
 func TestEveryGPUOfAMixedNodeIsMeasured(t *testing.T) {
 	u := logIn(t)
-	for _, c := range []struct{ name, dcgm, scenario, want string }{
-		{"DCGM 4", "dcgm4", MixedNode, "1g.10gb: 11 12 13; 3g.40gb: 31 32 33; : 61 not measure 63; : 71 not measure 73; : -37 -37 -37"},
-		{"no hostengine", "dcgm4", strings.Replace(MixedNode, "hostengine", "", 1), "no hostengine"},
-		{"DCGM 3", "dcgm3", MixedNode, "DCGM 3"},
+	all := func(text string) [3]string { return [3]string{text, text, text} }
+	for _, c := range []struct {
+		name, dcgm, scenario string
+		// For each GPU: its SM, tensor and DRAM activity, or a part of the reason why that is unknown.
+		want [5][3]string
+	}{
+		{"DCGM 4", "dcgm4", MixedNode, [5][3]string{
+			{"11", "12", "13"},
+			{"31", "32", "33"},
+			{"61", "not measure", "63"},
+			{"71", "not measure", "73"},
+			all("-37"),
+		}},
+		{"no hostengine", "dcgm4", strings.Replace(MixedNode, "hostengine", "", 1), [5][3]string(slices.Repeat([][3]string{all("no hostengine")}, 5))},
+		{"DCGM 3", "dcgm3", MixedNode, [5][3]string(slices.Repeat([][3]string{all("DCGM 3")}, 5))},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			u := *u
@@ -72,20 +83,24 @@ func TestEveryGPUOfAMixedNodeIsMeasured(t *testing.T) {
 			// Slurm takes GPUs of this kind only from NVML, so the task is told of them here.
 			b := u.sbatch("-w n1", "export NVML_STUB=$PWD/scenario LD_LIBRARY_PATH=/usr/lib/"+c.dcgm+`
 				srun env SLURM_STEP_GPUS=3,4,0,1,2 CUDA_VISIBLE_DEVICES=MIG-small,MIG-large,0,1,2 gpuwrap --profile=off -- sleep 3`)
-			var figures, loads []string
-			for _, gpu := range b.finish().GPUs {
-				figure := gpu.Profile + ":"
-				for _, metric := range []job.Metric{job.SMActivity, job.TensorActivity, job.DRAMActivity} {
+			gpus := b.finish().GPUs
+			if len(gpus) != len(c.want) {
+				t.Fatalf("the report has %d GPUs, want %d", len(gpus), len(c.want))
+			}
+			profiles := []string{"1g.10gb", "3g.40gb", "", "", ""}
+			loads := []float64{0, 0, 60, 70, 90}
+			for i, gpu := range gpus {
+				Equal(t, gpu.UUID+": profile", gpu.Profile, profiles[i])
+				Equal(t, gpu.UUID+": utilisation", gpu.Stats[job.Utilization].Mean, loads[i])
+				Equal(t, gpu.UUID+": utilisation is unknown", gpu.Unknown[job.Utilization] != "", gpu.Profile != "")
+				for j, metric := range []job.Metric{job.SMActivity, job.TensorActivity, job.DRAMActivity} {
 					if stat, known := gpu.Stats[metric]; known {
-						figure += fmt.Sprint(" ", stat.Mean)
+						Equal(t, fmt.Sprint(gpu.UUID, ": ", metric), fmt.Sprint(stat.Mean), c.want[i][j])
 					} else {
-						figure += " " + regexp.MustCompile("not measure|-37|no hostengine|DCGM 3").FindString(gpu.Unknown[metric])
+						Contains(t, gpu.Unknown[metric], c.want[i][j])
 					}
 				}
-				figures, loads = append(figures, figure), append(loads, fmt.Sprint(gpu.Stats[job.Utilization].Mean, gpu.Unknown[job.Utilization] != ""))
 			}
-			Contains(t, strings.Join(figures, "; "), c.want)
-			Equal(t, "utilisation, and whether it is unknown", strings.Join(loads, ", "), "0 true, 0 true, 60 false, 70 false, 90 false")
 		})
 	}
 }

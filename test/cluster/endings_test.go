@@ -49,14 +49,16 @@ func TestScancelLeavesTheWholeGracePeriod(t *testing.T) {
 	b := startPair(logIn(t).withSimGPU(), "", "signals 1 sleep 7500 say done exit 3")
 	b.run("scancel " + b.id)
 	r := awaitPair(b, "sig15 done")
-	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "3 3 complete complete")
+	Equal(t, "endings", endings(r), "3 3")
+	Equal(t, "traces", Verdicts(r), "complete complete")
 }
 
 func TestScancelOfAWorkloadThatIgnoresIt(t *testing.T) {
 	b := startPair(logIn(t).withSimGPU(), "", "await never")
 	b.run("scancel " + b.id)
 	r := awaitPair(b, "sig15")
-	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "killed killed complete complete")
+	Equal(t, "endings", endings(r), "killed killed")
+	Equal(t, "traces", Verdicts(r), "complete complete")
 }
 
 // The cancel comes at once, while the ranges may still be on their way to the disk.
@@ -85,7 +87,8 @@ func TestTimeLimit(t *testing.T) {
 	b.as("root").run("scontrol update EndTime=now+1 JobId=" + b.id)
 	r := awaitPair(b, terminated)
 	Contains(t, b.output(), "DUE TO TIME LIMIT")
-	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "3 3 complete complete")
+	Equal(t, "endings", endings(r), "3 3")
+	Equal(t, "traces", Verdicts(r), "complete complete")
 }
 
 func TestPreemption(t *testing.T) {
@@ -93,14 +96,16 @@ func TestPreemption(t *testing.T) {
 	b.as("user2").run("srun --partition=urgent -N2 --exclusive true")
 	r := awaitPair(b, terminated)
 	Contains(t, b.output(), "DUE TO PREEMPTION")
-	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "3 3 complete complete")
+	Equal(t, "endings", endings(r), "3 3")
+	Equal(t, "traces", Verdicts(r), "complete complete")
 }
 
 func TestWarningSignalBeforeTheTimeLimit(t *testing.T) {
 	b := startPair(logIn(t).withSimGPU(), "--time=20 --signal=USR1@300", "signals 1 range checkpoint 200 say done exit 3")
 	b.run("scontrol update TimeLimit=4 JobId=" + b.id)
 	r := awaitPair(b, "sig10 done")
-	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "3 3 complete complete")
+	Equal(t, "endings", endings(r), "3 3")
+	Equal(t, "traces", Verdicts(r), "complete complete")
 }
 
 func TestCheckpointSignalsDoNotDisturbNsys(t *testing.T) {
@@ -110,8 +115,9 @@ func TestCheckpointSignalsDoNotDisturbNsys(t *testing.T) {
 		b.await(signal[1], 4)
 	}
 	r := awaitPair(b, "sig10 sig12 sig02 done")
-	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "3 3 complete complete")
-	Contains(t, fmt.Sprint(r.TopRanges), "{after 2 ")
+	Equal(t, "endings", endings(r), "3 3")
+	Equal(t, "traces", Verdicts(r), "complete complete")
+	Equal(t, "ranges after the signals", rangeCount(r, "after"), 2)
 }
 
 func TestCtrlCAtSrun(t *testing.T) {
@@ -123,7 +129,8 @@ func TestCtrlCAtSrun(t *testing.T) {
 	fmt.Fprint(keyboard, "\x03")
 	p.Finish()
 	r := batch{u, u.report("").Jobs[0].Job}.finish()
-	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "killed killed missing:killed missing:killed")
+	Equal(t, "endings", endings(r), "killed killed")
+	Equal(t, "traces", Verdicts(r), "missing:killed missing:killed")
 	Contains(t, r.Traces[0].Remedy, "Ctrl-C at srun")
 }
 
@@ -148,14 +155,16 @@ func TestImmediateSIGKILLKeepsClosedWindows(t *testing.T) {
 	})
 	b.run("scancel " + b.id + ".0")
 	r := b.finish()
-	Equal(t, "endings and traces", endings(r)+" "+Verdicts(r), "killed killed complete missing:killed complete missing:killed")
+	Equal(t, "endings", endings(r), "killed killed")
+	Equal(t, "traces", Verdicts(r), "complete missing:killed complete missing:killed")
 	Contains(t, u.run("gpuwrap report "+b.id), "SIGKILL while this window was open", "scancel JOB.STEP")
 }
 
 func TestLeftoverDaemonDoesNotHoldTheJob(t *testing.T) {
 	b := logIn(t).withSimGPU().sbatch("-w n1 --gres=gpu:1", "srun gpuwrap -- sh -c 'probe ranges 2; setsid probe await never >/dev/null 2>&1 &'")
 	r := b.finish()
-	Equal(t, "ending and trace", endings(r)+" "+Verdicts(r), "0 complete")
+	Equal(t, "endings", endings(r), "0")
+	Equal(t, "traces", Verdicts(r), "complete")
 }
 
 func TestOOMKillIsRecorded(t *testing.T) {
@@ -163,8 +172,10 @@ func TestOOMKillIsRecorded(t *testing.T) {
 	needCgroups(t)
 	b := u.sbatch("-w n1 --mem=400M --gres=gpu:1", "srun gpuwrap -- probe ranges 5 hold 600")
 	r := b.finish()
-	Equal(t, "ending and trace", endings(r)+" "+Verdicts(r), "137 partial:memory-limit")
-	Equal(t, "OOM kills and ranges", fmt.Sprint(*r.Tasks[0].OOMKills, r.Totals.NVTXRanges), "1 5")
+	Equal(t, "endings", endings(r), "137")
+	Equal(t, "traces", Verdicts(r), "partial:memory-limit")
+	Equal(t, "OOM kills", *r.Tasks[0].OOMKills, 1)
+	Equal(t, "ranges", r.Totals.NVTXRanges, 5)
 	Contains(t, u.run("gpuwrap report "+b.id), "SIGKILL, 1 OOM kill", "of 400 MiB")
 }
 

@@ -50,7 +50,10 @@ func TestNothingIsLostToADestinationThatFails(t *testing.T) {
 		Contains(t, root.run("gpuwrap status"), "Waiting to be archived", fault)
 		Contains(t, root.start("gpuwrap doctor").Exits(1).Out.String(), "problem  archives-waiting")
 		root.run("mount -o remount," + options[1] + " /run/dest")
-		Eventually(t, "the timer to archive it", func() bool { root.run("gpuwrap hook timer"); return len(u.waitingOnN1()) == 0 })
+		Eventually(t, "the timer to archive it", func() bool {
+			root.run("gpuwrap hook timer")
+			return len(u.waitingOnN1()) == 0
+		})
 		Equal(t, "ranges", u.on("n1").report("/run/dest/job").Totals.NVTXRanges, 7)
 		root.run("umount /run/dest")
 	}
@@ -71,7 +74,10 @@ func TestAHungDestinationHoldsNeitherTheNodeNorOtherJobs(t *testing.T) {
 	u.touch("mend")
 	server.Finish()
 	root.run("umount -l " + u.work + "/dest")
-	Eventually(t, "a retry", func() bool { root.run("gpuwrap status --reconcile"); return len(u.waitingOnN1()) == 0 })
+	Eventually(t, "a retry", func() bool {
+		root.run("gpuwrap status --reconcile")
+		return len(u.waitingOnN1()) == 0
+	})
 	Equal(t, "the job", endings(u.report("dest/job")), "killed")
 }
 
@@ -85,7 +91,8 @@ func TestTheSpoolKeepsItsLimitsAndSaysWhatItDrops(t *testing.T) {
 		b.awaitFailedTry()
 		return b
 	}
-	small, large := submit(1), submit(4)
+	small := submit(1)
+	large := submit(4)
 	u.configure("spool_limit = '4.5M'")
 	Equal(t, "a drop while another archiver has it", strings.Contains(root.run("flock /var/spool/gpuwrap/"+large.id+".* gpuwrap hook archive 2>&1"), "dropped"), false)
 	Contains(t, root.run("gpuwrap hook archive 2>&1"), "job "+large.id+": dropped the raw traces of user user1, 4.00 MiB, as the waiting spools exceed spool_limit")

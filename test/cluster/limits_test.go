@@ -39,6 +39,15 @@ func seen(t *testing.T, p *Process) map[string]int {
 	return figures
 }
 
+func hasFigures(t *testing.T, what string, got, want map[string]int) {
+	t.Helper()
+	for name, wanted := range want {
+		figure, isThere := got[name]
+		Equal(t, what+": "+name+" was printed", isThere, true)
+		Equal(t, what+": "+name, figure, wanted)
+	}
+}
+
 // The table in docs/limits.md is this test's log.
 func TestRuntimesSeeTheAllocation(t *testing.T) {
 	u := logIn(t).withPython("3.12")
@@ -51,13 +60,16 @@ func TestRuntimesSeeTheAllocation(t *testing.T) {
 		{srun + "n1" + sees, srun + "n2 gpuwrap --" + sees},
 		{unbound + "n1" + first(sees), unbound + "n2" + first("gpuwrap --"+sees)},
 	} {
-		without, with := u.start(pair[0]), u.start(pair[1])
-		bare, wrapped := seen(t, without), seen(t, with)
-		Equal(t, "Ray sees the node without gpuwrap", bare["ray_cpus"] > 1 && bare["ray_mib"] > 2000, true)
-		Equal(t, "with gpuwrap", fmt.Sprint(wrapped), fmt.Sprint(map[string]int{
+		without := u.start(pair[0])
+		with := u.start(pair[1])
+		bare := seen(t, without)
+		wrapped := seen(t, with)
+		Equal(t, "without gpuwrap, Ray sees the node's CPUs", bare["ray_cpus"] > 1, true)
+		Equal(t, "without gpuwrap, Ray sees the node's memory", bare["ray_mib"] > 2000, true)
+		hasFigures(t, "with gpuwrap", wrapped, map[string]int{
 			"cpu_count": 1, "pool": 1, "blas": 1, "joblib": 1, "dask_threads": 1, "dask_mib": 2000, "torch": 1, "torchrun": 1,
 			"ray_cpus": 1, "ray_gpus": 0, "ray_mib": 1800, "ray_store_mib": 540,
-		}))
+		})
 	}
 }
 
@@ -78,6 +90,7 @@ func TestCountServesAsARangeOfIDs(t *testing.T) {
 			fields := strings.Fields(line)
 			cpus[fields[0]+" "+fields[1]] = strings.Join(fields[2:], " ")
 		}
+		Equal(t, c.name+": lines of output", len(cpus), 2*(1+len(ways)))
 		Equal(t, c.name+": the tasks start on the same CPUs", cpus["0 start"] == cpus["1 start"], c.name == "unbound")
 		for _, task := range []string{"0", "1"} {
 			for _, way := range ways {
@@ -94,26 +107,24 @@ func TestCountServesAsARangeOfIDs(t *testing.T) {
 }
 
 func TestRayOnOtherPythons(t *testing.T) {
-	Lengthy(t)
 	u := logIn(t)
 	const srun = "srun -c1 --mem=2000M --gres=gpu:2 "
 	// The stub NVML has no MIG, so Ray must count these slices without it.
 	older := u.withPython("3.10").start(srun + "-w n1 env CUDA_VISIBLE_DEVICES=MIG-a,MIG-b gpuwrap -- python sees.py python ray")
 	newer := u.withPython("3.13").start(srun + "-w n2 gpuwrap -- python sees.py python ray")
 	for _, p := range []*Process{older, newer} {
-		Equal(t, "figures", fmt.Sprint(seen(t, p)), "map[cpu_count:1 pool:1 ray_cpus:1 ray_gpus:2 ray_mib:1800 ray_store_mib:540]")
+		hasFigures(t, p.Args[len(p.Args)-1], seen(t, p), map[string]int{
+			"cpu_count": 1, "pool": 1, "ray_cpus": 1, "ray_gpus": 2, "ray_mib": 1800, "ray_store_mib": 540,
+		})
 	}
 }
 
 func TestWhatTheUserSaysWins(t *testing.T) {
-	Lengthy(t)
 	u := logIn(t).withPython("3.12")
 	inCode := u.start("srun -c1 --mem=2000M --gres=gpu:1 -w n1 gpuwrap -- python sees.py ray_chosen")
 	inEnvironment := u.start(`PYTHON_CPU_COUNT=5 RAY_OVERRIDE_RESOURCES='{"CPU": 3}' srun -c1 --mem=2000M -w n2 gpuwrap -- python sees.py python ray`)
-	chosen := seen(t, inCode)
-	Equal(t, "in code", fmt.Sprint(chosen["ray_cpus"], chosen["ray_gpus"], chosen["ray_store_mib"]), "2 0 2000")
-	chosen = seen(t, inEnvironment)
-	Equal(t, "in the environment", fmt.Sprint(chosen["cpu_count"], chosen["ray_cpus"]), "5 3")
+	hasFigures(t, "in code", seen(t, inCode), map[string]int{"ray_cpus": 2, "ray_gpus": 0, "ray_store_mib": 2000})
+	hasFigures(t, "in the environment", seen(t, inEnvironment), map[string]int{"cpu_count": 5, "ray_cpus": 3})
 }
 
 func TestNestedStepsWorkOutTheirOwnShare(t *testing.T) {
@@ -157,8 +168,11 @@ func TestHostlistsAgreeWithScontrol(t *testing.T) {
 		for range 1 + random.IntN(3) {
 			var name string
 			for range 1 + random.IntN(2) {
-				low, width := random.IntN(120), random.IntN(5)
-				name += fmt.Sprintf([]string{"%s%0*d-%0*d", "%s[%0*d-%0*d]", "%s[7,%0*d-%0*d]"}[random.IntN(3)], []string{"n", "gpu-", "r2x"}[random.IntN(3)], width, low, width, low+random.IntN(12))
+				low := random.IntN(120)
+				width := random.IntN(5)
+				form := []string{"%s%0*d-%0*d", "%s[%0*d-%0*d]", "%s[7,%0*d-%0*d]"}[random.IntN(3)]
+				stem := []string{"n", "gpu-", "r2x"}[random.IntN(3)]
+				name += fmt.Sprintf(form, stem, width, low, width, low+random.IntN(12))
 			}
 			// Slurm before 23.11 takes no text after the last bracket.
 			if strings.Contains(name, "[") && !strings.HasSuffix(name, "]") {
@@ -169,7 +183,8 @@ func TestHostlistsAgreeWithScontrol(t *testing.T) {
 		list := strings.Join(names, ",")
 		expanded, err := slurm.ExpandList(list)
 		Must(t, err)
-		script, want = script+" '"+list+"'", want+strings.Join(expanded, "\n")+"\n"
+		script += " '" + list + "'"
+		want += strings.Join(expanded, "\n") + "\n"
 	}
 	Equal(t, "names", u.run("for list in"+script+"; do scontrol show hostnames $list; done"), want)
 
@@ -179,6 +194,9 @@ func TestHostlistsAgreeWithScontrol(t *testing.T) {
 		counts, err := slurm.ExpandCounts(output[0])
 		Must(t, err)
 		joined := strings.Join(output, " ")
-		Equal(t, output[0], fmt.Sprint(counts), fmt.Sprint([]int{strings.Count(joined, "n1"), strings.Count(joined, "n2")}))
+		Equal(t, "nodes in "+output[0], len(counts), len(nodes))
+		for i, count := range counts {
+			Equal(t, "tasks of "+nodes[i]+" in "+output[0], count, strings.Count(joined, nodes[i]))
+		}
 	}
 }

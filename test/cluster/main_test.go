@@ -43,7 +43,8 @@ func TestMain(m *testing.M) {
 }
 
 var startCluster = sync.OnceValue(func() (err error) {
-	if dir, err = os.MkdirTemp("", "gpuwrap-cluster-"); err != nil {
+	dir, err = os.MkdirTemp("", "gpuwrap-cluster-")
+	if err != nil {
 		return err
 	}
 	root := filepath.Join(dir, "root")
@@ -51,7 +52,9 @@ var startCluster = sync.OnceValue(func() (err error) {
 		return err
 	}
 	script := exec.Command(InCheckout("test/cluster/start.sh"), dir)
-	script.Env, script.Stderr = append(os.Environ(), "GPUWRAP_TEST_TOOLS="+Tools()), os.Stderr
+	script.Env = append(os.Environ(), "GPUWRAP_TEST_TOOLS="+Tools())
+	script.Stderr = os.Stderr
+	// The cluster runs until its stdin closes.
 	lifeline, _ := script.StdinPipe()
 	output, _ := script.StdoutPipe()
 	if err := script.Start(); err != nil {
@@ -67,9 +70,12 @@ var startCluster = sync.OnceValue(func() (err error) {
 	}
 	hasCgroups = strings.Contains(line, "cgroups=yes")
 	for _, stat := range proc.Host.Descendants(script.Process.Pid, nil) {
-		if line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", stat.PID)); stat.Name == "slurmctld" {
+		switch stat.Name {
+		case "slurmctld":
 			hosts["login"] = stat.PID
-		} else if stat.Name == "slurmd" {
+		case "slurmd":
+			// Its last argument is a file in the node's directory.
+			line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", stat.PID))
 			hosts[filepath.Base(filepath.Dir(string(line)))] = stat.PID
 		}
 	}
@@ -112,7 +118,8 @@ func logIn(t *testing.T) *user {
 
 func (u *user) as(name string) *user {
 	other := *u
-	other.name, other.work = name, "/"
+	other.name = name
+	other.work = "/"
 	return &other
 }
 

@@ -40,7 +40,8 @@ func TestWholePath(t *testing.T) {
 	u := logIn(t)
 	p := u.start("srun -n2 -w n1 --gres=gpu:1 --mem=900M gpuwrap -- probe ranges 25 hold 40 say up await go").Await("up\nup\n")
 	held := ledgerOf(t, "n1").Reservations
-	Equal(t, "reservations", fmt.Sprint(len(held), " ", held[0].GPUs[0].UUID), "1 GPU-n1-minor0")
+	Equal(t, "reservations", len(held), 1)
+	Equal(t, "the reserved GPU", held[0].GPUs[0].UUID, "GPU-n1-minor0")
 	id := held[0].Job
 
 	other := u.as("user2").on("n1")
@@ -64,11 +65,15 @@ func TestWholePath(t *testing.T) {
 			t.Errorf("task %d has %d ranges and a peak of %d bytes", i, r.Traces[i].NVTXRanges, *task.PeakMemoryBytes)
 		}
 		if hasCgroups {
-			Equal(t, "memory limit", fmt.Sprint(*task.MemoryLimitBytes>>20, task.MemorySharedBy), "900 2")
+			Equal(t, "memory limit", *task.MemoryLimitBytes, 900<<20)
+			Equal(t, "tasks that share it", task.MemorySharedBy, 2)
 		}
 	}
 	manifest, err := archive.ReadManifest(u.archived(id, job.ManifestPattern)[0])
-	Equal(t, "the archived manifest", fmt.Sprint(manifest.Source, manifest.CPUs, manifest.EndedAt.IsZero(), err), "prolog2 false <nil>")
+	Must(t, err)
+	Equal(t, "the archived manifest's source", manifest.Source, "prolog")
+	Equal(t, "its CPUs", manifest.CPUs, 2)
+	Equal(t, "it has an end", !manifest.EndedAt.IsZero(), true)
 	for _, path := range slices.Concat(u.archived(id, "*"), u.archived(id, "runs/*"), u.archived(id, "runs/*/*")) {
 		if info, _ := os.Stat(path); info.Mode()&0o077 != 0 || info.Sys().(*syscall.Stat_t).Uid != 7001 {
 			t.Errorf("%s is not private to its user", path)
@@ -128,7 +133,8 @@ func TestSrunBelowTheWrapper(t *testing.T) {
 	r := b.finish()
 	Contains(t, b.output(), "put gpuwrap inside: srun gpuwrap -- COMMAND", "plain\nplain\n", "inherited\ninherited\n")
 	Equal(t, "endings", endings(r), "0 0 0 0")
-	Equal(t, "the inner tasks' ranges", fmt.Sprint(r.Traces[1].NVTXRanges, r.Traces[2].NVTXRanges), "7 7")
+	Equal(t, "the first inner task's ranges", r.Traces[1].NVTXRanges, 7)
+	Equal(t, "the second inner task's ranges", r.Traces[2].NVTXRanges, 7)
 }
 
 func TestWithoutHooksOrSpool(t *testing.T) {
@@ -138,7 +144,9 @@ func TestWithoutHooksOrSpool(t *testing.T) {
 		"unwritable spool": `srun sh -c 'chmod 0 $(sed -n "s/.*\"spool\": \"\(.*\)\".*/\1/p" /run/gpuwrap/jobs/$SLURM_JOB_ID.json)/runs'`,
 	} {
 		r := u.sbatch("-N2 --gres=gpu:1", setUp+"\nsrun gpuwrap -- probe ranges 4 exit 3").finish()
-		Equal(t, "with "+name, fmt.Sprint(endings(r), " ", Verdicts(r), " ", r.Totals.NVTXRanges), "3 3 complete complete 8")
+		Equal(t, "endings with "+name, endings(r), "3 3")
+		Equal(t, "traces with "+name, Verdicts(r), "complete complete")
+		Equal(t, "ranges with "+name, r.Totals.NVTXRanges, 8)
 		Equal(t, "GPUs with "+name, column(r, gpuUUIDs), "GPU-n1-minor0 GPU-n2-minor0")
 	}
 	Equal(t, "files left in /tmp", len(Glob(dir, "n?/tmp/gpuwrap-*")), 0)

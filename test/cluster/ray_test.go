@@ -3,9 +3,7 @@ package cluster
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -35,7 +33,8 @@ func leavesNoRay(t *testing.T) {
 func TestTwoRayJobsShareTheNodes(t *testing.T) {
 	u := logIn(t).withPython("3.12")
 	const script = "srun gpuwrap --profile=auto --ray -- python driver.py %s; echo status $?"
-	staying, passing := u.sbatch(rayJob, fmt.Sprintf(script, "wait")), u.sbatch(rayJob, fmt.Sprintf(script, "7"))
+	staying := u.sbatch(rayJob, fmt.Sprintf(script, "wait"))
+	passing := u.sbatch(rayJob, fmt.Sprintf(script, "7"))
 	const visited = "driver: n1 n2 cpus 2 gpus 2\n"
 	staying.await(visited, 1)
 	head := u.report(staying.id).Tasks[0].Ray
@@ -50,9 +49,12 @@ func TestTwoRayJobsShareTheNodes(t *testing.T) {
 	Contains(t, passing.output(), visited, "status 7\n", "Ray's logs of n2 are kept")
 	Contains(t, staying.output(), "status 0\n", fmt.Sprint(" metrics=", head.Ports["metrics"]))
 	Equal(t, "drivers", strings.Count(staying.output(), "driver:"), 1)
-	Equal(t, "endings", endings(passed)+" "+endings(stayed), "7 0 0 0")
-	Equal(t, "ranges of killed actors", fmt.Sprint(stayed.Traces[0].NVTXRanges, stayed.Traces[1].NVTXRanges), "1 1")
-	Equal(t, "archived logs", fmt.Sprint(len(u.archived(passing.id, "runs/*/ray-logs.tar.gz")), len(u.archived(staying.id, "runs/*/ray-logs.tar.gz"))), "2 0")
+	Equal(t, "endings of the job that failed", endings(passed), "7 0")
+	Equal(t, "endings of the job that stayed", endings(stayed), "0 0")
+	Equal(t, "ranges of n1's killed actor", stayed.Traces[0].NVTXRanges, 1)
+	Equal(t, "ranges of n2's killed actor", stayed.Traces[1].NVTXRanges, 1)
+	Equal(t, "archived logs of the job that failed", len(u.archived(passing.id, "runs/*/ray-logs.tar.gz")), 2)
+	Equal(t, "archived logs of the job that stayed", len(u.archived(staying.id, "runs/*/ray-logs.tar.gz")), 0)
 	Equal(t, "invitations left", len(u.archived("*", ".ray*")), 0)
 	leavesNoRay(t)
 }
@@ -60,13 +62,15 @@ func TestTwoRayJobsShareTheNodes(t *testing.T) {
 func TestRayNodeThatDiesIsNamed(t *testing.T) {
 	u := logIn(t).withPython("3.13")
 	const script = "srun gpuwrap --ray -- python driver.py wait; echo status $?"
-	raylet, wrapper := u.sbatch(rayJob, script), u.sbatch(rayJob, script)
+	raylet := u.sbatch(rayJob, script)
+	wrapper := u.sbatch(rayJob, script)
 	raylet.await("driver:", 1)
 	wrapper.await("driver:", 1)
 	onN2 := func(b batch) string { return fmt.Sprint(u.runs(b.id)[1].Wrapper.PID) }
 	u.run("pkill -KILL --exact raylet --parent $(pgrep -d, --parent " + onN2(raylet) + "); kill -KILL " + onN2(wrapper))
 
-	Equal(t, "endings", endings(raylet.finish())+" "+endings(wrapper.finish()), "1 1 1 killed")
+	Equal(t, "endings after a raylet was killed", endings(raylet.finish()), "1 1")
+	Equal(t, "endings after a wrapper was killed", endings(wrapper.finish()), "1 killed")
 	Contains(t, raylet.output(), "Ray failed: n2 (task 1): ray start ended", "raylet [exit code=-9", "status 1\n")
 	Contains(t, wrapper.output(), "Ray failed: n2 (task 1): its task was killed")
 	Contains(t, u.run("gpuwrap report "+raylet.id), "Ray failed: n2 (task 1)")
@@ -76,7 +80,6 @@ func TestRayNodeThatDiesIsNamed(t *testing.T) {
 }
 
 func TestRayNodeThatNeverJoinsIsNamed(t *testing.T) {
-	Lengthy(t)
 	u := logIn(t).withPython("3.13")
 	const srun = `srun sh -c '[ $SLURM_PROCID != %s; exec gpuwrap --ray --ray-timeout=%s -- probe say ran'; echo status $?`
 	for script, want := range map[string]string{
@@ -94,7 +97,6 @@ func TestRayNodeThatNeverJoinsIsNamed(t *testing.T) {
 }
 
 func TestCancelledRayDriverKeepsItsGracePeriod(t *testing.T) {
-	Lengthy(t)
 	u := logIn(t).withPython("3.13")
 	b := u.sbatch(rayJob, "srun gpuwrap --ray -- probe catch say up signals 2 sleep 3000 touch saved exit 3").await("up\n", 1)
 	b.run("scancel --signal=USR1 " + b.id)
@@ -106,7 +108,6 @@ func TestCancelledRayDriverKeepsItsGracePeriod(t *testing.T) {
 }
 
 func TestOwnRayScriptAndRaysNsightPlugin(t *testing.T) {
-	Lengthy(t)
 	u := logIn(t).withPython("3.12")
 	b := u.sbatch("-w n1 -c1 --mem=3000M --gres=gpu:1", `export RAY_ADDRESS=10.77.0.11:6379
 		srun --overlap gpuwrap --profile=auto -- ray start --head --block --node-ip-address=10.77.0.11 >head.log &
@@ -114,7 +115,8 @@ func TestOwnRayScriptAndRaysNsightPlugin(t *testing.T) {
 		python driver.py plugin; scancel --signal=TERM $SLURM_JOB_ID.0; wait`)
 	r := b.finish()
 	Contains(t, b.output(), "driver: n1 cpus 1 gpus 1\n")
-	Equal(t, "ranges of our actor, and of the plugin's", fmt.Sprint(rangeCount(r, "actor"), rangeCount(r, "plugin")), "1 0")
+	Equal(t, "ranges of our actor", rangeCount(r, "actor"), 1)
+	Equal(t, "ranges of the plugin's actor", rangeCount(r, "plugin"), 0)
 	Equal(t, "trace", Verdicts(r), "partial:other-profiler")
 }
 
@@ -127,10 +129,12 @@ func TestEveryRayTaskReachesTheTimeline(t *testing.T) {
 		tasks, nodes int
 	}{{"-N2 gpuwrap --ray", tasks, 2}, {"-N1 gpuwrap", 50, 1}} {
 		p := u.start(fmt.Sprint("srun --mem=3000M ", c.flags, " --ray-events -- python tasks.py ", c.tasks))
-		p.Patience += time.Duration(c.tasks) * 10 * time.Millisecond
+		p.Timeout += time.Duration(c.tasks) * 10 * time.Millisecond
 		p.Exits(0)
 		t.Log(u.run("gpuwrap timeline -o timeline --max-size 50MiB 2>&1"))
-		executed, nodes, processes := map[any]int{}, map[string]bool{}, map[int]string{}
+		executed := map[any]int{}
+		nodes := map[string]bool{}
+		processes := map[int]string{}
 		Must(t, EachEvent(u.path("timeline"), func(_ string, event TimelineEvent) {
 			if event.Name == "process_name" {
 				processes[event.Pid] = fmt.Sprint(event.Args["name"])
@@ -140,7 +144,11 @@ func TestEveryRayTaskReachesTheTimeline(t *testing.T) {
 			}
 		}))
 		t.Logf("%d of %d tasks are in the timeline, from %d nodes", len(executed), c.tasks, len(nodes))
-		Equal(t, "tasks, the most often that one is there, and nodes", fmt.Sprint(len(executed), slices.Max(slices.AppendSeq([]int{0}, maps.Values(executed))), len(nodes)), fmt.Sprint(c.tasks, 1, c.nodes))
+		Equal(t, "tasks", len(executed), c.tasks)
+		Equal(t, "nodes", len(nodes), c.nodes)
+		for id, count := range executed {
+			Equal(t, fmt.Sprint("executions of task ", id), count, 1)
+		}
 	}
 	leavesNoRay(t)
 }

@@ -65,7 +65,9 @@ func shieldHooks(root *user) {
 
 // killHooks kills some of this cluster's hooks and archivers, and counts them.
 func killHooks(stop <-chan struct{}) map[string]int {
-	random, seen, killed := rand.New(rand.NewPCG(2, 2)), map[int]bool{}, map[string]int{}
+	random := rand.New(rand.NewPCG(2, 2))
+	seen := map[int]bool{}
+	killed := map[string]int{}
 	cluster := proc.Host.Namespace(hosts["login"], "pid")
 	for {
 		select {
@@ -78,10 +80,15 @@ func killHooks(stop <-chan struct{}) map[string]int {
 				continue
 			}
 			seen[pid] = true
-			if args := proc.Host.Arguments(pid); len(args) > 2 && args[1] == "hook" && proc.Host.Namespace(pid, "pid") == cluster && random.IntN(8) == 0 {
-				if time.Sleep(time.Duration(random.IntN(15)) * time.Millisecond); proc.Host.Name(pid) == "gpuwrap" && syscall.Kill(pid, syscall.SIGKILL) == nil {
-					killed[args[2]]++
-				}
+			args := proc.Host.Arguments(pid)
+			isOurHook := len(args) > 2 && args[1] == "hook" && proc.Host.Namespace(pid, "pid") == cluster
+			if !isOurHook || random.IntN(8) != 0 {
+				continue
+			}
+			// The pause spreads the kills over a hook's steps.
+			time.Sleep(time.Duration(random.IntN(15)) * time.Millisecond)
+			if proc.Host.Name(pid) == "gpuwrap" && syscall.Kill(pid, syscall.SIGKILL) == nil {
+				killed[args[2]]++
 			}
 		}
 	}
@@ -115,10 +122,12 @@ func TestSoak(t *testing.T) {
 			u.as("root").on(node).start("gpuwrap hook timer").Finish()
 		}
 	}
-	stop, kills := make(chan struct{}), make(chan map[string]int)
+	stop := make(chan struct{})
+	kills := make(chan map[string]int)
 	go func() { kills <- killHooks(stop) }()
 
-	random, fates := rand.New(rand.NewPCG(1, 1)), map[string]int{}
+	random := rand.New(rand.NewPCG(1, 1))
+	fates := map[string]int{}
 	var jobs []soakJob
 	for len(jobs) < count {
 		first := len(jobs)
@@ -145,13 +154,16 @@ func TestSoak(t *testing.T) {
 	// A job that was killed with its Epilog, before any hook had seen it run, is given the benefit of the doubt for half an hour.
 	Eventually(t, "the timer to clear the nodes", func() bool {
 		timer()
-		return len(Glob(dir, "n?/spool/gpuwrap/*"))+len(Glob(dir, "n?/run/nvml-stub.paused"))+len(ledgerOf(t, "n1").Reservations)+len(ledgerOf(t, "n2").Reservations) == 0
+		spools := len(Glob(dir, "n?/spool/gpuwrap/*"))
+		pauses := len(Glob(dir, "n?/run/nvml-stub.paused"))
+		reservations := len(ledgerOf(t, "n1").Reservations) + len(ledgerOf(t, "n2").Reservations)
+		return spools+pauses+reservations == 0
 	})
 	whole := 0
 	explained := 0
 	for _, j := range jobs {
 		r := u.report(j.id)
-		Equal(t, fmt.Sprintf("the end of job %s (%s)", j.id, j.fate), fmt.Sprint(*cmp.Or(r.Tasks[len(r.Tasks)-1].ExitCode, new(-1))), fmt.Sprint(j.code))
+		Equal(t, fmt.Sprintf("the end of job %s (%s)", j.id, j.fate), *cmp.Or(r.Tasks[len(r.Tasks)-1].ExitCode, new(-1)), j.code)
 		if j.fate == "exit" || j.fate == "requeue" {
 			Contains(t, j.output(), fmt.Sprintf("status %d\n", j.code))
 		}

@@ -239,15 +239,19 @@ os.wait()`)
 // A missing symbol version in a preloaded library is fatal to the program.
 func TestLibrariesLoadUnderAnOldGlibc(t *testing.T) {
 	Want(t, exec.Command("sh", "-c", "[ $(uname -m) = x86_64 ]").Run() == nil, "x86-64")
-	for _, path := range Glob(prefix, "libexec/gpuwrap/*.so") {
+	libraries := Glob(prefix, "libexec/gpuwrap/*.so")
+	Equal(t, "libraries", len(libraries), 2)
+	for _, path := range libraries {
 		library, err := elf.Open(path)
 		if err != nil {
 			t.Fatal(err)
 		}
-		symbols, _ := library.ImportedSymbols()
+		symbols, err := library.ImportedSymbols()
+		Must(t, err)
 		for _, symbol := range symbols {
 			var minor int
-			if _, _ = fmt.Sscanf(symbol.Version, "GLIBC_2.%d", &minor); minor > 17 {
+			_, _ = fmt.Sscanf(symbol.Version, "GLIBC_2.%d", &minor)
+			if minor > 17 {
 				t.Errorf("%s needs %s@%s", filepath.Base(path), symbol.Name, symbol.Version)
 			}
 		}

@@ -116,7 +116,8 @@ func TestTracedProcessesBehaveAsTheyDoBare(t *testing.T) {
 	onEachSimGPU(t, func(t *testing.T, u *user) {
 		Equal(t, "what gpuwrap said", u.with("GPUWRAP_WINDOW_SIZE=200M").compare(tracedAllTheSame...), "")
 		r := u.report()
-		Equal(t, "trace", Verdicts(r)+r.Traces[0].Explanation, "complete")
+		Equal(t, "trace", Verdicts(r), "complete")
+		Equal(t, "its explanation", r.Traces[0].Explanation, "")
 		Equal(t, "kernels", r.Totals.Kernels, 6*8001+4)
 		Equal(t, "ranges", r.Totals.NVTXRanges, 7*8001+7)
 	})
@@ -164,7 +165,7 @@ func TestASilentAgentCostsOnlyThatProcessesTrace(t *testing.T) {
 		Equal(t, "trace", Verdicts(r), "partial:nsys-silent")
 		u.holds(r, 2)
 
-		// An agent that hangs looks like any other. Here the sign names a process that is running.
+		// An agent that hangs looks like any other. Here the file "alive" names a process that is running.
 		const disguised = `sed -i "2s|.*|/proc/$$/stat|; 3s|.*|$(cut -d' ' -f22 /proc/$$/stat)|" "$GPUWRAP_SESSION/alive"; `
 		p := u.gpuwrap("--quiet -- bash -c", withAgentStopped+disguised+"probe ranges 5 say fine exit 3").Exits(3)
 		Equal(t, "output beside a hung agent", p.Out.String(), "fine\n")

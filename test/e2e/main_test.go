@@ -31,7 +31,8 @@ func TestMain(m *testing.M) {
 		err = Install(root)
 	}
 	code := 1
-	if prefix = filepath.Join(root, "usr"); err == nil {
+	prefix = filepath.Join(root, "usr")
+	if err == nil {
 		code = m.Run()
 	} else {
 		fmt.Println(err)
@@ -94,7 +95,8 @@ func (u *user) command(name string, args ...string) *exec.Cmd {
 	if u.cpus != "" {
 		command = exec.Command("taskset", append([]string{"-c", u.cpus, name}, args...)...)
 	}
-	command.Env, command.Dir = u.env, u.home
+	command.Env = u.env
+	command.Dir = u.home
 	return command
 }
 
@@ -159,6 +161,12 @@ func (u *user) leavesNothing() {
 
 // inBothModes runs a test untraced, and under real nsys with a probe that starts CUDA.
 func inBothModes(t *testing.T, test func(*testing.T, *user)) {
-	t.Run("untraced", func(t *testing.T) { t.Parallel(); test(t, newUser(t)) })
-	t.Run("traced", func(t *testing.T) { t.Parallel(); test(t, newGPUUser(t)) })
+	t.Run("untraced", func(t *testing.T) {
+		t.Parallel()
+		test(t, newUser(t))
+	})
+	t.Run("traced", func(t *testing.T) {
+		t.Parallel()
+		test(t, newGPUUser(t))
+	})
 }

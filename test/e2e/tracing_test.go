@@ -61,8 +61,8 @@ func TestTraceIsExactAndKeepsSecretsOutOfOurFiles(t *testing.T) {
 
 func TestNsysIsFoundOnPathAndInPrefixes(t *testing.T) {
 	u := newTracingUser(t).with("GPUWRAP_NSYS=")
-	_ = os.MkdirAll(u.path("cuda/bin"), 0o700)
-	_ = os.Symlink(anyNsys(), u.path("cuda/bin/nsys"))
+	Must(t, os.MkdirAll(u.path("cuda/bin"), 0o700))
+	Must(t, os.Symlink(anyNsys(), u.path("cuda/bin/nsys")))
 	script := WriteFile(t, u.path("module/nsys"), "#!/bin/sh\nexec "+anyNsys()+` "$@"`)
 	for _, variable := range []string{"GPUWRAP_NSYS=" + script, "CUDA_HOME=" + u.path("cuda"), "PATH=" + u.path("cuda/bin") + ":" + prefix + "/bin"} {
 		u.with(variable).gpuwrap("-- probe ranges 2").Exits(0)
@@ -127,7 +127,13 @@ func nsysProcess(t *testing.T, wrapper int, role string) int {
 	for _, stat := range proc.Host.Descendants(wrapper, nil) {
 		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", stat.PID))
 		isCommand := strings.Contains(string(line), "\x00profile\x00")
-		if role == stat.Name || stat.Name == "nsys" && role == map[bool]string{true: "command", false: "agent"}[isCommand] {
+		found := stat.Name
+		if found == "nsys" && isCommand {
+			found = "command"
+		} else if found == "nsys" {
+			found = "agent"
+		}
+		if found == role {
 			return stat.PID
 		}
 	}

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -19,7 +18,8 @@ func TestDelayAndDurationNeverEndTheJob(t *testing.T) {
 		u.touch("closed")
 		p.Exits(3)
 		r := u.report()
-		Equal(t, "traces", Verdicts(r)+" "+kinds(r), "complete timed")
+		Equal(t, "traces", Verdicts(r), "complete")
+		Equal(t, "kinds", kinds(r), "timed")
 		Equal(t, "ranges", rangeNames(r), "step")
 	})
 }
@@ -28,7 +28,8 @@ func TestNamedRangeOpensTheWindow(t *testing.T) {
 	forEachNsys(t, func(t *testing.T, u *user) {
 		u.gpuwrap("--range nvtx:epoch -- probe range early 1 range epoch 300 range late 1 sleep 200 exit 3").Exits(3)
 		r := u.report()
-		Equal(t, "traces", Verdicts(r)+" "+kinds(r), "complete range")
+		Equal(t, "traces", Verdicts(r), "complete")
+		Equal(t, "kinds", kinds(r), "range")
 		Equal(t, "ranges", rangeNames(r), "epoch")
 	})
 }
@@ -73,8 +74,10 @@ func TestDefaultWindowsFollowTheWorkAndTheLoad(t *testing.T) {
 		u = u.withGPU("load 80").with("PROBE_CUDA=", "GPUWRAP_PROFILE=auto", "GPUWRAP_START_WINDOW=1s", "GPUWRAP_STEADY_WINDOW=1s")
 		p := u.with("RANK=5").gpuwrap("-- probe range import 2500 cuda await done")
 		run := u.awaitRun("the second window", closed(1))
-		windows, cuda := run.Tracing.Windows, run.Tracing.Processes[0]
-		Equal(t, "the CUDA process", fmt.Sprint(cuda.Name, *cuda.Rank), "probe5")
+		windows := run.Tracing.Windows
+		cuda := run.Tracing.Processes[0]
+		Equal(t, "the CUDA process", cuda.Name, "probe")
+		Equal(t, "its rank", *cuda.Rank, 5)
 		if windows[0].ClosedAt.Sub(cuda.FirstAt) < time.Second || windows[1].OpenedAt.Sub(run.StartedAt) < 9*time.Second {
 			t.Errorf("a window came too early: %+v, CUDA at %v", windows, cuda.FirstAt)
 		}
@@ -139,7 +142,8 @@ func TestCaptureTakesFurtherWindows(t *testing.T) {
 		Contains(t, u.gpuwrap("capture", id, "--duration=500ms").Exits(0).Out.String(), "saved window 1")
 		Contains(t, u.gpuwrap("capture", id, "--duration=500ms").Exits(0).Out.String(), "saved window 2")
 		r := u.report(id)
-		Equal(t, "traces of the running job", Verdicts(r)+" "+kinds(r), "complete complete complete start capture capture")
+		Equal(t, "traces of the running job", Verdicts(r), "complete complete complete")
+		Equal(t, "kinds", kinds(r), "start capture capture")
 		Equal(t, "the last has kernels", r.Traces[2].Kernels > 0, u.runsKernels())
 		u.touch("done")
 		p.Exits(0)
@@ -203,7 +207,7 @@ func TestManyTasksSaveTogether(t *testing.T) {
 	}
 	u.touch("go")
 	for _, p := range running {
-		p.Patience = 5 * time.Minute
+		p.Timeout = 5 * time.Minute
 		p.Exits(0)
 	}
 	r := u.report("job")

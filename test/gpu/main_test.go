@@ -71,7 +71,7 @@ func start(t *testing.T, argv []string, env ...string) *Process {
 	command.Env = append([]string{"HOME=" + command.Dir, "PATH=/usr/bin:/bin"}, env...)
 	process := Start(t, command)
 	// The suite ends by itself within this time.
-	process.Patience = 8 * time.Minute
+	process.Timeout = 8 * time.Minute
 	return process
 }
 

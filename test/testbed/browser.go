@@ -37,11 +37,14 @@ func OpenBrowser(t testing.TB, url string) *Browser {
 	t.Cleanup(func() { _ = os.RemoveAll(profile) })
 	commands, to, _ := os.Pipe()
 	from, answers, _ := os.Pipe()
-	command := exec.Command("unshare", "--user", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", program, "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run",
+	command := exec.Command("unshare", "--user", "--map-root-user", "--net", "--pid", "--fork", "--kill-child",
+		program, "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run",
 		"--remote-debugging-pipe", "--window-size=1200,1150", "--hide-scrollbars", "--user-data-dir="+profile, "about:blank")
-	command.ExtraFiles, command.Env = []*os.File{commands, answers}, append(os.Environ(), "HOME="+profile, "TMPDIR="+profile)
+	command.ExtraFiles = []*os.File{commands, answers}
+	command.Env = append(os.Environ(), "HOME="+profile, "TMPDIR="+profile)
 	Start(t, command)
-	_, _ = commands.Close(), answers.Close()
+	_ = commands.Close()
+	_ = answers.Close()
 	expect.Must(t, from.SetReadDeadline(time.Now().Add(2*time.Minute)))
 
 	b := &Browser{t: t, to: to, from: bufio.NewReader(from)}
@@ -65,7 +68,8 @@ func (b *Browser) Call(method string, params map[string]any) map[string]any {
 	}
 	encoded, _ := json.Marshal(request)
 	_, err := b.to.Write(append(encoded, 0))
-	for expect.Must(b.t, err); ; {
+	expect.Must(b.t, err)
+	for {
 		line, err := b.from.ReadBytes(0)
 		expect.Must(b.t, err)
 		var message struct {

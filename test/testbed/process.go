@@ -42,8 +42,8 @@ type Process struct {
 	Out, Err Output
 	// Status is valid after Finish.
 	Status syscall.WaitStatus
-	// Patience is how long Finish waits.
-	Patience time.Duration
+	// Timeout is how long Finish waits.
+	Timeout time.Duration
 
 	t    testing.TB
 	done chan struct{}
@@ -52,7 +52,7 @@ type Process struct {
 // Start runs a command, and kills it at the end of the test if need be.
 func Start(t testing.TB, command *exec.Cmd) *Process {
 	t.Helper()
-	p := &Process{Cmd: command, Patience: 2 * time.Minute, t: t, done: make(chan struct{})}
+	p := &Process{Cmd: command, Timeout: 2 * time.Minute, t: t, done: make(chan struct{})}
 	if command.Stdout == nil {
 		command.Stdout = &p.Out
 	}
@@ -87,7 +87,9 @@ func StartOnTerminal(t testing.TB, command *exec.Cmd) (p *Process, keyboard io.W
 	}
 	defer terminal.Close()
 	t.Cleanup(func() { _ = master.Close() })
-	command.Stdin, command.Stdout, command.Stderr = terminal, terminal, terminal
+	command.Stdin = terminal
+	command.Stdout = terminal
+	command.Stderr = terminal
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	p = Start(t, command)
 	go func() { _, _ = io.Copy(&p.Out, master) }()
@@ -115,7 +117,7 @@ func (p *Process) Finish() *Process {
 	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(p.Patience):
+	case <-time.After(p.Timeout):
 		p.t.Fatal("it did not end")
 	}
 	return p
@@ -124,7 +126,8 @@ func (p *Process) Finish() *Process {
 // Exits waits for the process to end with this exit status.
 func (p *Process) Exits(code int) *Process {
 	p.t.Helper()
-	if p.Finish(); p.Status.ExitStatus() != code {
+	p.Finish()
+	if p.Status.ExitStatus() != code {
 		p.t.Fatalf("it ended with %v, want exit status %d; stderr: %s", p.ProcessState, code, &p.Err)
 	}
 	return p

@@ -48,7 +48,8 @@ func (p *Program) Launch(name string, length float64) {
 
 // Copy queues a copy such as "HtoD (Pageable -> Device)", and waits for one that is pageable.
 func (p *Program) Copy(kind string, length float64) {
-	if p.enqueue("cudaMemcpyAsync", "gpu_memcpy", "Memcpy "+kind, length); strings.Contains(kind, "Pageable") {
+	p.enqueue("cudaMemcpyAsync", "gpu_memcpy", "Memcpy "+kind, length)
+	if strings.Contains(kind, "Pageable") {
 		p.Wait("cudaStreamSynchronize", 0)
 	}
 }

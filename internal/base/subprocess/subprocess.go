@@ -23,8 +23,12 @@ import (
 // ErrNoAnswer means that the program was given up on.
 var ErrNoAnswer = errors.New("no answer")
 
-// grace is how long a killed program gets to end, and what a program left behind to close its output.
-const grace = 100 * time.Millisecond
+const (
+	// killWait is how long a killed program gets to end.
+	killWait = 100 * time.Millisecond
+	// outputWait is how long its output is read after it has ended, if something that it left behind holds the pipe open.
+	outputWait = time.Second
+)
 
 // Command is a program, and how to run it.
 type Command struct {
@@ -63,7 +67,7 @@ func (c Command) Run(ctx context.Context) error {
 	case <-ctx.Done():
 		select {
 		case <-done:
-		case <-time.After(grace):
+		case <-time.After(killWait):
 		}
 	}
 	return fmt.Errorf("%w in %v", ErrNoAnswer, time.Since(began).Round(time.Second/2))
@@ -96,7 +100,7 @@ func (c Command) prepare(ctx context.Context, output *gate) *exec.Cmd {
 	command.Stdin = c.Stdin
 	command.Stdout = output.guard(c.Stdout)
 	command.Stderr = output.guard(c.Stderr)
-	command.WaitDelay = grace
+	command.WaitDelay = outputWait
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: !c.Foreground, Credential: c.User}
 	if !c.Foreground {
 		command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }

@@ -83,7 +83,7 @@ static int has_main_thread_ended(void)
 	return readlink("/proc/self/exe", &first, 1) < 0 && errno == ENOENT;
 }
 
-/* That can be only after the main thread has called pthread_exit. */
+/* True when the program's threads have all ended, the main one by pthread_exit. */
 int has_only_profiler_threads(void)
 {
 	if (!has_main_thread_ended())

@@ -87,7 +87,7 @@ static void after_fork_in_parent(void)
 	forking--;
 }
 
-/* The child's NVTX is set up already, so nothing is heard of it before its first record. */
+/* The child does not set up NVTX again, so note_activity takes it in at its first record. */
 static void after_fork_in_child(void)
 {
 	forking = 0;
@@ -156,7 +156,7 @@ static int is_all_marked(void)
 	return !delivery_unmarked && marked_idle && marked == guard->seat->activity;
 }
 
-/* Returns how long it rested. */
+/* Returns how long it waited between the flush and the mark. */
 static long save_finished_records(void)
 {
 	uint64_t activity = guard->seat->activity;

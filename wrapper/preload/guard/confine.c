@@ -20,7 +20,7 @@ static int is_capture_file(const char *path)
 	return strstr(path, "/injection_files/") && strstr(path, "_storage.dat");
 }
 
-/* nsys closes at once the files that it only reads. */
+/* A file that nsys only reads is closed again at once, so it is not sheltered. */
 static int nsys_open(const char *path, int flags, mode_t mode)
 {
 	int fd = open(path, flags, mode);
@@ -96,7 +96,8 @@ static int nsys_close(int fd)
 	return close(fd);
 }
 
-/* The agent would crash on a file that is shorter than it claims to be. */
+/* Keeps nsys from raising the length in the header of a file that could not grow.
+ * The agent would crash on a file that is shorter than its header says. */
 static void freeze_header(int fd)
 {
 	void *copy = fd == header_fd ? mmap(NULL, header_length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;

@@ -15,7 +15,8 @@
 
 struct place {
 	_Atomic int fd; /* 0 while the place is free */
-	/* nsys may close one through stdio, unseen. These tell it from a later file of that number. */
+	/* nsys may close a descriptor through stdio, where we do not see it. These two
+	 * tell nsys's file from a later one that has the same number. */
 	dev_t device;
 	ino_t inode;
 };

@@ -30,7 +30,7 @@ static void refuse(enum obstacle obstacle)
 	guard.seat->obstacle = obstacle;
 }
 
-/* That holds in a forked child too. */
+/* A forked child has its parent's mappings, so it answers as its parent does. */
 int is_nsys_mapped(void)
 {
 	return nsys != NULL;

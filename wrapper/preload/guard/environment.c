@@ -47,7 +47,8 @@ static void remove_preloads(const char *ours)
 	char *kept = entry ? strdup(*entry) : NULL;
 	if (!kept)
 		return;
-	char *first = kept + sizeof name, *end = first;
+	char *first = kept + sizeof name;
+	char *end = first;
 	const char *item = *entry + sizeof name;
 	for (size_t span; *item; item += span + (item[span] != '\0')) {
 		span = strcspn(item, ": ");
@@ -67,7 +68,8 @@ static void remove_preloads(const char *ours)
 
 static void leave_session(void)
 {
-	const char *names = getenv(ADDED_VARIABLE), *preloaded = getenv(PRELOADED_VARIABLE);
+	const char *names = getenv(ADDED_VARIABLE);
+	const char *preloaded = getenv(PRELOADED_VARIABLE);
 	if (!names || !preloaded)
 		return;
 	remove_preloads(preloaded);
@@ -79,13 +81,13 @@ static void leave_session(void)
 	remove_variable(PRELOADED_VARIABLE, sizeof PRELOADED_VARIABLE - 1);
 }
 
-/* Returns the profiler that this process is, and whether it will run a program. */
+/* If this process is a profiler, returns its name, and says whether it will run a program. */
 static const char *profiler_name(int argc, char **argv, int *profiles)
 {
 	static const char *const profilers[] = {"ncu", "nv-nsight-cu-cli", "nvprof", "compute-sanitizer", "cuda-gdb"};
 	const char *name = program_invocation_short_name;
 	*profiles = 1;
-	for (size_t i = 0; i < sizeof profilers / sizeof *profilers; i++)
+	for (size_t i = 0; i < COUNT(profilers); i++)
 		if (strcmp(name, profilers[i]) == 0)
 			return name;
 	if (strcmp(name, "nsys") != 0)

@@ -14,7 +14,7 @@ static int (*next_execve)(const char *, char *const *, char *const *);
 static int (*next_execv)(const char *, char *const *);
 static void (*next_exit)(int);
 
-/* dlsym is not safe everywhere that they may be called. */
+/* They are looked up at load time, because dlsym is not safe in a signal handler or after vfork. */
 __attribute__((constructor)) static void find_next(void)
 {
 	int saved = errno;

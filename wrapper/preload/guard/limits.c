@@ -33,10 +33,9 @@ static rlim_t add_up_to(rlim_t limit, rlim_t share, rlim_t ceiling)
 	return limit < ceiling && ceiling - limit > share ? limit + share : ceiling;
 }
 
-/* A value that the program leaves as it was gets nothing more. */
-static struct rlimit widen(const struct allowance *allowance, struct rlimit asked, struct rlimit actual)
+/* Adds the share to each value that the program changes. It has seen the actual limit without the share. */
+static struct rlimit widen(const struct allowance *allowance, struct rlimit asked, struct rlimit seen, struct rlimit actual)
 {
-	struct rlimit seen = as_asked(allowance, actual);
 	struct rlimit given = actual;
 	/* The kernel must still refuse to raise a hard limit, where it would have. */
 	if (asked.rlim_max != seen.rlim_max)
@@ -65,7 +64,7 @@ int prlimit_with_allowance(pid_t pid, int resource, const struct rlimit *wanted,
 		return kernel_prlimit(pid, resource, wanted, old);
 	struct rlimit seen = as_asked(allowance, actual);
 	if (wanted) {
-		struct rlimit given = widen(allowance, *wanted, actual);
+		struct rlimit given = widen(allowance, *wanted, seen, actual);
 		if (kernel_prlimit(0, resource, &given, NULL) != 0)
 			return -1;
 		allowance->asked = *wanted;
