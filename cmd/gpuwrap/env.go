@@ -53,12 +53,12 @@ func runEnv(c *cli.Context) error {
 		return err
 	}
 	env := environ.List(os.Environ())
-	kernel, unread := limits.Read("/")
+	kernel, unread := limits.ReadKernel("/")
 	task := limits.FindTask(env, kernel)
-	plan := task.Plan(env, limits.Options{Off: settings.NoAdjust, Distributed: settings.TorchDistributed})
+	plan := task.PlanEnv(env, limits.EnvOptions{Off: settings.NoAdjust, Distributed: settings.TorchDistributed})
 	listing := envListing{Schema: report.Schema, CPUs: task.Share.CPUs, Bound: task.Share.Bound, Variables: plan.Variables}
 	listing.Warnings = append([]string{}, task.Share.Warnings...)
-	for _, err := range []error{unread, plan.Lacks} {
+	for _, err := range []error{unread, plan.NotAdjusted} {
 		if err != nil {
 			listing.Warnings = append(listing.Warnings, err.Error())
 		}

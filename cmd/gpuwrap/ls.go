@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/render"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/wrapper"
@@ -57,5 +58,5 @@ func runLs(c *cli.Context) error {
 		wrapper.Warn("no jobs yet; run one with: gpuwrap -- COMMAND")
 		return nil
 	}
-	return asFailure(report.WriteJobs(c.App.Writer, jobs))
+	return asFailure(render.Jobs(c.App.Writer, jobs))
 }

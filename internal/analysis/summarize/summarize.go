@@ -24,10 +24,19 @@ import (
 )
 
 // ErrNoFile means that a window has left nothing that could be read.
-var ErrNoFile = errors.New("no trace file")
+var ErrNoFile = measure.ErrNoFile
 
 // Deferred is the error for a sound file that cannot be converted here and now.
 type Deferred struct{ error }
+
+// Is makes every Deferred a measure.ErrDeferred.
+func (Deferred) Is(target error) bool { return target == measure.ErrDeferred }
+
+// Locate returns the most finished trace file of a window, or "".
+func (*Summarizer) Locate(run archive.Run, window job.Window) string { return Locate(run, window) }
+
+// Locate returns the most finished trace file of a window, or "".
+func (Finished) Locate(run archive.Run, window job.Window) string { return Locate(run, window) }
 
 // Summarizer holds what converting needs. Several goroutines may share one.
 type Summarizer struct {
