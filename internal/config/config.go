@@ -1,5 +1,7 @@
 // Package config gathers gpuwrap's settings from the site's file, the user's
-// file, GPUWRAP_* variables and flags, in rising rank.
+// file, GPUWRAP_* variables and flags. Each of these overrides those before it.
+//
+// Settings is the one list from which keys, variables, flags and the manual derive.
 package config
 
 import (
@@ -38,7 +40,7 @@ const (
 	LeaseNever     LeasePolicy = "never"
 )
 
-// LeaseWord in a job's comment asks for the lease.
+// LeaseWord is what a job puts in its Slurm comment to ask for the counter lease.
 const LeaseWord = "gpuwrap:counters"
 
 // DefaultDCGMHost is where nv-hostengine listens unless told otherwise.
@@ -62,7 +64,7 @@ const (
 	RuntimeGPUs    = "gpus"
 )
 
-// Runtimes lists them.
+// Runtimes lists the values of the no_adjust setting.
 func Runtimes() []string {
 	return []string{RuntimePython, RuntimeThreads, RuntimeJoblib, RuntimeDask, RuntimeRay, RuntimeTorch, RuntimeGPUs}
 }
@@ -75,7 +77,7 @@ type Config struct {
 	Output   string
 	Quiet    bool
 
-	// RawArchive is empty if raw traces stay in the Archive. A TraceQuota of 0 is none.
+	// RawArchive is empty if raw traces stay in the Archive. A TraceQuota of 0 is no limit.
 	RawArchive string
 	TraceQuota int64
 	Keep       bool
@@ -112,7 +114,8 @@ type Config struct {
 	Partitions     []string
 	SpoolLimit     int64
 	SpoolRetention time.Duration
-	// The ceilings; 0 is none.
+
+	// The site's ceilings on what users may set; 0 is no limit.
 	MaxProfile    Profile
 	MaxDuration   time.Duration
 	MaxWindowSize int64

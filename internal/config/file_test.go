@@ -186,3 +186,25 @@ func TestAFaultIsNamedAndSparesTheOtherSettings(t *testing.T) {
 		t.Run(c.name, c.check)
 	}
 }
+
+func TestSoundFilesNeedNoFallback(t *testing.T) {
+	for _, c := range soundFiles {
+		source, err := decodeText([]byte(c.content))
+		Must(t, err)
+		settings := Default()
+		Equal(t, c.name, settings.applyWhole(source, bySite), true)
+	}
+}
+
+func TestASoundListMayHaveAnyLength(t *testing.T) {
+	const length = 3 * maxStatementLines
+	c, warnings, err := load(t, "partitions = [\n"+strings.Repeat("'gpu',\n", length)+"]", "", "")
+	Must(t, err)
+	Equal(t, "warnings", warnings, "")
+	Equal(t, "partitions", len(c.Partitions), length)
+}
+
+func TestATimeOfDayThatCannotBeReadAsADurationAsksForQuotes(t *testing.T) {
+	_, _, err := load(t, "", "delay = 00:01:30\t# it's the warm-up", "")
+	Fails(t, err, ":1: delay needs a value in quotes")
+}

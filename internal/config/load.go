@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 )
@@ -18,7 +17,10 @@ var errSiteOnly = errors.New("can be set only in " + SiteFile)
 // author is whose file is being read.
 type author bool
 
-const bySite, byUser author = true, false
+const (
+	bySite author = true
+	byUser author = false
+)
 
 // ForHook reads only the site's file, and only if nobody else can write it.
 // The settings are usable even with an error: what is wrong keeps its default.
@@ -36,8 +38,11 @@ func othersCanChange(path string) bool {
 	if err != nil || path == os.DevNull {
 		return false
 	}
+	if safefile.OthersCanWrite(file) {
+		return true
+	}
 	dir, err := os.Stat(filepath.Dir(path))
-	return safefile.OthersCanWrite(file) || err == nil && safefile.OthersCanReplace(dir)
+	return err == nil && safefile.OthersCanReplace(dir)
 }
 
 // ForUser layers the user's file and variables over the site's file. A fault in
@@ -56,28 +61,27 @@ func ForUser(siteFile string, getenv func(string) string, warn func(error)) (Con
 			}
 		}
 	}
+	err := c.readVariables(getenv)
+	return c, err
+}
+
+func (c *Config) readVariables(getenv func(string) string) error {
 	for _, setting := range Settings() {
 		value := getenv(setting.Variable())
 		if value == "" {
 			continue
 		}
 		if setting.Form == SiteOnly {
-			return c, fmt.Errorf("%s %w", setting.Variable(), errSiteOnly)
+			return fmt.Errorf("%s %w", setting.Variable(), errSiteOnly)
 		}
-		if err := setting.Set(&c, setting.split(value)...); err != nil {
-			return c, fmt.Errorf("%s: %w", setting.Variable(), err)
+		if err := setting.Set(c, setting.split(value)...); err != nil {
+			return fmt.Errorf("%s: %w", setting.Variable(), err)
 		}
 	}
-	return c, nil
+	return nil
 }
 
-func (s Setting) split(value string) []string {
-	if s.Form == RepeatedFlag {
-		return strings.Fields(value)
-	}
-	return []string{value}
-}
-
+// userFile returns "" for a user with no home.
 func userFile(getenv func(string) string) string {
 	dir := getenv("XDG_CONFIG_HOME")
 	if dir == "" {

@@ -29,6 +29,9 @@ type Setting struct {
 	set func(c *Config, values []string) error
 }
 
+// HasFlag reports whether the setting appears on the command line.
+func (s Setting) HasFlag() bool { return s.Form != NoFlag && s.Form != SiteOnly }
+
 // Flag is the setting's name on the command line.
 func (s Setting) Flag() string {
 	name := strings.ReplaceAll(s.Key, "_", "-")
@@ -43,6 +46,14 @@ func (s Setting) Variable() string { return "GPUWRAP_" + strings.ToUpper(s.Key) 
 
 // Set parses values into c, which it leaves unchanged on an error.
 func (s Setting) Set(c *Config, values ...string) error { return s.set(c, values) }
+
+// split turns one string, from a variable or a file, into the values for Set.
+func (s Setting) split(value string) []string {
+	if s.Form == RepeatedFlag {
+		return strings.Fields(value)
+	}
+	return []string{value}
+}
 
 // Settings lists every setting.
 func Settings() []Setting {
@@ -62,7 +73,7 @@ func Settings() []Setting {
 		{"nsys", ValueFlag, "use the nsys at `PATH`",
 			one(parseText, func(c *Config) *string { return &c.Nsys })},
 		{"nsys_args", RepeatedFlag, "pass `ARG` to nsys profile, as in --nsys-arg=--trace=cuda; may be repeated",
-			func(c *Config, values []string) error { c.NsysArgs = values; return nil }},
+			many(func(c *Config) *[]string { return &c.NsysArgs })},
 		{"inject", ValueFlag, "nsys enters the processes that `WHICH` names: cuda (those that start CUDA or call NVTX) or all",
 			one(parseInject, func(c *Config) *Inject { return &c.Inject })},
 		{"follow_forks", SwitchFlag, "trace workers that were forked without exec; NVIDIA warns that this can deadlock",
@@ -76,7 +87,7 @@ func Settings() []Setting {
 		{"ray", SwitchFlag, "start a Ray node in each task, and run the command once, as the driver",
 			one(parseSwitch, func(c *Config) *bool { return &c.Ray })},
 		{"ray_args", RepeatedFlag, "pass `ARG` to ray start, as in --ray-arg=--num-cpus=4; may be repeated",
-			func(c *Config, values []string) error { c.RayArgs = values; return nil }},
+			many(func(c *Config) *[]string { return &c.RayArgs })},
 		{"ray_timeout", ValueFlag, "give up if Ray's nodes have not all joined in this `TIME`",
 			one(units.ParseDuration, func(c *Config) *time.Duration { return &c.RayTimeout })},
 		{"ray_events", SwitchFlag, "have Ray write every task's events to each node's disk, and archive them for gpuwrap timeline",
@@ -104,7 +115,7 @@ func Settings() []Setting {
 		{"enabled", SiteOnly, "false switches the hooks and the wrapper off",
 			one(parseSwitch, func(c *Config) *bool { return &c.Enabled })},
 		{"partitions", SiteOnly, "the only partitions in which gpuwrap is on; none means all",
-			one(func(list string) ([]string, error) { return splitList(list), nil }, func(c *Config) *[]string { return &c.Partitions })},
+			one(parseList, func(c *Config) *[]string { return &c.Partitions })},
 		{"max_profile", SiteOnly, "the highest profile that a user may choose",
 			one(parseProfile, func(c *Config) *Profile { return &c.MaxProfile })},
 		{"max_duration", SiteOnly, "the longest that any window stays open; 0 is no limit",
@@ -130,6 +141,8 @@ func Settings() []Setting {
 	}
 }
 
+// one makes the setter of a setting with a single value. The items of a TOML list
+// reach parse joined by commas.
 func one[T any](parse func(string) (T, error), field func(*Config) *T) func(*Config, []string) error {
 	return func(c *Config, values []string) error {
 		value, err := parse(strings.TrimSpace(strings.Join(values, ",")))
@@ -140,5 +153,10 @@ func one[T any](parse func(string) (T, error), field func(*Config) *T) func(*Con
 	}
 }
 
-// HasFlag reports whether the setting appears on the command line.
-func (s Setting) HasFlag() bool { return s.Form != NoFlag && s.Form != SiteOnly }
+// many makes the setter of a RepeatedFlag, which takes its values as they are.
+func many(field func(*Config) *[]string) func(*Config, []string) error {
+	return func(c *Config, values []string) error {
+		*field(c) = values
+		return nil
+	}
+}

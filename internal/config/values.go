@@ -40,9 +40,12 @@ func splitList(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
 }
 
+func parseList(text string) ([]string, error) { return splitList(text), nil }
+
 func parseRuntimes(text string) (runtimes []string, err error) {
 	for _, word := range splitList(text) {
-		switch runtime, err := choose(word, append(Runtimes(), "all", "none")...); {
+		runtime, err := choose(word, append(Runtimes(), "all", "none")...)
+		switch {
 		case err != nil:
 			return nil, err
 		case runtime == "all":
@@ -54,6 +57,7 @@ func parseRuntimes(text string) (runtimes []string, err error) {
 	return runtimes, nil
 }
 
+// parseTasks returns nil for all.
 func parseTasks(text string) ([]int, error) {
 	if text == "" || strings.EqualFold(text, "all") {
 		return nil, nil
@@ -91,6 +95,7 @@ func parsePath(text string) (string, error) {
 	return filepath.Clean(text), nil
 }
 
+// parseTemplate checks the template of a job's directory.
 func parseTemplate(text string) (string, error) {
 	if rest, ok := strings.CutPrefix(text, "~/"); ok {
 		text = "{home}/" + rest
@@ -107,7 +112,7 @@ func parseTemplate(text string) (string, error) {
 	return filepath.Clean(text), nil
 }
 
-// optional also accepts an empty value, which unsets the setting.
+// optional makes a parser also accept an empty value, which unsets the setting.
 func optional(parse func(string) (string, error)) func(string) (string, error) {
 	return func(text string) (string, error) {
 		if text == "" {
@@ -124,7 +129,8 @@ func parseLeasePolicy(text string) (LeasePolicy, error) {
 
 // parseDCGMHost returns "" for off.
 func parseDCGMHost(text string) (string, error) {
-	switch text = strings.TrimPrefix(text, "unix://"); {
+	text = strings.TrimPrefix(text, "unix://")
+	switch {
 	case text == "" || strings.EqualFold(text, "off"):
 		return "", nil
 	case strings.HasPrefix(text, "-") || strings.ContainsAny(text, " \t"):
