@@ -40,7 +40,7 @@ func (l List) Names() []string {
 	return names
 }
 
-// With sets each of entries.
+// With sets each of entries, which go to the end of the list.
 func (l List) With(entries ...string) List {
 	return append(l.Without(List(entries).Names()...), entries...)
 }

@@ -17,20 +17,26 @@ const (
 
 // Find returns the path of a part. It also looks beside the program, where
 // "go install" puts the GPU helper.
-func Find(part string) (string, error) {
-	for _, dir := range []string{Libexec(), bin()} {
+func Find(part string) (string, error) { return findFrom(programDir(), part) }
+
+// Libexec is the directory of the parts and the hooks.
+func Libexec() string { return libexecOf(programDir()) }
+
+func findFrom(bin, part string) (string, error) {
+	for _, dir := range []string{libexecOf(bin), bin} {
 		path := filepath.Join(dir, part)
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s is not installed in %s", part, Libexec())
+	return "", fmt.Errorf("%s is not installed in %s", part, libexecOf(bin))
 }
 
-func bin() string {
+func libexecOf(bin string) string { return filepath.Join(bin, "..", "libexec", "gpuwrap") }
+
+// programDir is "/" if the program's path is unknown, so that no part is ever
+// taken from the working directory.
+func programDir() string {
 	self, _ := os.Executable()
 	return filepath.Join("/", filepath.Dir(self))
 }
-
-// Libexec is the directory of the parts and the hooks.
-func Libexec() string { return filepath.Join(bin(), "..", "libexec", "gpuwrap") }

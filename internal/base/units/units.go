@@ -26,13 +26,14 @@ func ParseSize(text string) (int64, error) {
 	multiple := int64(1)
 	for i, letter := range []string{"k", "m", "g", "t"} {
 		if rest, ok := strings.CutSuffix(strings.TrimSuffix(number, "i"), letter); ok {
-			number, multiple = rest, KiB<<(10*i)
+			number = rest
+			multiple = KiB << (10 * i)
 			break
 		}
 	}
 	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
 	bytes := value * float64(multiple)
-	if err != nil || !(bytes >= 0 && bytes < math.MaxInt64) {
+	if err != nil || !isBelow(bytes, math.MaxInt64) {
 		return 0, fmt.Errorf("%q is not a size such as 200M or 4GiB", text)
 	}
 	return int64(bytes), nil
@@ -40,48 +41,73 @@ func ParseSize(text string) (int64, error) {
 
 // ParseDuration reads 90, 90s, 1m30s, 1:30 and 0:01:30 alike, and days as 2d or 2-00:00:00.
 func ParseDuration(text string) (time.Duration, error) {
-	compact := strings.ToLower(strings.ReplaceAll(strings.TrimSpace(text), " ", ""))
-	if duration, err := time.ParseDuration(compact); err == nil && duration >= 0 {
-		return duration, nil
+	duration, ok := parseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	if !ok {
+		return 0, fmt.Errorf("%q is not a duration such as 90s, 5m or 1:30", text)
 	}
-	bad := fmt.Errorf("%q is not a duration such as 90s, 5m or 1:30", text)
-	if at := strings.IndexAny(compact, "d-"); at > 0 && compact[at-1] != 'e' {
-		days, err := strconv.ParseFloat(compact[:at], 64)
-		rest := compact[at+1:]
-		// Slurm's days are followed by hours, and perhaps minutes and seconds.
-		if colons := strings.Count(rest, ":"); compact[at] == '-' && colons < 2 {
-			rest += strings.Repeat(":0", 2-colons)
-		}
-		more, restErr := ParseDuration(cmp.Or(rest, "0"))
-		if err != nil || restErr != nil || !(days >= 0 && days < 1e5) || more >= 24*time.Hour || strings.ContainsAny(rest, "d-") {
-			return 0, bad
-		}
-		return time.Duration(days*24*float64(time.Hour)) + more, nil
+	return duration, nil
+}
+
+func parseDuration(text string) (time.Duration, bool) {
+	text = strings.TrimSpace(text)
+	if duration, err := time.ParseDuration(text); err == nil && duration >= 0 {
+		return duration, true
 	}
-	fields := strings.Split(compact, ":")
+	// The dash in 1e-3 is an exponent's.
+	if at := strings.IndexAny(text, "d-"); at > 0 && text[at-1] != 'e' {
+		return parseDays(text[:at], text[at], text[at+1:])
+	}
+	return parseClock(text)
+}
+
+// parseDays reads a number of days and the rest, which must be under a day.
+func parseDays(number string, separator byte, rest string) (time.Duration, bool) {
+	const day, maxDays = 24 * time.Hour, 1e5
+	days, err := strconv.ParseFloat(number, 64)
+	if err != nil || !isBelow(days, maxDays) || strings.ContainsAny(rest, "d-") {
+		return 0, false
+	}
+	// Slurm's days are followed by hours, and perhaps minutes and seconds.
+	if colons := strings.Count(rest, ":"); separator == '-' && colons < 2 {
+		rest += strings.Repeat(":0", 2-colons)
+	}
+	more, ok := parseDuration(cmp.Or(rest, "0"))
+	if !ok || more >= day {
+		return 0, false
+	}
+	return time.Duration(days*24*float64(time.Hour)) + more, true
+}
+
+// parseClock reads [[HOURS:]MINUTES:]SECONDS.
+func parseClock(text string) (time.Duration, bool) {
+	fields := strings.Split(text, ":")
 	if len(fields) > 3 {
-		return 0, bad
+		return 0, false
 	}
 	var seconds float64
 	for i, field := range fields {
 		value, err := strconv.ParseFloat(field, 64)
-		if err != nil || !(value >= 0) || i > 0 && value >= 60 {
-			return 0, bad
+		if err != nil || value < 0 || i > 0 && value >= 60 {
+			return 0, false
 		}
 		seconds = seconds*60 + value
 	}
-	if seconds >= math.MaxInt64/float64(time.Second) {
-		return 0, bad
+	if !isBelow(seconds, math.MaxInt64/float64(time.Second)) {
+		return 0, false
 	}
-	return time.Duration(math.Round(seconds * float64(time.Second))), nil
+	return time.Duration(math.Round(seconds * float64(time.Second))), true
 }
+
+// isBelow reports whether value is from 0 up to limit, which NaN is not.
+func isBelow(value, limit float64) bool { return value >= 0 && value < limit }
 
 // Size prints bytes with three significant digits.
 func Size(bytes int64) string {
 	if bytes < KiB {
 		return fmt.Sprintf("%d B", bytes)
 	}
-	value, unit := float64(bytes)/1024, 0
+	value := float64(bytes) / 1024
+	unit := 0
 	names := []string{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}
 	for ; value >= 1024; unit++ {
 		value /= 1024

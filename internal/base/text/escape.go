@@ -1,5 +1,3 @@
-// Package text keeps names that users and traces supply from acting as
-// terminal controls, shell syntax or path separators.
 package text
 
 import (
@@ -7,6 +5,9 @@ import (
 	"strings"
 	"unicode"
 )
+
+// maxFileName leaves room for several names within the usual limit of 255 bytes.
+const maxFileName = 80
 
 // Printable escapes control characters and replaces invalid UTF-8.
 func Printable(s string) string {
@@ -21,23 +22,16 @@ func Printable(s string) string {
 	return out.String()
 }
 
-// Clip shortens s to at most width characters.
-func Clip(s string, width int) string {
-	if runes := []rune(s); len(runes) > width {
-		return string(runes[:width-1]) + "…"
-	}
-	return s
-}
-
 // ShellWord quotes s for a command that the reader may paste into a shell.
 func ShellWord(s string) string {
-	if s != "" && !strings.ContainsFunc(s, func(r rune) bool { return !isPlain(r) && !strings.ContainsRune("/:=,+@", r) }) {
+	needsQuotes := func(r rune) bool { return !isPlain(r) && !strings.ContainsRune("/:=,+@", r) }
+	if s != "" && !strings.ContainsFunc(s, needsQuotes) {
 		return s
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
 
-// FileName turns s into one visible path element of bounded length.
+// FileName turns s into one element of a path, which is neither hidden nor long.
 func FileName(s string) string {
 	name := strings.Map(func(r rune) rune {
 		if isPlain(r) {
@@ -48,7 +42,7 @@ func FileName(s string) string {
 	if name == "" || name[0] == '.' {
 		name = "_" + name
 	}
-	return name[:min(len(name), 80)]
+	return name[:min(len(name), maxFileName)]
 }
 
 func isPlain(r rune) bool {
