@@ -16,6 +16,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/task/child"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 	"github.com/gpuwrap/gpuwrap/internal/task/tracer"
 )
@@ -177,7 +178,7 @@ func (w *wrapping) findLibraries() (libraries nsys.Libraries) {
 func (w *wrapping) library(name, consequence string) string {
 	path, err := install.Find(name)
 	if err == nil {
-		err = w.family.CanPreload(path)
+		err = tryPreload(w.family, path)
 	}
 	if err != nil {
 		if w.speaks() {
@@ -196,4 +197,17 @@ func (w *wrapping) apptainerPrefix() string {
 		}
 	}
 	return ""
+}
+
+// tryPreload runs an idle helper with a library in LD_PRELOAD, and returns the loader's complaint.
+func tryPreload(family *child.Family, library string) error {
+	helper := child.Idle()
+	helper.Env = []string{"LD_PRELOAD=" + library, "LD_BIND_NOW=1"}
+	output, err := family.Output(helper, true, 5*time.Second)
+	complaint, _, _ := strings.Cut(string(output), "\n")
+	if complaint == "" {
+		return err
+	}
+	complaint = strings.TrimPrefix(complaint, "ERROR: ld.so: ")
+	return errors.New(strings.TrimSuffix(complaint, ": ignored."))
 }

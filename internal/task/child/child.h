@@ -12,6 +12,7 @@
 #define GW_HELPER_FD 3
 
 #define GW_MAX_FILES 4
+#define GW_FORK_FAILED (-1)
 
 struct gw_spawn {
 	const char *path;
@@ -27,6 +28,9 @@ struct gw_spawn {
 	int expendable;
 	/* A service is a helper that does the job's own work, and takes signals. */
 	int service;
+	/* The result of the fork, for other threads to read while the exec goes on:
+	 * 0 at first, and then the child's id or GW_FORK_FAILED. */
+	int32_t pid;
 };
 
 struct gw_signal {
@@ -34,7 +38,8 @@ struct gw_signal {
 	int32_t from_terminal;
 };
 
-int gw_spawn(const struct gw_spawn *spec);
+int gw_spawn(struct gw_spawn *spec);
+int gw_await_ended_child(void);
 int gw_catch_signals(void);
 int gw_is_indispensable(void);
 void gw_die_by(int number);

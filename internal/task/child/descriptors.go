@@ -28,14 +28,37 @@ func ReleaseInherited() {
 	}
 	defer func() { _ = unix.Close(null) }()
 	for _, fd := range proc.Host.Descriptors(os.Getpid()) {
-		// Whatever the wrapper opened itself is close-on-exec.
-		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-		var stat unix.Stat_t
-		if fd == unix.Stderr || err != nil || flags&unix.FD_CLOEXEC != 0 || unix.Fstat(fd, &stat) != nil {
-			continue
-		}
-		if kind := stat.Mode & unix.S_IFMT; kind == unix.S_IFIFO || kind == unix.S_IFSOCK {
+		if fd != unix.Stderr && isInherited(fd) && isPipeOrSocket(fd) {
 			_ = unix.Dup3(null, fd, unix.O_CLOEXEC)
 		}
 	}
+}
+
+// isInherited relies on all that the wrapper opens itself being close-on-exec.
+func isInherited(fd int) bool {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	return err == nil && flags&unix.FD_CLOEXEC == 0
+}
+
+func isPipeOrSocket(fd int) bool {
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil {
+		return false
+	}
+	kind := stat.Mode & unix.S_IFMT
+	return kind == unix.S_IFIFO || kind == unix.S_IFSOCK
+}
+
+// isHeldOpen reports whether any process can still write to a pipe.
+func isHeldOpen(reader *os.File) bool {
+	raw, err := reader.SyscallConn()
+	if err != nil {
+		return true
+	}
+	polled := []unix.PollFd{{}}
+	_ = raw.Control(func(fd uintptr) {
+		polled[0].Fd = int32(fd)
+		_, _ = unix.Poll(polled, 0)
+	})
+	return polled[0].Revents&unix.POLLHUP == 0
 }

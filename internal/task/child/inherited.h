@@ -9,6 +9,7 @@ struct gw_inherited {
 	sigset_t blocked;
 	sigset_t ignored;
 	struct rlimit open_files;
+	/* Which of stdin, stdout and stderr were closed. */
 	int closed[3];
 };
 

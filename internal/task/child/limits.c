@@ -65,16 +65,21 @@ static const char *low_limit(void)
 	return NULL;
 }
 
+/* A switch is on unless its value is empty or reads as 0, false, no or off. */
 static int is_on(const char *value)
 {
 	return value && *value && *value != '0' && !strchr("fFnN", *value) && strcasecmp(value, "off") != 0;
 }
 
+/* Recognises --FLAG and --FLAG=VALUE. */
 static int turns_on(const char *argument, const char *flag)
 {
 	size_t length = strlen(flag);
 	argument += strspn(argument, "-");
-	return strncmp(argument, flag, length) == 0 && (argument[length] == '\0' || (argument[length] == '=' && is_on(argument + length + 1)));
+	if (strncmp(argument, flag, length) != 0)
+		return 0;
+	const char *rest = argument + length;
+	return *rest == '\0' || (*rest == '=' && is_on(rest + 1));
 }
 
 static void become_workload(char **workload)
@@ -90,7 +95,7 @@ static void become_workload(char **workload)
 
 __attribute__((constructor)) static void check_limits(int argc, char **argv)
 {
-	/* A subcommand comes before any flag. */
+	/* Only a wrapper's command line starts with a flag or "--". */
 	if (argc < 2 || argv[1][0] != '-')
 		return;
 	is_indispensable = is_on(getenv("GPUWRAP_RAY")) || is_on(getenv("GPUWRAP_TORCH_DISTRIBUTED"));
@@ -100,7 +105,10 @@ __attribute__((constructor)) static void check_limits(int argc, char **argv)
 			is_indispensable = 1;
 	/* Each arena of malloc would reserve 64 MiB. */
 	mallopt(M_ARENA_MAX, 1);
-	const char *option = dashes + 1 < argc && !is_indispensable ? low_limit() : NULL;
+	int has_workload = dashes + 1 < argc;
+	if (!has_workload || is_indispensable)
+		return;
+	const char *option = low_limit();
 	if (!option)
 		return;
 	dprintf(STDERR_FILENO, "gpuwrap: running unwrapped: ulimit %s leaves gpuwrap too little room\n", option);

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// sweepTime is how long a sender may take from the wrapper to the canary.
+	// sweepTime is how long a sender that signals each process in turn may take
+	// to get from the wrapper to the canary.
 	sweepTime = 50 * time.Millisecond
 	// canaryDelay spares very short runs the canary. A workload that young has
 	// no handler that a doubled signal could confuse.
@@ -24,6 +25,7 @@ const (
 	groupCheck = time.Second
 )
 
+// caught is a signal that the wrapper has received.
 type caught struct {
 	signal       syscall.Signal
 	fromTerminal bool
@@ -43,9 +45,16 @@ type Relay struct {
 
 	family *Family
 	queue  chan caught
-	canary *canary
-	// shared holds when the canary last heard each signal.
-	shared map[syscall.Signal]time.Time
+
+	// These belong to the goroutine of Forward.
+	canaryProgram Helper
+	canary        *canary
+	// lastHeard holds when the canary last heard each signal.
+	lastHeard map[syscall.Signal]time.Time
+
+	mu sync.Mutex
+	// nextInterrupt is closed and replaced at each signal that would close Interrupted.
+	nextInterrupt chan struct{}
 }
 
 // CatchSignals starts collecting signals, which wait until Forward is called.
@@ -54,16 +63,25 @@ func (f *Family) CatchSignals() (*Relay, error) {
 	if fd < 0 {
 		return nil, os.NewSyscallError("pipe", syscall.Errno(-fd))
 	}
-	r := &Relay{
-		Interrupted: make(chan struct{}), Terminated: make(chan struct{}),
-		family: f, queue: make(chan caught, 64), shared: map[syscall.Signal]time.Time{},
-	}
-	go r.listen(os.NewFile(uintptr(fd), "signals"))
-	return r, nil
+	return f.newRelay(os.NewFile(uintptr(fd), "signals")), nil
 }
 
-func (r *Relay) listen(pipe *os.File) {
-	interrupt := sync.OnceFunc(func() { close(r.Interrupted) })
+// newRelay reads a struct gw_signal from the pipe for each signal.
+func (f *Family) newRelay(pipe io.Reader) *Relay {
+	r := &Relay{
+		Interrupted:   make(chan struct{}),
+		Terminated:    make(chan struct{}),
+		family:        f,
+		queue:         make(chan caught, 64),
+		canaryProgram: Idle(),
+		lastHeard:     map[syscall.Signal]time.Time{},
+	}
+	r.nextInterrupt = r.Interrupted
+	go r.listen(pipe)
+	return r
+}
+
+func (r *Relay) listen(pipe io.Reader) {
 	terminate := sync.OnceFunc(func() { close(r.Terminated) })
 	var record [C.sizeof_struct_gw_signal]byte
 	for {
@@ -71,29 +89,51 @@ func (r *Relay) listen(pipe *os.File) {
 			return
 		}
 		signal := syscall.Signal(binary.NativeEndian.Uint32(record[:]))
+		fromTerminal := binary.NativeEndian.Uint32(record[4:]) != 0
 		switch signal {
 		case syscall.SIGTERM:
 			terminate()
-			interrupt()
+			r.interrupt()
 		case syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT:
-			interrupt()
+			r.interrupt()
 		default:
 		}
-		r.queue <- caught{signal, binary.NativeEndian.Uint32(record[4:]) != 0, time.Now()}
+		r.queue <- caught{signal: signal, fromTerminal: fromTerminal, at: time.Now()}
 	}
+}
+
+func (r *Relay) interrupt() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(r.nextInterrupt)
+	r.nextInterrupt = make(chan struct{})
+}
+
+// NextInterrupt is like Interrupted, but ignores the signals that have come so far.
+func (r *Relay) NextInterrupt() <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.nextInterrupt
 }
 
 // Forward relays signals until the workload ends.
 func (r *Relay) Forward(workload *Process) {
 	defer r.dropCanary()
 	check := time.NewTimer(canaryDelay)
+	retryPause := groupCheck
 	for {
 		select {
 		case <-workload.Done:
 			return
 		case <-check.C:
 			r.placeCanary(workload)
-			check.Reset(groupCheck)
+			if r.canary != nil {
+				check.Reset(groupCheck)
+			} else {
+				// Each try may leave a process stuck on a dead file system.
+				check.Reset(retryPause)
+				retryPause *= 2
+			}
 		case c := <-r.queue:
 			if !r.reachedWorkload(c, workload) {
 				workload.Signal(c.signal)
@@ -105,13 +145,14 @@ func (r *Relay) Forward(workload *Process) {
 	}
 }
 
-// Discard drops signals for good, in a task that has no workload to take them.
+// Discard drops signals for good, in a task that has no workload to take them, or has one no longer.
 func (r *Relay) Discard() {
 	for range r.queue {
 		continue
 	}
 }
 
+// placeCanary keeps a canary in the workload's process group.
 func (r *Relay) placeCanary(workload *Process) {
 	group, err := syscall.Getpgid(workload.PID)
 	if err != nil || r.canary != nil && r.canary.group == group {
@@ -119,7 +160,7 @@ func (r *Relay) placeCanary(workload *Process) {
 	}
 	r.dropCanary()
 	// Without one every signal is forwarded: twice is better than never.
-	r.canary, _ = r.family.startCanary(group)
+	r.canary = r.family.startCanary(r.canaryProgram, group)
 }
 
 func (r *Relay) dropCanary() {
@@ -129,8 +170,10 @@ func (r *Relay) dropCanary() {
 	}
 }
 
+// reachedWorkload reports whether the sender gave the workload a copy of its own.
 func (r *Relay) reachedWorkload(c caught, workload *Process) bool {
-	if group, _ := syscall.Getpgid(workload.PID); r.canary == nil || r.canary.group != group {
+	group, _ := syscall.Getpgid(workload.PID)
+	if r.canary == nil || r.canary.group != group {
 		return false
 	}
 	for {
@@ -141,11 +184,11 @@ func (r *Relay) reachedWorkload(c caught, workload *Process) bool {
 			r.dropCanary()
 			return false
 		case heard:
-			r.shared[c.signal] = time.Now()
+			r.lastHeard[c.signal] = time.Now()
 			return true
 		case expired:
 			// Two signals in quick succession reach the canary as one.
-			return r.shared[c.signal].After(c.at.Add(-time.Millisecond))
+			return r.lastHeard[c.signal].After(c.at.Add(-time.Millisecond))
 		case c.fromTerminal:
 			// The kernel signals a whole group in one go, so one more look settles it.
 			c.at = time.Now().Add(time.Millisecond - sweepTime)

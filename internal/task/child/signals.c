@@ -21,7 +21,8 @@ static int is_fault(int number)
 
 static void on_signal(int number, siginfo_t *info, void *context)
 {
-	int own = info->si_code <= 0 ? info->si_pid == getpid() : is_fault(number);
+	int sent_by_a_process = info->si_code <= 0;
+	int own = sent_by_a_process ? info->si_pid == getpid() : is_fault(number);
 	if (own) {
 		/* Go's runtime preempts with SIGURG and turns faults into panics.
 		 * The wrapper's own SIGPIPE or SIGXFSZ is only a failed write. */
@@ -33,7 +34,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
 	int saved = errno;
 	struct gw_signal caught = {number, info->si_code == SI_KERNEL};
 	if (write(queue, &caught, sizeof caught) < 0) {
-		/* Thousands are waiting already. */
+		/* The pipe is full: thousands of signals are waiting already. */
 	}
 	errno = saved;
 }
@@ -61,6 +62,7 @@ int gw_catch_signals(void)
 	return ends[0];
 }
 
+/* Ends the process by a signal, whatever its disposition was. */
 void gw_die_by(int number)
 {
 	/* The wrapper's core dump would replace the workload's. */

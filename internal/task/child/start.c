@@ -46,8 +46,9 @@ static unsigned char receive_from_wrapper(void)
 {
 	unsigned char byte;
 	ssize_t got;
-	while ((got = read(GW_HELPER_FD, &byte, 1)) < 0 && errno == EINTR)
-		;
+	do
+		got = read(GW_HELPER_FD, &byte, 1);
+	while (got < 0 && errno == EINTR);
 	if (got <= 0)
 		_exit(0);
 	return byte;

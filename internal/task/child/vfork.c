@@ -19,7 +19,8 @@
 static void set_dispositions(const sigset_t *ignored)
 {
 	for (int number = 1; number < NSIG; number++) {
-		struct sigaction action = {.sa_handler = ignored && sigismember(ignored, number) == 1 ? SIG_IGN : SIG_DFL};
+		int ignore = ignored && sigismember(ignored, number) == 1;
+		struct sigaction action = {.sa_handler = ignore ? SIG_IGN : SIG_DFL};
 		sigaction(number, &action, NULL);
 	}
 }
@@ -35,15 +36,20 @@ static int prepare_workload(void)
 	return sigprocmask(SIG_SETMASK, &gw_inherited.blocked, NULL);
 }
 
+/* Makes the files descriptors 0 to count - 1, and closes all others. */
 static int keep_only(const int *files, int count)
 {
 	int moved[GW_MAX_FILES];
-	for (int i = 0; i < count; i++)
-		if ((moved[i] = fcntl(files[i], F_DUPFD_CLOEXEC, count)) < 0)
+	/* The files are first moved out of the way, as one may have another's number. */
+	for (int i = 0; i < count; i++) {
+		moved[i] = fcntl(files[i], F_DUPFD_CLOEXEC, count);
+		if (moved[i] < 0)
 			return -1;
+	}
 	for (int i = 0; i < count; i++)
 		if (dup2(moved[i], i) < 0)
 			return -1;
+	/* close_range needs Linux 5.9. */
 	if (syscall(SYS_close_range, count, ~0U, 0) < 0)
 		for (rlim_t fd = (rlim_t)count; fd < gw_inherited.open_files.rlim_cur && fd < 65536; fd++)
 			close((int)fd);
@@ -53,12 +59,13 @@ static int keep_only(const int *files, int count)
 static int prepare_helper(const struct gw_spawn *spec)
 {
 	set_dispositions(NULL);
-	if ((spec->group ? setpgid(0, spec->group) : setsid()) < 0)
+	int joined = spec->group ? setpgid(0, spec->group) : setsid();
+	if (joined < 0)
 		return -1;
 	if (spec->expendable) {
 		int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 		if (score >= 0 && write(score, "1000", 4) < 0)
-			errno = 0; /* it only loses its place in the queue */
+			errno = 0; /* the helper runs all the same */
 	}
 	if (keep_only(spec->files, spec->file_count) < 0)
 		return -1;
@@ -75,9 +82,11 @@ static int prepare_helper(const struct gw_spawn *spec)
 	return sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 
+/* Runs in the child, and returns only after a failure, with the error number. */
 static int become(const struct gw_spawn *spec)
 {
-	if ((spec->workload ? prepare_workload() : prepare_helper(spec)) < 0)
+	int prepared = spec->workload ? prepare_workload() : prepare_helper(spec);
+	if (prepared < 0)
 		return errno;
 	setrlimit(RLIMIT_NOFILE, &gw_inherited.open_files);
 	execve(spec->path, spec->argv, spec->envp);
@@ -90,8 +99,14 @@ static int become(const struct gw_spawn *spec)
 	return errno;
 }
 
-/* Returns the child's id, or the negated error number. */
-int gw_spawn(const struct gw_spawn *spec)
+static void tell_id(struct gw_spawn *spec, pid_t pid)
+{
+	__atomic_store_n(&spec->pid, pid, __ATOMIC_RELEASE);
+}
+
+/* Returns 0 once the exec has succeeded, or else the error number. The caller
+ * reaps the child in either case. */
+int gw_spawn(struct gw_spawn *spec)
 {
 	sigset_t all, previous;
 	volatile int failure = 0;
@@ -100,13 +115,26 @@ int gw_spawn(const struct gw_spawn *spec)
 	pthread_sigmask(SIG_SETMASK, &all, &previous);
 	pid_t pid = vfork();
 	if (pid == 0) {
+		/* Until its exec, the child shares the wrapper's memory. */
+		tell_id(spec, (pid_t)syscall(SYS_getpid));
 		failure = become(spec);
 		_exit(127);
 	}
 	if (pid < 0)
 		failure = errno;
+	/* The child may have been killed before it could tell. */
+	tell_id(spec, pid < 0 ? GW_FORK_FAILED : pid);
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	if (pid > 0 && failure)
-		waitpid(pid, NULL, 0);
-	return failure ? -failure : pid;
+	return failure;
+}
+
+/* Waits for a child to end and returns its id, without reaping it. Returns -1 if
+ * there is no child. */
+int gw_await_ended_child(void)
+{
+	siginfo_t info;
+	while (waitid(P_ALL, 0, &info, WEXITED | WNOWAIT) < 0)
+		if (errno != EINTR)
+			return -1;
+	return info.si_pid;
 }
