@@ -46,13 +46,16 @@ func (w *wrapping) electCollector(gpus []job.GPU) bool {
 	slices.Sort(names)
 	var held []*peers.Feed
 	for _, name := range slices.Compact(names) {
-		claim, err := peers.Hold(w.task.ID, name)
-		if errors.Is(err, peers.ErrHeld) {
+		// If nobody can be elected, nsys itself turns away all but the first.
+		claim, holder, _ := peers.Claim(w.task.ID, name)
+		if holder != nil {
+			_ = holder.Close()
 			for _, claim := range held {
 				claim.Close()
 			}
 			return false
-		} else if err == nil {
+		}
+		if claim != nil {
 			held = append(held, claim)
 		}
 	}

@@ -52,7 +52,7 @@ func (w *wrapping) describe(inSlurm bool) {
 	w.record, w.site = &record{run: run}, run.Manifest.Counters
 	w.workspace = newWorkspace(w.record, w.settings, w.env)
 
-	w.gpus = &usage.GPUs{Family: w.family, Journal: &w.workspace.journal, Env: w.env, Job: w.task.ID, Heard: w.hear, Guard: guarded}
+	w.gpus = &usage.GPUs{Family: w.family, Journal: &w.workspace.journal, Env: w.env, Job: w.task.ID, OnSample: w.hear, Guard: guarded}
 	sample := w.startSampling
 	identify := func() {
 		gpus, note := w.localGPUs()

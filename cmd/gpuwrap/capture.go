@@ -22,6 +22,8 @@ func captureCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "duration", Value: config.Default().SteadyWindow.String(), Usage: "keep the window open for this `TIME`"},
 			switchFlag("here", "ask only the tasks on this node, without srun"),
+			// With --here, this is how each node answers the capture that started it.
+			&cli.BoolFlag{Name: "json", Hidden: true},
 		},
 		Action: runCapture,
 	}
@@ -37,10 +39,13 @@ func runCapture(c *cli.Context) error {
 		return fmt.Errorf("--duration: %q is not a length of time such as 10s", c.String("duration"))
 	}
 	request := peers.Capture{Job: id, Duration: duration, Env: nsys.RemoveInjection(os.Environ()), Out: c.App.Writer}
-	if c.Bool("here") {
+	switch {
+	case !c.Bool("here"):
+		err = request.Everywhere(c.Context)
+	case c.Bool("json"):
+		err = request.HereAsJSON()
+	default:
 		err = request.Here()
-	} else {
-		err = request.Everywhere()
 	}
 	if err != nil {
 		return failure{err}

@@ -1,14 +1,11 @@
 package peers
 
-// This file asks the wrappers of a running job for one more window.
-
 import (
-	"bytes"
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -19,100 +16,84 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
-// savedMark is in the line for each task that saved a window.
-const savedMark = ": saved window "
-
-// Capture is one capture.
+// Capture asks the wrappers of a running job for one more trace window.
 type Capture struct {
 	Job      string
 	Duration time.Duration
-	Env      environ.List
-	Out      io.Writer
+	// Env is for squeue and srun.
+	Env environ.List
+	Out io.Writer
 }
 
-// Here asks the wrappers on this node, all at once, and prints a line for each.
-// A node without any is no error: a job need not be wrapped on all of its nodes.
-func (r Capture) Here() error {
-	pids := Live(r.Job)
-	lines := make([]string, len(pids))
+// Here asks the wrappers on this node, and prints a line for each. A node
+// without any is no error: a job need not be wrapped on all of its nodes.
+func (c Capture) Here() error { return c.askHere(c.print) }
+
+// HereAsJSON is Here with each Reply as a line of JSON. It is what Everywhere runs on each node.
+func (c Capture) HereAsJSON() error {
+	encoder := json.NewEncoder(c.Out)
+	return c.askHere(func(reply Reply) error { return encoder.Encode(reply) })
+}
+
+// Everywhere asks on all of the job's nodes. It fails unless some task saved a window.
+func (c Capture) Everywhere(ctx context.Context) error {
+	var answered, saved bool
+	take := func(reply Reply) error {
+		answered = true
+		saved = saved || reply.Error == ""
+		return c.print(reply)
+	}
+	var err error
+	if strings.HasPrefix(c.Job, job.LocalCluster) {
+		err = c.askHere(take)
+	} else {
+		err = c.askThroughSlurm(ctx, take)
+	}
+	switch {
+	case saved:
+		fmt.Fprintln(c.Out, "see it with: gpuwrap report", c.Job)
+		return err
+	case err != nil:
+		return err
+	case answered:
+		return errors.New("no window was saved")
+	}
+	return fmt.Errorf("job %s has no workload running under gpuwrap", c.Job)
+}
+
+// askHere asks all at once, so that their windows cover the same time.
+func (c Capture) askHere(take func(Reply) error) error {
+	wrappers := ownGroup(c.Job)
+	pids := wrappers.live()
+	replies := make([]Reply, len(pids))
 	var asking sync.WaitGroup
 	for i, pid := range pids {
 		asking.Go(func() {
-			switch reply, err := Ask(r.Job, pid, Request{Duration: r.Duration}); {
-			case err != nil:
-				lines[i] = fmt.Sprintf("wrapper %d: no window: %v", pid, err)
-			case reply.Error != "":
-				lines[i] = fmt.Sprintf("%s: no window: %s", reply.Task, reply.Error)
-			default:
-				lines[i] = fmt.Sprint(reply.Task, savedMark, reply.Window)
+			reply, err := wrappers.ask(pid, Request{Duration: c.Duration})
+			if err != nil {
+				reply = Reply{Task: fmt.Sprint("wrapper ", pid), Error: err.Error()}
 			}
+			replies[i] = reply
 		})
 	}
 	asking.Wait()
-	slices.Sort(lines)
-	for _, line := range lines {
-		if _, err := fmt.Fprintln(r.Out, text.Printable(line)); err != nil {
+	slices.SortFunc(replies, func(a, b Reply) int { return strings.Compare(a.sentence(), b.sentence()) })
+	for _, reply := range replies {
+		if err := take(reply); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Everywhere asks on all of the job's nodes. It fails unless some task saved a window.
-func (r Capture) Everywhere() error {
-	var replies bytes.Buffer
-	out := r.Out
-	r.Out = io.MultiWriter(out, &replies)
-	ask := r.throughSlurm
-	if strings.HasPrefix(r.Job, job.LocalCluster) {
-		ask = r.Here
-	}
-	switch err := ask(); {
-	case strings.Contains(replies.String(), savedMark):
-		fmt.Fprintln(out, "see it with: gpuwrap report", r.Job)
-		return err
-	case err != nil:
-		return err
-	case replies.Len() == 0:
-		return fmt.Errorf("job %s has no workload running under gpuwrap", r.Job)
-	}
-	return errors.New("no window was saved")
+func (c Capture) print(reply Reply) error {
+	_, err := fmt.Fprintln(c.Out, text.Printable(reply.sentence()))
+	return err
 }
 
-func (r Capture) throughSlurm() error {
-	// The caller may be inside another job, whose variables srun would take for options.
-	env := slices.DeleteFunc(r.Env.Without(), func(entry string) bool {
-		name := environ.Name(entry)
-		slurms := strings.HasPrefix(name, "SLURM_") || strings.HasPrefix(name, "SRUN_") || strings.HasPrefix(name, "SQUEUE_")
-		return slurms && !strings.HasPrefix(name, "SLURM_CONF") && name != "SLURM_JWT"
-	})
-	squeue := exec.Command("squeue", "--noheader", "--states=RUNNING", "--format=%A %D", "--jobs="+r.Job)
-	squeue.Env = env
-	listing, err := squeue.Output()
-	if exit, ran := errors.AsType[*exec.ExitError](err); ran {
-		return fmt.Errorf("job %s is not running: %s", r.Job, bytes.TrimSpace(exit.Stderr))
-	} else if err != nil {
-		return err
+func (r Reply) sentence() string {
+	if r.Error != "" {
+		return fmt.Sprintf("%s: no window: %s", r.Task, r.Error)
 	}
-	// srun knows an array's element only by its own id.
-	fields := strings.Fields(string(listing))
-	switch {
-	case len(fields) == 0:
-		return fmt.Errorf("job %s is not running", r.Job)
-	case len(fields) > 2:
-		return fmt.Errorf("job %s is an array; name one of its elements, as in %s_0", r.Job, r.Job)
-	}
-	id, nodes := fields[0], fields[1]
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	srun := exec.Command("srun", "--jobid="+id, "--overlap", "--nodes="+nodes, "--ntasks="+nodes, "--ntasks-per-node=1",
-		"--cpus-per-task=1", "--gres=none", "--mem=0", "--mpi=none", "--job-name=gpuwrap-capture", "--chdir=/", "--input=none",
-		self, "capture", "--here", "--duration="+r.Duration.String(), id)
-	srun.Env, srun.Stdout, srun.Stderr = env, r.Out, os.Stderr
-	if err := srun.Run(); err != nil {
-		return fmt.Errorf("srun: %w", err)
-	}
-	return nil
+	return fmt.Sprintf("%s: saved window %d", r.Task, r.Window)
 }

@@ -1,6 +1,7 @@
 package peers
 
 import (
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"net"
@@ -8,6 +9,15 @@ import (
 	"sync"
 	"syscall"
 	"time"
+)
+
+const (
+	// A name that is bound but takes no connection is just being taken or given up, or
+	// else is none of gpuwrap's. These tries tell which.
+	claimTries = 50
+	claimPause = 10 * time.Millisecond
+	// sendTimeout is how long a follower may keep the holder waiting.
+	sendTimeout = 100 * time.Millisecond
 )
 
 // Feed is a name that one of a job's processes on a node holds. The others can
@@ -18,52 +28,70 @@ type Feed struct {
 	followers []net.Conn
 }
 
-// feedName fits a socket's 108 bytes, whatever the job's id and the name.
-func feedName(jobID, name string) string {
+// Claim elects one of the job's processes on this node. The winner gets the Feed, and
+// holds the name until it closes that or ends. Each of the others gets a connection to
+// the holder. After an error, as when another user has bound the name, nobody is elected.
+func Claim(jobID, name string) (won *Feed, holder net.Conn, err error) {
+	return ownGroup(jobID).claim(name)
+}
+
+func (g group) claim(name string) (won *Feed, holder net.Conn, err error) {
+	socket := feedSocket(name)
+	for range claimTries {
+		var listener net.Listener
+		listener, err = net.Listen("unix", g.address(socket))
+		if err == nil {
+			return g.newFeed(listener), nil, nil
+		}
+		if !errors.Is(err, syscall.EADDRINUSE) {
+			return nil, nil, err
+		}
+		holder, err = g.dial(socket)
+		if err == nil || errors.Is(err, errOtherUser) {
+			return nil, holder, err
+		}
+		time.Sleep(claimPause)
+	}
+	return nil, nil, err
+}
+
+// feedSocket is short, so that a name of any length fits the 108 bytes of an address.
+func feedSocket(name string) string {
 	digest := fnv.New64a()
 	digest.Write([]byte(name))
-	return fmt.Sprintf("%sfeed-%x", prefix(jobID), digest.Sum64())
+	return fmt.Sprintf("feed-%x", digest.Sum64())
 }
 
-// ErrHeld means that another process holds the name.
-var ErrHeld = syscall.EADDRINUSE
-
-// Hold takes the name, until the Feed is closed or the process ends.
-func Hold(jobID, name string) (*Feed, error) {
-	listener, err := net.Listen("unix", feedName(jobID, name))
-	if err != nil {
-		return nil, err
-	}
+func (g group) newFeed(listener net.Listener) *Feed {
 	f := &Feed{listener: listener}
 	go func() {
-		for {
-			follower, err := listener.Accept()
-			f.mu.Lock()
-			if err != nil {
-				for _, follower := range f.followers {
-					_ = follower.Close()
-				}
-				f.followers = nil
-				f.mu.Unlock()
-				return
-			}
-			if sameUser(follower) {
-				f.followers = append(f.followers, follower)
-			} else {
-				_ = follower.Close()
-			}
-			f.mu.Unlock()
-		}
+		g.acceptAll(listener, f.addFollower)
+		f.dropFollowers()
 	}()
-	return f, nil
+	return f
 }
 
-// Send drops a follower that does not keep up, such as a stopped process.
+func (f *Feed) addFollower(follower net.Conn) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.followers = append(f.followers, follower)
+}
+
+func (f *Feed) dropFollowers() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, follower := range f.followers {
+		_ = follower.Close()
+	}
+	f.followers = nil
+}
+
+// Send gives a line to each follower, and drops one that does not keep up, such as a stopped process.
 func (f *Feed) Send(line []byte) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.followers = slices.DeleteFunc(f.followers, func(follower net.Conn) bool {
-		_ = follower.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
+		_ = follower.SetWriteDeadline(time.Now().Add(sendTimeout))
 		_, err := follower.Write(line)
 		if err != nil {
 			_ = follower.Close()
@@ -74,13 +102,3 @@ func (f *Feed) Send(line []byte) {
 
 // Close gives up the name.
 func (f *Feed) Close() { _ = f.listener.Close() }
-
-// Follow connects to the name's holder.
-func Follow(jobID, name string) (net.Conn, error) {
-	connection, err := net.Dial("unix", feedName(jobID, name))
-	if err == nil && !sameUser(connection) {
-		_ = connection.Close()
-		return nil, errOtherUser
-	}
-	return connection, err
-}

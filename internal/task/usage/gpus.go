@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"os"
 	"slices"
@@ -17,7 +15,6 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 	"github.com/gpuwrap/gpuwrap/internal/base/install"
-	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/stored/series"
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
@@ -28,15 +25,14 @@ import (
 const (
 	// maxStarts bounds the tries of a sampler that keeps crashing.
 	maxStarts = 3
-	// silence is how long a sampler may be quiet before the gap is explained.
-	silence = 10 * time.Second
-	// sampleSpan is the most time that one sample stands for.
-	sampleSpan = 2 * time.Second
-	maxXids    = 16
+	// takeoverDelay spares a task the takeover when all tasks end together, as they tend to.
+	takeoverDelay = 200 * time.Millisecond
+	// noHostengine tells the sampler not to ask DCGM.
+	noHostengine = "off"
 )
 
 // GPUs samples a task's GPUs. Of the job's tasks that share a GPU, one is elected
-// to run the helper for it. The others follow its samples, and take over when it ends.
+// to run the sampler for it. The others follow its samples, and take over when it ends.
 type GPUs struct {
 	Family  *child.Family
 	Journal *series.Journal
@@ -44,118 +40,120 @@ type GPUs struct {
 	Job     string
 	// Hostengine is empty if DCGM is not to be asked.
 	Hostengine string
-	// Heard gets every sample, whichever task took it.
-	Heard func(gpu.Sample)
+	// OnSample gets every sample, whichever task took it.
+	OnSample func(gpu.Sample)
 	// Guard runs each goroutine, and keeps a fault in it from the workload.
 	Guard func(func())
+
+	// sampler, if set, stands in for the installed program.
+	sampler string
 
 	mu      sync.Mutex
 	stopped bool
 	owned   []*ownedGPU
-	stops   []func()
+	// cleanups run at Stop.
+	cleanups []func()
 }
 
-type ownedGPU struct {
-	job.GPUUsage
-	feed *peers.Feed
-	last time.Time
-}
-
-// Watch returns at once, and never fails: what cannot be sampled is noted in Usage.
+// Watch starts sampling, and never fails: what cannot be sampled is noted in Usage.
 func (g *GPUs) Watch(gpus []job.GPU) {
 	var won []*ownedGPU
 	for _, one := range gpus {
 		if one.UUID == "" {
 			continue
 		}
-		feed, err := peers.Hold(g.Job, one.UUID)
-		if errors.Is(err, peers.ErrHeld) {
-			if holder, err := peers.Follow(g.Job, one.UUID); err == nil {
-				go g.Guard(func() { g.follow(one, holder) })
-				continue
-			}
-			feed, _ = peers.Hold(g.Job, one.UUID)
+		// If nobody can be elected, each task samples for itself.
+		feed, holder, _ := peers.Claim(g.Job, one.UUID)
+		if holder != nil {
+			go g.Guard(func() { g.follow(one, holder) })
+			continue
 		}
 		if feed != nil {
 			g.atStop(feed.Close)
 		}
-		won = append(won, &ownedGPU{job.GPUUsage{GPU: one, Unknown: map[job.Metric]string{}}, feed, time.Now()})
+		won = append(won, newOwnedGPU(one, feed))
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(won) > 0 && !g.stopped {
 		g.owned = append(g.owned, won...)
-		go g.Guard(func() { g.sample(won) })
+		go g.Guard(func() { g.keepSampling(won) })
 	}
 }
 
-// atStop reports false, having called stop already, if it is too late.
-func (g *GPUs) atStop(stop func()) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.stopped {
-		stop()
-	}
-	g.stops = append(g.stops, stop)
-	return !g.stopped
-}
-
-// Stop kills the helper, and does not wait for one that is stuck in the driver.
+// Stop kills the sampler, and does not wait for one that is stuck in the driver.
 func (g *GPUs) Stop() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.stopped = true
-	for _, stop := range g.stops {
-		stop()
+	for _, cleanup := range g.cleanups {
+		cleanup()
 	}
+	g.cleanups = nil
 }
 
+// Usage sums up the GPUs that this task has sampled.
+func (g *GPUs) Usage() []job.GPUUsage {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var all []job.GPUUsage
+	for _, one := range g.owned {
+		all = append(all, one.summary(g.Journal, time.Now()))
+	}
+	return all
+}
+
+// atStop has Stop call cleanup, or calls it now if Stop has run already.
+func (g *GPUs) atStop(cleanup func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.stopped {
+		cleanup()
+		return
+	}
+	g.cleanups = append(g.cleanups, cleanup)
+}
+
+func (g *GPUs) isStopped() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.stopped
+}
+
+// follow passes on another task's samples, and stands for election again when they end.
 func (g *GPUs) follow(one job.GPU, holder net.Conn) {
 	g.atStop(func() { _ = holder.Close() })
-	readSamples(holder, func(sample gpu.Sample, _ []byte) { g.Heard(sample) })
-	// Tasks tend to end together, and then nobody need take over.
-	time.Sleep(200 * time.Millisecond)
-	if g.atStop(func() {}) {
+	readSamples(holder, func(sample gpu.Sample, _ []byte) { g.OnSample(sample) })
+	time.Sleep(takeoverDelay)
+	if !g.isStopped() {
 		g.Watch([]job.GPU{one})
 	}
 }
 
-func readSamples(from io.Reader, visit func(sample gpu.Sample, line []byte)) {
-	for lines := bufio.NewReader(from); ; {
-		line, err := lines.ReadBytes('\n')
-		if err != nil {
-			return
-		}
-		// NVIDIA's libraries may print lines of their own.
-		var sample gpu.Sample
-		if json.Unmarshal(line, &sample) == nil {
-			visit(sample, line)
-		}
-	}
-}
-
-func (g *GPUs) sample(gpus []*ownedGPU) {
-	hostengine := cmp.Or(g.Hostengine, "off")
-	for start := 1; start <= maxStarts; start++ {
-		err := g.runHelper(hostengine, gpus)
-		g.mu.Lock()
-		stopped := g.stopped
-		for _, one := range gpus {
-			if !stopped {
-				one.Note = err.Error()
-			}
-		}
-		g.mu.Unlock()
-		if stopped {
-			return
-		}
-		hostengine = "off" // the fault may lie in DCGM's library
+// keepSampling restarts a sampler that ends before Stop.
+func (g *GPUs) keepSampling(gpus []*ownedGPU) {
+	hostengine := cmp.Or(g.Hostengine, noHostengine)
+	for start := 1; start <= maxStarts && !g.isStopped(); start++ {
+		g.noteFailure(gpus, g.runSampler(hostengine, gpus))
+		hostengine = noHostengine // the fault may lie in DCGM's library
 		time.Sleep(time.Duration(start) * time.Second)
 	}
 }
 
-func (g *GPUs) runHelper(hostengine string, gpus []*ownedGPU) error {
-	path, err := install.Find(install.GPUHelper)
+func (g *GPUs) noteFailure(gpus []*ownedGPU, failure error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.stopped {
+		return // Stop has killed it, which is no failure
+	}
+	for _, one := range gpus {
+		one.Note = failure.Error()
+	}
+}
+
+// runSampler returns why the sampler ended, or could not start.
+func (g *GPUs) runSampler(hostengine string, gpus []*ownedGPU) error {
+	path, err := g.findSampler()
 	if err != nil {
 		return err
 	}
@@ -168,71 +166,57 @@ func (g *GPUs) runHelper(hostengine string, gpus []*ownedGPU) error {
 	for _, one := range gpus {
 		argv = append(argv, one.UUID)
 	}
-	helper, err := g.Family.Start(child.Helper{Path: path, Argv: argv, Env: gpu.HelperEnv(g.Env), Files: []*os.File{theirs, theirs}, Expendable: true})
+	sampler, err := g.Family.Start(child.Helper{
+		Path: path, Argv: argv, Env: gpu.HelperEnv(g.Env), Files: []*os.File{theirs, theirs}, Expendable: true,
+	})
 	_ = theirs.Close()
 	if err != nil {
 		return err
 	}
-	g.atStop(func() { helper.Signal(syscall.SIGKILL) })
+	g.atStop(func() { sampler.Signal(syscall.SIGKILL) })
 	readSamples(ours, func(sample gpu.Sample, line []byte) {
-		if at := slices.IndexFunc(gpus, func(o *ownedGPU) bool { return o.UUID == sample.UUID }); at >= 0 {
-			g.record(gpus[at], sample)
-			if gpus[at].feed != nil {
-				gpus[at].feed.Send(line)
-			}
-			g.Heard(sample)
+		at := slices.IndexFunc(gpus, func(one *ownedGPU) bool { return one.UUID == sample.UUID })
+		if at >= 0 {
+			g.take(gpus[at], sample, line)
 		}
 	})
-	<-helper.Done
-	return fmt.Errorf("the sampler ended: %s", child.Describe(helper.Status))
+	<-sampler.Done
+	return fmt.Errorf("the sampler ended: %s", child.Describe(sampler.Status))
+}
+
+func (g *GPUs) findSampler() (string, error) {
+	if g.sampler != "" {
+		return g.sampler, nil
+	}
+	return install.Find(install.GPUHelper)
+}
+
+// take records a sample of this task's own, and shares its line with the followers.
+func (g *GPUs) take(one *ownedGPU, sample gpu.Sample, line []byte) {
+	g.record(one, sample)
+	if one.feed != nil {
+		one.feed.Send(line)
+	}
+	g.OnSample(sample)
 }
 
 func (g *GPUs) record(one *ownedGPU, sample gpu.Sample) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	maps.Copy(one.Unknown, sample.Unknown)
-	one.Note, one.ActivityFrom = cmp.Or(sample.Error, one.Note), cmp.Or(sample.ActivityFrom, one.ActivityFrom)
-	for _, xid := range sample.Xids {
-		if len(one.Xids) < maxXids && !slices.Contains(one.Xids, xid) {
-			one.Xids = append(one.Xids, xid)
-		}
-	}
-	if len(sample.Values) == 0 {
-		return
-	}
-	var foreign job.Foreign
-	for _, process := range sample.Processes {
-		// Only another user's process refuses the signal that does nothing.
-		if errors.Is(syscall.Kill(process.PID, 0), syscall.EPERM) && !process.IsMPSServer() {
-			foreign.Processes++
-			foreign.MemoryBytes += process.MemoryBytes
-		}
-	}
-	if foreign.Processes > 0 {
-		sample.Values[job.ForeignProcesses], sample.Values[job.ForeignMemory] = float64(foreign.Processes), float64(foreign.MemoryBytes)
-	}
-	now := time.Now()
-	if gap := now.Sub(one.last); gap > silence {
-		one.Note = cmp.Or(one.Note, "the sampler was silent for "+units.Duration(gap))
-	}
-	g.Journal.Add(one.UUID, now.Add(-min(now.Sub(one.last), sampleSpan)), now, sample.Values)
-	one.last = now
+	one.record(g.Journal, sample, time.Now())
 }
 
-// Usage sums up the GPUs that this task has sampled.
-func (g *GPUs) Usage() (all []job.GPUUsage) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, one := range g.owned {
-		usage := one.GPUUsage
-		usage.Stats, usage.LoadProfile = g.Journal.Digest(one.UUID)
-		usage.Unknown, usage.Xids = maps.Clone(one.Unknown), slices.Clone(one.Xids)
-		if quiet := time.Since(one.last); quiet > silence {
-			usage.Note = cmp.Or(usage.Note, "NVML gave no answer for the last "+units.Duration(quiet))
-		} else if len(usage.Stats) == 0 {
-			usage.Note = cmp.Or(usage.Note, "the run ended before NVML answered")
+func readSamples(from io.Reader, visit func(sample gpu.Sample, line []byte)) {
+	lines := bufio.NewReader(from)
+	for {
+		line, err := lines.ReadBytes('\n')
+		if err != nil {
+			return
 		}
-		all = append(all, usage)
+		// NVIDIA's libraries may print lines of their own.
+		var sample gpu.Sample
+		if json.Unmarshal(line, &sample) == nil {
+			visit(sample, line)
+		}
 	}
-	return all
 }

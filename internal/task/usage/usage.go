@@ -1,6 +1,6 @@
 // Package usage measures a workload's GPUs, and the CPU time and memory of its
-// process tree. A cgroup's own figures will not do: they include nsys, the file cache, and
-// often other tasks.
+// process tree. A cgroup's own figures will not do: they include nsys, the file
+// cache, and often other tasks.
 package usage
 
 import (
@@ -14,93 +14,127 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/task/child"
 )
 
-// A sample may take at most one part in costRatio of a core.
-const costRatio = 200
+const (
+	// Sampling may take one part in costRatio of a core, and one in youngCostRatio
+	// while the run is younger than youngAge.
+	costRatio      = 200
+	youngCostRatio = 20
+	youngAge       = 10 * time.Second
+	// The interval follows the run's age between shortestInterval and usualInterval.
+	shortestInterval = 10 * time.Millisecond
+	usualInterval    = time.Second
+	longestInterval  = 30 * time.Second
+	// shortestPoint is long enough for the kernel's CPU ticks of 10 ms.
+	shortestPoint = 200 * time.Millisecond
+)
 
-// Meter accumulates samples. It belongs to one goroutine.
+// Workload is the process tree that a Meter measures. A child.Family is one.
+type Workload interface {
+	Workload() (living []proc.Stat, finished child.Spent)
+}
+
+// Meter samples CPU time and memory. It belongs to one goroutine.
 type Meter struct {
-	family  *child.Family
-	started time.Time
-	usage   job.Usage
-	cost    time.Duration
+	workload Workload
+	procfs   proc.FS
+	started  time.Time
+	usage    job.Usage
+	// cost is how long the last sample took.
+	cost time.Duration
 
 	journal *series.Journal
-	// point is what has been seen since the journal's last entry.
-	point struct {
-		since  time.Time
-		cpu    time.Duration
-		memory int64
-	}
+	point   openPoint
 
-	oomGroup cgroup.Group
-	oomBase  int64
+	// oomGroup counts the kills, and had counted earlierKills when the workload started.
+	oomGroup     cgroup.Group
+	earlierKills int64
+}
+
+// openPoint is what has been seen since the journal's last entry.
+type openPoint struct {
+	since      time.Time
+	cpuBefore  time.Duration
+	peakMemory int64
 }
 
 // Start is called as the workload starts.
-func Start(family *child.Family, memory cgroup.Group, journal *series.Journal) *Meter {
-	m := &Meter{family: family, started: time.Now(), journal: journal}
-	m.point.since = m.started
+func Start(workload Workload, memory cgroup.Group, journal *series.Journal) *Meter {
+	now := time.Now()
+	m := &Meter{workload: workload, procfs: proc.Host, started: now, journal: journal, point: openPoint{since: now}}
 	if group, use, ok := memory.NearestAccounted(); ok {
-		m.oomGroup, m.oomBase, m.usage.OOMCgroup = group, use.OOMKills, group.Path
+		m.oomGroup = group
+		m.earlierKills = use.OOMKills
+		m.usage.OOMCgroup = group.Path
 	}
 	return m
 }
 
 // Interval is the time until the next sample: short at first, so that short
 // runs are seen, and long where samples are costly.
-func (m *Meter) Interval() time.Duration {
-	young := min(max(time.Since(m.started)/10, 10*time.Millisecond), time.Second)
-	if time.Since(m.started) < 10*time.Second {
-		return max(young, 20*m.cost)
+func (m *Meter) Interval() time.Duration { return interval(time.Since(m.started), m.cost) }
+
+func interval(age, cost time.Duration) time.Duration {
+	byAge := min(max(age/10, shortestInterval), usualInterval)
+	if age < youngAge {
+		return max(byAge, youngCostRatio*cost)
 	}
-	return min(max(young, costRatio*m.cost), job.Heartbeat)
+	return min(max(byAge, costRatio*cost), longestInterval)
 }
 
 // Sample looks at the tree once, and returns the usage so far.
 func (m *Meter) Sample() job.Usage {
 	began := time.Now()
-	living, spent := m.family.Workload()
-	cpu, resident := spent.CPU, int64(0)
+	living, finished := m.workload.Workload()
+	cpu := finished.CPU
 	for _, stat := range living {
 		cpu += stat.CPU
-		resident += stat.Resident
 	}
+	// A process that ends during the walk is missing from this one sum.
 	m.usage.CPU = max(m.usage.CPU, cpu)
-	// Forked workers share most of their pages. Finding out how many is slow,
-	// which Interval makes up for.
-	if len(living) > 1 {
-		resident = 0
-		for _, stat := range living {
-			share, err := proc.Host.ProportionalMemory(stat.PID)
-			if err != nil {
-				share = stat.Resident
-			}
-			resident += share
-		}
-	}
-	m.addPoint(began, resident)
-	m.usage.PeakMemory = max(m.usage.PeakMemory, resident)
-	m.addExactPeak(spent.LargestResident)
+
+	memory := m.memoryOf(living)
+	m.addToSeries(began, memory)
+	m.usage.PeakMemory = max(m.usage.PeakMemory, memory)
+	m.addExactPeak(finished.LargestResident)
+
 	if use, err := m.oomGroup.MemoryUse(); err == nil {
 		// The kernel is told to take gpuwrap's helpers first, which is no harm to the workload.
-		kills := max(use.OOMKills-m.oomBase-spent.HelpersKilled, 0)
+		kills := max(use.OOMKills-m.earlierKills-finished.HelpersKilled, 0)
 		m.usage.OOMKills = &kills
 	}
 	m.cost = time.Since(began)
 	return m.usage
 }
 
-// addPoint merges the quick samples of a young run, which are too short for CPU ticks.
-func (m *Meter) addPoint(now time.Time, resident int64) {
-	m.point.memory = max(m.point.memory, resident)
+// memoryOf counts once the pages that forked workers share. Finding those is
+// slow, which Interval makes up for.
+func (m *Meter) memoryOf(living []proc.Stat) int64 {
+	if len(living) == 1 {
+		return living[0].Resident
+	}
+	var total int64
+	for _, stat := range living {
+		share, err := m.procfs.ProportionalMemory(stat.PID)
+		if err != nil {
+			share = stat.Resident
+		}
+		total += share
+	}
+	return total
+}
+
+// addToSeries merges the quick samples of a young run into points of a useful length.
+func (m *Meter) addToSeries(now time.Time, memory int64) {
+	m.point.peakMemory = max(m.point.peakMemory, memory)
 	span := now.Sub(m.point.since)
-	if span < 200*time.Millisecond || m.point.memory == 0 {
+	if span < shortestPoint || m.point.peakMemory == 0 {
 		return
 	}
 	m.journal.Add(series.Task, m.point.since, now, map[job.Metric]float64{
-		job.CPUCores: float64(m.usage.CPU-m.point.cpu) / float64(span), job.Memory: float64(m.point.memory),
+		job.CPUCores: float64(m.usage.CPU-m.point.cpuBefore) / float64(span),
+		job.Memory:   float64(m.point.peakMemory),
 	})
-	m.point.since, m.point.cpu, m.point.memory = now, m.usage.CPU, 0
+	m.point = openPoint{since: now, cpuBefore: m.usage.CPU}
 }
 
 // addExactPeak catches a spike between samples. The kernel credits a child with
@@ -110,7 +144,8 @@ func (m *Meter) addExactPeak(largest int64) {
 	if largest <= m.usage.PeakMemory {
 		return
 	}
-	if own, err := proc.Host.PeakMemory(os.Getpid()); err == nil && largest > own+counterError {
+	wrappersOwn, err := m.procfs.PeakMemory(os.Getpid())
+	if err == nil && largest > wrappersOwn+counterError {
 		m.usage.PeakMemory = largest
 	}
 }

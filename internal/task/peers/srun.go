@@ -1,0 +1,117 @@
+package peers
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/environ"
+	"github.com/gpuwrap/gpuwrap/internal/base/subprocess"
+)
+
+// askThroughSlurm runs "gpuwrap capture --here --json" on each of the job's nodes.
+func (c Capture) askThroughSlurm(ctx context.Context, take func(Reply) error) error {
+	env := withoutSlurmOptions(c.Env)
+	id, nodes, err := findRunningJob(ctx, c.Job, env)
+	if err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	replies := &replyReader{take: take, other: c.Out}
+	srun := subprocess.Command{
+		Path: "srun",
+		Args: []string{
+			"--jobid=" + id, "--overlap", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1", "--cpus-per-task=1",
+			"--gres=none", "--mem=0", "--mpi=none", "--job-name=gpuwrap-capture", "--chdir=/", "--input=none",
+			self, "capture", "--here", "--json", "--duration=" + c.Duration.String(), id,
+		},
+		Env:        env,
+		Stdout:     replies,
+		Stderr:     os.Stderr,
+		Foreground: true,
+	}
+	err = srun.Run(ctx)
+	flushErr := replies.flush()
+	if err != nil {
+		return fmt.Errorf("srun: %w", err)
+	}
+	return flushErr
+}
+
+// withoutSlurmOptions is for a caller inside another job, whose variables srun would
+// take for options. It keeps those that say how to reach the controller.
+func withoutSlurmOptions(env environ.List) environ.List {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name := environ.Name(entry)
+		if strings.HasPrefix(name, "SLURM_CONF") || name == "SLURM_JWT" {
+			return false
+		}
+		return strings.HasPrefix(name, "SLURM_") || strings.HasPrefix(name, "SRUN_") || strings.HasPrefix(name, "SQUEUE_")
+	})
+}
+
+// findRunningJob returns a job's own id, the only one that srun knows an array's
+// element by, and its count of nodes.
+func findRunningJob(ctx context.Context, name string, env environ.List) (id, nodes string, err error) {
+	var complaint bytes.Buffer
+	squeue := subprocess.Command{
+		Path:   "squeue",
+		Args:   []string{"--noheader", "--states=RUNNING", "--format=%A %D", "--jobs=" + name},
+		Env:    env,
+		Stderr: &complaint,
+	}
+	listing, err := squeue.Output(ctx)
+	fields := strings.Fields(string(listing))
+	switch {
+	case err != nil && complaint.Len() > 0:
+		return "", "", fmt.Errorf("job %s is not running: %s", name, bytes.TrimSpace(complaint.Bytes()))
+	case err != nil:
+		return "", "", fmt.Errorf("squeue: %w", err)
+	case len(fields) < 2:
+		return "", "", fmt.Errorf("job %s is not running", name)
+	case len(fields) > 2:
+		return "", "", fmt.Errorf("job %s is an array; name one of its elements, as in %s_0", name, name)
+	}
+	return fields[0], fields[1], nil
+}
+
+// replyReader takes srun's output, and hands over each Reply as soon as its line is whole.
+type replyReader struct {
+	take func(Reply) error
+	// other gets the lines that are no replies, such as those of a site's task prolog.
+	other   io.Writer
+	partial []byte
+}
+
+func (r *replyReader) Write(data []byte) (int, error) {
+	for piece := range bytes.Lines(data) {
+		r.partial = append(r.partial, piece...)
+		if !bytes.HasSuffix(piece, []byte("\n")) {
+			break
+		}
+		if err := r.flush(); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), nil
+}
+
+// flush takes what has come since the last line for a whole one.
+func (r *replyReader) flush() error {
+	line := r.partial
+	r.partial = nil
+	var reply Reply
+	if json.Unmarshal(line, &reply) == nil && reply.Task != "" {
+		return r.take(reply)
+	}
+	_, err := r.other.Write(line)
+	return err
+}

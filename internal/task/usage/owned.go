@@ -1,0 +1,90 @@
+package usage
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/series"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/task/peers"
+)
+
+const (
+	// longestGap is how long a sampler may be quiet before a note says so.
+	longestGap = 10 * time.Second
+	// sampleSpan is the most time that one sample stands for.
+	sampleSpan = 2 * time.Second
+	maxXids    = 16
+)
+
+// ownedGPU is the account of a GPU that this task samples.
+type ownedGPU struct {
+	job.GPUUsage
+	// feed is nil if no other task can follow.
+	feed       *peers.Feed
+	lastSample time.Time
+}
+
+func newOwnedGPU(one job.GPU, feed *peers.Feed) *ownedGPU {
+	return &ownedGPU{GPUUsage: job.GPUUsage{GPU: one, Unknown: map[job.Metric]string{}}, feed: feed, lastSample: time.Now()}
+}
+
+func (o *ownedGPU) record(journal *series.Journal, sample gpu.Sample, now time.Time) {
+	maps.Copy(o.Unknown, sample.Unknown)
+	o.Note = cmp.Or(sample.Error, o.Note)
+	o.ActivityFrom = cmp.Or(sample.ActivityFrom, o.ActivityFrom)
+	for _, xid := range sample.Xids {
+		if len(o.Xids) < maxXids && !slices.Contains(o.Xids, xid) {
+			o.Xids = append(o.Xids, xid)
+		}
+	}
+	if len(sample.Values) == 0 {
+		return
+	}
+	if foreign := foreignUse(sample.Processes); foreign.Processes > 0 {
+		sample.Values[job.ForeignProcesses] = float64(foreign.Processes)
+		sample.Values[job.ForeignMemory] = float64(foreign.MemoryBytes)
+	}
+	gap := now.Sub(o.lastSample)
+	if gap > longestGap {
+		o.Note = cmp.Or(o.Note, "the sampler was silent for "+units.Duration(gap))
+	}
+	journal.Add(o.UUID, now.Add(-min(gap, sampleSpan)), now, sample.Values)
+	o.lastSample = now
+}
+
+// foreignUse sums up the processes of other users.
+func foreignUse(processes []gpu.Process) job.Foreign {
+	var foreign job.Foreign
+	for _, process := range processes {
+		// Signal 0 does nothing, and only another user's process refuses it.
+		isForeign := errors.Is(syscall.Kill(process.PID, 0), syscall.EPERM)
+		if isForeign && !process.IsMPSServer() {
+			foreign.Processes++
+			foreign.MemoryBytes += process.MemoryBytes
+		}
+	}
+	return foreign
+}
+
+// summary is a copy that later samples do not reach.
+func (o *ownedGPU) summary(journal *series.Journal, now time.Time) job.GPUUsage {
+	usage := o.GPUUsage
+	usage.Stats, usage.LoadProfile = journal.Digest(o.UUID)
+	usage.Unknown = maps.Clone(o.Unknown)
+	usage.Xids = slices.Clone(o.Xids)
+	gap := now.Sub(o.lastSample)
+	switch {
+	case gap > longestGap:
+		usage.Note = cmp.Or(usage.Note, "NVML gave no answer for the last "+units.Duration(gap))
+	case len(usage.Stats) == 0:
+		usage.Note = cmp.Or(usage.Note, "the run ended before NVML answered")
+	}
+	return usage
+}
