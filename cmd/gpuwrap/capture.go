@@ -38,14 +38,14 @@ func runCapture(c *cli.Context) error {
 	if err != nil || duration == 0 {
 		return fmt.Errorf("--duration: %q is not a length of time such as 10s", c.String("duration"))
 	}
-	request := peers.Capture{Job: id, Duration: duration, Env: nsys.RemoveInjection(os.Environ()), Out: c.App.Writer}
+	capturer := peers.Capturer{Job: id, Duration: duration, Env: nsys.RemoveInjection(os.Environ()), Out: c.App.Writer}
 	switch {
 	case !c.Bool("here"):
-		err = request.Everywhere(c.Context)
+		err = capturer.Everywhere(c.Context)
 	case c.Bool("json"):
-		err = request.HereAsJSON()
+		err = capturer.HereAsJSON()
 	default:
-		err = request.Here()
+		err = capturer.Here()
 	}
 	if err != nil {
 		return failure{err}

@@ -16,8 +16,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
-// Capture asks the wrappers of a running job for one more trace window.
-type Capture struct {
+// Capturer asks the wrappers of a running job for one more trace window.
+type Capturer struct {
 	Job      string
 	Duration time.Duration
 	// Env is for squeue and srun.
@@ -27,16 +27,16 @@ type Capture struct {
 
 // Here asks the wrappers on this node, and prints a line for each. A node
 // without any is no error: a job need not be wrapped on all of its nodes.
-func (c Capture) Here() error { return c.askHere(c.print) }
+func (c Capturer) Here() error { return c.askHere(c.print) }
 
 // HereAsJSON is Here with each Reply as a line of JSON. It is what Everywhere runs on each node.
-func (c Capture) HereAsJSON() error {
+func (c Capturer) HereAsJSON() error {
 	encoder := json.NewEncoder(c.Out)
 	return c.askHere(func(reply Reply) error { return encoder.Encode(reply) })
 }
 
 // Everywhere asks on all of the job's nodes. It fails unless some task saved a window.
-func (c Capture) Everywhere(ctx context.Context) error {
+func (c Capturer) Everywhere(ctx context.Context) error {
 	var answered, saved bool
 	take := func(reply Reply) error {
 		answered = true
@@ -62,7 +62,7 @@ func (c Capture) Everywhere(ctx context.Context) error {
 }
 
 // askHere asks all at once, so that their windows cover the same time.
-func (c Capture) askHere(take func(Reply) error) error {
+func (c Capturer) askHere(take func(Reply) error) error {
 	wrappers := ownGroup(c.Job)
 	pids := wrappers.live()
 	replies := make([]Reply, len(pids))
@@ -86,7 +86,7 @@ func (c Capture) askHere(take func(Reply) error) error {
 	return nil
 }
 
-func (c Capture) print(reply Reply) error {
+func (c Capturer) print(reply Reply) error {
 	_, err := fmt.Fprintln(c.Out, text.Printable(reply.sentence()))
 	return err
 }

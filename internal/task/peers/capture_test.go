@@ -20,7 +20,7 @@ func TestEachWrapperOnTheNodeGetsALine(t *testing.T) {
 	serveAs(t, id, 2, &Reply{Task: "task 0", Window: 3})
 	serveAs(t, id, 3, nil)
 	var out strings.Builder
-	Must(t, Capture{Job: id, Duration: time.Second, Out: &out}.Here())
+	Must(t, Capturer{Job: id, Duration: time.Second, Out: &out}.Here())
 
 	lines := strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")
 	if len(lines) != 3 {
@@ -36,14 +36,14 @@ func TestANodeAnswersInJSON(t *testing.T) {
 	id := newJob()
 	serveAs(t, id, 1, &Reply{Task: "task 0", Window: 3})
 	var out strings.Builder
-	Must(t, Capture{Job: id, Duration: time.Second, Out: &out}.HereAsJSON())
+	Must(t, Capturer{Job: id, Duration: time.Second, Out: &out}.HereAsJSON())
 	Equal(t, "output", out.String(), `{"task":"task 0","window":3}`+"\n")
 }
 
 func TestALocalRunIsAskedWithoutSlurm(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	var out strings.Builder
-	capture := Capture{Job: newJob(), Duration: time.Second, Out: &out}
+	capture := Capturer{Job: newJob(), Duration: time.Second, Out: &out}
 	Fails(t, capture.Everywhere(t.Context()), "no workload running")
 	serveAs(t, capture.Job, 1, &Reply{Task: "task 0", Window: 1})
 	Must(t, capture.Everywhere(t.Context()))
@@ -81,7 +81,7 @@ func TestTheNodesAnswersDecideTheOutcome(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fakeSlurm(t, c.squeue, c.srun)
 			var out strings.Builder
-			err := Capture{Job: "12_3", Duration: time.Second, Out: &out}.Everywhere(t.Context())
+			err := Capturer{Job: "12_3", Duration: time.Second, Out: &out}.Everywhere(t.Context())
 			Equal(t, "output", out.String(), c.want)
 			if c.failure == "" {
 				Must(t, err)
@@ -96,7 +96,7 @@ func TestSrunGetsTheJobsOwnIDAndNoneOfTheCallersOptions(t *testing.T) {
 	fakeSlurm(t, "echo 15 2", `echo "$@"; echo "ntasks=$SLURM_NTASKS debug=$SRUN_DEBUG conf=$SLURM_CONF home=$HOME"`)
 	env := environ.List{"SLURM_NTASKS=8", "SRUN_DEBUG=1", "SLURM_CONF=/etc/s.conf", "HOME=/home/u"}
 	var out strings.Builder
-	err := Capture{Job: "12_3", Duration: time.Second, Env: env, Out: &out}.Everywhere(t.Context())
+	err := Capturer{Job: "12_3", Duration: time.Second, Env: env, Out: &out}.Everywhere(t.Context())
 	Fails(t, err, "no workload running")
 	Contains(t, out.String(), "--jobid=15 ", "--nodes=2 --ntasks=2 ", filepath.Base(os.Args[0])+" capture --here --json --duration=1s 15\n")
 	Contains(t, out.String(), "ntasks= debug= conf=/etc/s.conf home=/home/u\n")

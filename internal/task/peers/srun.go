@@ -15,7 +15,7 @@ import (
 )
 
 // askThroughSlurm runs "gpuwrap capture --here --json" on each of the job's nodes.
-func (c Capture) askThroughSlurm(ctx context.Context, take func(Reply) error) error {
+func (c Capturer) askThroughSlurm(ctx context.Context, take func(Reply) error) error {
 	env := withoutSlurmOptions(c.Env)
 	id, nodes, err := findRunningJob(ctx, c.Job, env)
 	if err != nil {

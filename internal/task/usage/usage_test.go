@@ -64,7 +64,7 @@ func TestOnlyTheWorkloadsOOMKillsAreCounted(t *testing.T) {
 		"job/memory.current": "100\n", "job/memory.stat": "anon 100\n", "job/memory.events": "oom_kill 5\n",
 	})
 	tree := &fakeTree{}
-	meter := newMeter(t, tree, cgroup.Group{Mount: mount, Path: "/job"})
+	meter := newMeter(t, tree, cgroup.Group{Mount: mount, Path: "/job", Unified: true})
 	WriteFile(t, filepath.Join(mount, "job/memory.events"), "oom_kill 8\n")
 	tree.finished.HelpersKilled = 1
 	used := meter.Sample()
