@@ -18,6 +18,9 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
+// greetingTimeout is how long whoever connects has to show the token.
+const greetingTimeout = 10 * time.Second
+
 // Head is task 0's view of the cluster.
 type Head struct {
 	*Node
@@ -28,8 +31,8 @@ type Head struct {
 	mu       sync.Mutex
 	links    map[int]*link
 	joined   map[int]bool
-	// news is what each worker has been told, and a latecomer still must be.
-	news []message
+	// broadcasts holds all that the workers have been sent, for one that connects later.
+	broadcasts []message
 }
 
 // NewHead makes task 0's node the head.
@@ -38,8 +41,9 @@ func NewHead(node *Node) *Head {
 }
 
 // Start returns once every node has joined.
-func (h *Head) Start() error {
-	ip := ownIP(h.Host, h.OtherHosts)
+func (h *Head) Start() error { return h.startAt(ownIP(h.Host, h.OtherHosts)) }
+
+func (h *Head) startAt(ip string) error {
 	invited := invitation{Format: job.Format, Token: rand.Text() + rand.Text(), TempDir: newTempDir(h.Env.Get("TMPDIR"))}
 	if len(h.Nodes) > 1 {
 		if err := h.invite(invited, ip); err != nil {
@@ -51,78 +55,98 @@ func (h *Head) Start() error {
 	}
 	go func() {
 		<-h.process.Done
-		h.fail(0, h.death())
+		h.fail(0, h.exitReason())
 	}()
-	h.tell(message{Address: h.facts.Address})
+	h.broadcast(message{Address: h.facts.Address})
 	h.restartClock()
 	err := h.await(h.Failed, func() (bool, error) { return h.missing() == "", nil })
 	if errors.Is(err, errTimeout) {
 		return fmt.Errorf("%s did not join: %w", h.missing(), err)
-	} else if err == nil {
-		h.withdraw()
+	}
+	if err == nil {
+		h.withdrawInvitation()
 	}
 	return err
 }
 
-func (h *Head) invite(invited invitation, ip string) (err error) {
+// invite listens for the workers, and leaves the invitation for them.
+func (h *Head) invite(invited invitation, ip string) error {
 	config := net.ListenConfig{KeepAliveConfig: keepAlive}
-	if h.listener, err = config.Listen(context.Background(), "tcp", net.JoinHostPort(ip, "0")); err != nil {
+	listener, err := config.Listen(context.Background(), "tcp", net.JoinHostPort(ip, "0"))
+	if err != nil {
 		return err
 	}
+	h.listener = listener
 	go func() {
 		for {
-			connection, err := h.listener.Accept()
+			connection, err := listener.Accept()
 			if err != nil {
 				return
 			}
 			go h.serve(newLink(connection), invited.Token)
 		}
 	}()
-	invited.Control = h.listener.Addr().String()
+	invited.Control = listener.Addr().String()
 	if err := os.MkdirAll(filepath.Dir(h.Invitation), 0o700); err != nil {
 		return err
 	}
 	return safefile.WriteJSON(h.Invitation, invited)
 }
 
-func (h *Head) withdraw() {
+func (h *Head) withdrawInvitation() {
 	if h.listener != nil {
 		_ = h.listener.Close()
 		_ = os.Remove(h.Invitation)
 	}
 }
 
-func (h *Head) serve(l *link, token string) {
-	defer l.Close()
-	_ = l.SetReadDeadline(time.Now().Add(stopPatience))
-	greeting, err := l.receive()
-	task := greeting.Task
-	if err != nil || subtle.ConstantTimeCompare([]byte(greeting.Token), []byte(token)) != 1 || task < 1 || task >= len(h.Nodes) {
+// serve follows one worker until its link ends.
+func (h *Head) serve(worker *link, token string) {
+	defer worker.Close()
+	task, admitted := h.admit(worker, token)
+	if !admitted {
 		return
 	}
-	_ = l.SetReadDeadline(time.Time{})
+	for {
+		report, err := worker.receive()
+		if err != nil {
+			break
+		}
+		if report.Failure != "" {
+			h.fail(task, errors.New(report.Failure))
+		}
+		if report.Joined {
+			h.mu.Lock()
+			h.joined[task] = true
+			h.mu.Unlock()
+		}
+	}
 	h.mu.Lock()
-	h.links[task] = l
-	for _, m := range h.news {
-		l.send(m)
-	}
+	delete(h.links, task)
 	h.mu.Unlock()
-	for err == nil {
-		var m message
-		if m, err = l.receive(); err != nil {
-			err = errors.New("its task was killed, or the node is down")
-		} else if m.Failure != "" {
-			h.fail(task, errors.New(m.Failure))
-		}
-		h.mu.Lock()
-		if h.joined[task] = h.joined[task] || m.Joined; err != nil {
-			delete(h.links, task)
-		}
-		h.mu.Unlock()
-	}
-	h.fail(task, err)
+	h.fail(task, errors.New("its task was killed, or the node is down"))
 }
 
+// admit checks a worker's greeting, and sends it the broadcasts that it has missed.
+func (h *Head) admit(worker *link, token string) (task int, admitted bool) {
+	_ = worker.SetReadDeadline(time.Now().Add(greetingTimeout))
+	greeting, err := worker.receive()
+	hasToken := subtle.ConstantTimeCompare([]byte(greeting.Token), []byte(token)) == 1
+	isWorker := greeting.Task >= 1 && greeting.Task < len(h.Nodes)
+	if err != nil || !hasToken || !isWorker {
+		return 0, false
+	}
+	_ = worker.SetReadDeadline(time.Time{})
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.links[greeting.Task] = worker
+	for _, missed := range h.broadcasts {
+		worker.send(missed)
+	}
+	return greeting.Task, true
+}
+
+// fail reports a node's failure, unless an earlier one is still unread.
 func (h *Head) fail(task int, err error) {
 	select {
 	case h.Failed <- fmt.Errorf("%s: %w", h.name(task), err):
@@ -130,17 +154,18 @@ func (h *Head) fail(task int, err error) {
 	}
 }
 
-func (h *Head) tell(m message) {
+func (h *Head) broadcast(m message) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.news = append(h.news, m)
+	h.broadcasts = append(h.broadcasts, m)
 	for _, l := range h.links {
 		l.send(m)
 	}
 }
 
+// missing names the nodes that have not joined, or is "".
 func (h *Head) missing() string {
-	const named = 8
+	const maxNamed = 8
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var names []string
@@ -149,13 +174,13 @@ func (h *Head) missing() string {
 			names = append(names, h.name(task))
 		}
 	}
-	if len(names) > named {
-		names = append(names[:named], fmt.Sprint(len(names)-named, " more"))
+	if len(names) > maxNamed {
+		names = append(names[:maxNamed], fmt.Sprint(len(names)-maxNamed, " more"))
 	}
 	return strings.Join(names, ", ")
 }
 
-// DriverEnv leads ray.init() to this cluster.
+// DriverEnv is the environment in which ray.init() joins this cluster.
 func (h *Head) DriverEnv() environ.List { return h.Env.With("RAY_ADDRESS=" + h.facts.Address) }
 
 // Dismiss stops the workers, and waits a while for them: one that outlived the
@@ -165,18 +190,20 @@ func (h *Head) Dismiss(failure error, keepLogs bool) {
 	if failure != nil {
 		m.Failure = failure.Error()
 	}
-	h.tell(m)
+	h.broadcast(m)
 	// A worker that is only now starting should hear of it too.
 	if h.missing() != "" {
 		time.Sleep(10 * pollInterval)
 	}
-	h.withdraw()
-	for deadline := time.Now().Add(stopPatience); time.Now().Before(deadline); time.Sleep(pollInterval / 4) {
-		h.mu.Lock()
-		left := len(h.links)
-		h.mu.Unlock()
-		if left == 0 {
-			return
-		}
+	h.withdrawInvitation()
+	deadline := time.Now().Add(stopTimeout)
+	for h.hasWorkers() && time.Now().Before(deadline) {
+		time.Sleep(pollInterval / 4)
 	}
+}
+
+func (h *Head) hasWorkers() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.links) > 0
 }

@@ -16,7 +16,7 @@ type invitation struct {
 	TempDir          TempDir
 }
 
-// message goes either way. A worker sends a greeting, and then Joined or Failure.
+// message is all that goes over a link. A worker greets with Token and Task, and then sends Joined or Failure.
 // The head sends Address once its Ray is up, and in the end Stop.
 type message struct {
 	Token   string `json:",omitempty"`
@@ -38,11 +38,14 @@ type link struct {
 	decoder *json.Decoder
 }
 
+// maxReceived bounds what the other side of a link can make this one read.
+const maxReceived = 64 << 10
+
 func newLink(connection net.Conn) *link {
-	return &link{connection, json.NewDecoder(io.LimitReader(connection, 64<<10))}
+	return &link{connection, json.NewDecoder(io.LimitReader(connection, maxReceived))}
 }
 
-// send leaves it to receive to notice a broken link.
+// send ignores errors, since the next receive notices a broken link.
 func (l *link) send(m message) { _ = json.NewEncoder(l).Encode(m) }
 
 func (l *link) receive() (m message, err error) {

@@ -1,9 +1,3 @@
-// Package ray runs a Ray cluster with one node in each task of a step.
-//
-// Task 0 is the head. It leaves an invitation in the job's archive, which is
-// private and which all nodes see. Each other task then holds a connection to it,
-// over which it reports on its Ray node and hears when to stop. So the death of
-// either side is seen as that connection's end.
 package ray
 
 import (
@@ -30,10 +24,11 @@ import (
 
 const (
 	pollInterval = 100 * time.Millisecond
-	// stopPatience is for Ray's orderly end, and for a driver that has lost its cluster.
-	stopPatience = 10 * time.Second
+	// stopTimeout is how long Ray gets to end after SIGTERM, and the workers to leave once dismissed.
+	stopTimeout = 10 * time.Second
 	// flushTime lets the flush library save the actors' last kernels, and Ray their last events.
 	flushTime = 300 * time.Millisecond
+	// readyMark is what "ray start" prints once its node is up.
 	readyMark = "Ray runtime started"
 )
 
@@ -53,7 +48,7 @@ type Options struct {
 	Task int
 	// Nodes names each task's node, or "" where that is not known.
 	Nodes []string
-	// Hosts are the addresses of this node and of the step's others.
+	// Host is this node's address, and OtherHosts are those of the step's other nodes.
 	Host       string
 	OtherHosts []string
 	// Invitation is a file that all tasks can reach, and no other user can.
@@ -63,7 +58,7 @@ type Options struct {
 	Family *child.Family
 	// Interrupted ends the wait for the cluster.
 	Interrupted <-chan struct{}
-	// Record hears of each change to what is known of the node.
+	// Record is called with the node's facts whenever they change.
 	Record func(job.Ray)
 }
 
@@ -73,7 +68,7 @@ type Node struct {
 	facts    job.Ray
 	deadline time.Time
 	process  *child.Process
-	// held keeps the ports and the directory, until Stop.
+	// held is what Stop releases: the reserved ports, the directory, and a worker's link.
 	held []io.Closer
 }
 
@@ -82,7 +77,7 @@ func NewNode(options Options) *Node {
 	return &Node{Options: options, deadline: time.Now().Add(options.Timeout)}
 }
 
-// restartClock gives the workers their own time, once the head is up.
+// restartClock gives the workers the whole timeout again, once the head is up.
 func (n *Node) restartClock() { n.deadline = time.Now().Add(n.Timeout) }
 
 // Facts are the node's address and ports, once it has started.
@@ -99,48 +94,7 @@ func (n *Node) logPath() string {
 	return filepath.Join(n.facts.TempDir, fmt.Sprintf("start-task%d.log", n.Task))
 }
 
-// given returns the value of an option that the user has passed.
-func (n *Node) given(flag string) (string, bool) {
-	for i, arg := range n.Args {
-		if value, ok := strings.CutPrefix(arg, flag+"="); ok {
-			return value, true
-		} else if arg == flag && i+1 < len(n.Args) {
-			return n.Args[i+1], true
-		}
-	}
-	return "", false
-}
-
-func (n *Node) choosePorts() (flags []string, err error) {
-	ports := map[string]int{}
-	for _, setting := range portSettings {
-		chosen, isChosen := n.Env.Lookup(setting.variable)
-		if setting.flag != "" {
-			chosen, isChosen = n.given(setting.flag)
-		}
-		if setting.headOnly && n.Task > 0 {
-			continue
-		}
-		if ports[setting.use], _ = strconv.Atoi(chosen); isChosen {
-			continue
-		}
-		port, claim, err := reservePort()
-		if err != nil {
-			return nil, err
-		}
-		n.held, ports[setting.use] = append(n.held, claim), port
-		if setting.flag != "" {
-			flags = append(flags, fmt.Sprint(setting.flag, "=", port))
-		} else {
-			n.Env = n.Env.With(fmt.Sprint(setting.variable, "=", port))
-		}
-	}
-	n.facts.Ports = ports
-	// With no range, the kernel gives each worker a port.
-	return append(flags, "--min-worker-port=0", "--max-worker-port=0"), nil
-}
-
-// authenticate keeps the token in a file, since a trace holds the environment.
+// authenticate has Ray demand the token. That goes in a file, since a trace holds the environment.
 // Releases of Ray before 2.52 ignore these variables.
 func (n *Node) authenticate(token string) error {
 	if slices.ContainsFunc(n.Env.Names(), func(name string) bool { return strings.HasPrefix(name, "RAY_AUTH_") }) {
@@ -159,14 +113,19 @@ func (n *Node) start(invited invitation, ip string, abort <-chan error) error {
 	if n.Program == "" {
 		return errors.New("the command ray is neither beside the driver's program nor on PATH")
 	}
-	n.facts.TempDir, n.facts.IP, n.facts.Address = string(invited.TempDir), ip, invited.Address
+	n.facts.TempDir = string(invited.TempDir)
+	n.facts.IP = ip
+	n.facts.Address = invited.Address
 	dir, err := invited.TempDir.Enter()
 	if err != nil {
 		return err
 	}
 	n.held = append(n.held, dir)
 	flags, err := n.choosePorts()
-	if err = errors.Join(err, n.authenticate(invited.Token)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := n.authenticate(invited.Token); err != nil {
 		return err
 	}
 	if n.Task == 0 {
@@ -176,7 +135,8 @@ func (n *Node) start(invited invitation, ip string, abort <-chan error) error {
 		flags = append(flags, "--address="+invited.Address)
 	}
 	err = n.run(flags, abort)
-	// A minimal install refuses a port for the client server, and a full one would take 10001.
+	// Ray without the "client" extra refuses a port for the client server. The flag must
+	// be tried all the same, since Ray with that extra would otherwise take port 10001.
 	if err != nil && strings.Contains(err.Error(), "ray[client]") {
 		n.facts.Ports = maps.Clone(n.facts.Ports)
 		delete(n.facts.Ports, portClient)
@@ -185,6 +145,7 @@ func (n *Node) start(invited invitation, ip string, abort <-chan error) error {
 	return err
 }
 
+// run starts "ray start", and waits until it says that the node is up.
 func (n *Node) run(flags []string, abort <-chan error) error {
 	n.Record(n.facts)
 	log, err := os.Create(n.logPath())
@@ -193,20 +154,21 @@ func (n *Node) run(flags []string, abort <-chan error) error {
 	}
 	defer log.Close()
 	argv := slices.Concat([]string{n.Program, "start", "--block", "--log-color=false", "--node-ip-address=" + n.facts.IP}, flags, n.Args)
-	helper := child.Helper{Path: n.Program, Argv: argv, Env: n.Env.Without("RAY_ADDRESS"), Files: []*os.File{nil, log, log}, Service: true}
-	if n.process, err = n.Family.Start(helper); err != nil {
+	env := n.Env.Without("RAY_ADDRESS")
+	n.process, err = n.Family.Start(child.Helper{Path: n.Program, Argv: argv, Env: env, Files: []*os.File{nil, log, log}, Service: true})
+	if err != nil {
 		return err
 	}
 	return n.await(abort, func() (bool, error) {
 		if n.process.Ended() {
-			return false, n.death()
+			return false, n.exitReason()
 		}
-		said, _ := os.ReadFile(n.logPath())
-		return bytes.Contains(said, []byte(readyMark)), nil
+		output, _ := os.ReadFile(n.logPath())
+		return bytes.Contains(output, []byte(readyMark)), nil
 	})
 }
 
-// await polls until the deadline of the cluster's start.
+// await polls until done returns true or an error, at most until the deadline of the cluster's start.
 func (n *Node) await(abort <-chan error, done func() (bool, error)) error {
 	for {
 		if isDone, err := done(); isDone || err != nil {
@@ -225,22 +187,23 @@ func (n *Node) await(abort <-chan error, done func() (bool, error)) error {
 	}
 }
 
-// death picks the reason out of what "ray start" printed last.
-func (n *Node) death() error {
-	said, _ := os.ReadFile(n.logPath())
+// exitReason says why "ray start" has ended. It quotes the line that names a dead process, or else the last one.
+func (n *Node) exitReason() error {
+	output, _ := os.ReadFile(n.logPath())
 	// It ends without flushing its output, but names the dead process here too.
 	exits, _ := filepath.Glob(filepath.Join(TempDir(n.facts.TempDir).forRay(), "session_2*/logs/ray_process_exit.log"))
 	for _, path := range exits {
 		more, _ := os.ReadFile(path)
-		said = append(said, more...)
+		output = append(output, more...)
 	}
 	var reason string
-	for line := range strings.Lines(string(said)) {
+	for line := range strings.Lines(string(output)) {
 		_, message, logged := strings.Cut(line, " -- ")
 		if !logged {
 			message = line
 		}
-		if message = strings.TrimSpace(message); message != "" && !strings.Contains(reason, "[exit code") {
+		message = strings.TrimSpace(message)
+		if message != "" && !strings.Contains(reason, "[exit code") {
 			reason = message
 		}
 	}
@@ -253,9 +216,13 @@ func (n *Node) Stop(runDir string, keepLogs bool) error {
 	if n.process != nil {
 		time.Sleep(flushTime)
 		n.process.Signal(syscall.SIGTERM)
-		n.process.Wait(stopPatience)
+		n.process.Wait(stopTimeout)
 	}
 	n.Family.KillWorkload()
+	return n.release(runDir, keepLogs)
+}
+
+func (n *Node) release(runDir string, keepLogs bool) error {
 	for _, held := range n.held {
 		_ = held.Close()
 	}

@@ -1,34 +1,29 @@
 package ray
 
 import (
-	"archive/tar"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
-	"github.com/klauspost/compress/gzip"
+	"golang.org/x/sys/unix"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
-	"github.com/gpuwrap/gpuwrap/internal/base/units"
-	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 )
 
 const (
-	tempPrefix = "ray-gw"
+	// A directory's name is tempPrefix, and then tempIDLength letters and digits.
+	tempPrefix   = "ray-gw"
+	tempIDLength = 8
 	// longestTempDir leaves room for Ray's sockets below it, whose paths are limited to 107 bytes.
 	longestTempDir = 36
-	// LogsFile holds the logs of a failed cluster, in a run's directory.
-	LogsFile = "ray-logs.tar.gz"
-	// The end of each log is kept, until the total is reached.
-	keptPerLog = 2 * units.MiB
-	keptLogs   = 256 * units.MiB
+	// markerFile shows that gpuwrap made the directory, and so may remove it.
+	markerFile = "made-by-gpuwrap"
 )
 
 // TempDir is a cluster's directory. It has the same path on every node, and the
@@ -36,92 +31,110 @@ const (
 type TempDir string
 
 func newTempDir(preferred string) TempDir {
-	name := tempPrefix + strings.ToLower(rand.Text()[:8])
+	name := tempPrefix + strings.ToLower(rand.Text()[:tempIDLength])
 	if path := filepath.Join(preferred, name); filepath.IsAbs(path) && len(path) <= longestTempDir {
 		return TempDir(path)
 	}
 	return TempDir(filepath.Join("/tmp", name))
 }
 
-// forRay lies one level down, because Ray opens its own directory to everybody.
-func (d TempDir) forRay() string { return filepath.Join(string(d), "ray") }
-
-// isOurs guards every removal, as the path may come from a stored record.
-func (d TempDir) isOurs() bool {
-	return strings.HasPrefix(filepath.Base(string(d)), tempPrefix) && safefile.IsOwn(string(d))
+// JobTempDir is for a Ray that the workload starts itself. Ray gives every node
+// the head's path, so all tasks of the job must arrive at the same one.
+func JobTempDir(jobID string) TempDir {
+	id := crc32.ChecksumIEEE(fmt.Append(nil, os.Getuid(), " ", jobID))
+	return TempDir(fmt.Sprintf("/tmp/%s%0*x", tempPrefix, tempIDLength, id))
 }
 
-// Enter makes the directory, and marks it as in use until the result is closed.
+func (d TempDir) path(name string) string { return filepath.Join(string(d), name) }
+
+// forRay is the directory that Ray is given. It lies one level down, because Ray makes it writable by everybody.
+func (d TempDir) forRay() string { return d.path("ray") }
+
+// isWellFormed reports whether newTempDir or JobTempDir could have chosen the path.
+func (d TempDir) isWellFormed() bool {
+	path := string(d)
+	id, hasPrefix := strings.CutPrefix(filepath.Base(path), tempPrefix)
+	return hasPrefix && len(id) == tempIDLength && filepath.IsAbs(path) && path == filepath.Clean(path)
+}
+
+// isOurs reports whether Enter made the directory, for this user. The path may come from a
+// stored record, which must not choose what is read or removed, so the name alone is not enough.
+func (d TempDir) isOurs() bool {
+	return d.isWellFormed() && safefile.IsOwn(string(d)) && safefile.IsOwn(d.path(markerFile))
+}
+
+// Enter makes the directory, and keeps it from being removed until the result is closed.
 func (d TempDir) Enter() (*os.File, error) {
+	if !d.isWellFormed() {
+		return nil, fmt.Errorf("%q is not a name that gpuwrap gives Ray's directory", d)
+	}
+	dir, err := d.makeAndLock()
+	// The job's previous step may have removed it while this one waited for the lock.
+	if errors.Is(err, fs.ErrNotExist) {
+		return d.makeAndLock()
+	}
+	return dir, err
+}
+
+func (d TempDir) makeAndLock() (*os.File, error) {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, err
 	}
-	if !d.isOurs() {
+	if !safefile.IsOwn(string(d)) {
 		return nil, fmt.Errorf("%s belongs to somebody else", d)
 	}
-	return d.lock(func(dir *os.File) error { return safefile.Lock(context.Background(), dir, safefile.Shared) })
-}
-
-func (d TempDir) lock(take func(*os.File) error) (*os.File, error) {
 	dir, err := os.Open(string(d))
 	if err != nil {
 		return nil, err
 	}
-	// Where there are no locks, each task acts as if it were the last.
-	if err := take(dir); errors.Is(err, safefile.ErrLocked) {
+	// On a file system without locks, each task acts as if it were the last.
+	_ = safefile.Lock(context.Background(), dir, safefile.Shared)
+	marker, err := unix.Openat(int(dir.Fd()), markerFile, unix.O_CREAT|unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
+	if err != nil {
 		_ = dir.Close()
-		return nil, err
+		return nil, &fs.PathError{Op: "create", Path: d.path(markerFile), Err: err}
 	}
+	_ = unix.Close(marker)
 	return dir, nil
 }
 
 // Salvage is Remove for a task that was killed.
 func (d TempDir) Salvage(runDir string) error { return d.Remove(runDir, true) }
 
-// Remove packs Ray's task events and perhaps its logs into runDir, and removes the
-// directory, unless a task still uses it.
+// Remove packs Ray's task events, and its logs if asked, into runDir, and removes the
+// directory. It does nothing while a task still uses it, or unless Enter made it.
 func (d TempDir) Remove(runDir string, keepLogs bool) error {
 	if !d.isOurs() {
 		return nil
 	}
-	last, err := d.lock(func(dir *os.File) error { return safefile.TryLock(dir, safefile.Exclusive) })
+	dir, err := os.Open(string(d))
 	if err != nil {
+		return nil // another task has just removed it
+	}
+	defer dir.Close()
+	if errors.Is(safefile.TryLock(dir, safefile.Exclusive), safefile.ErrLocked) {
 		return nil
 	}
-	defer last.Close()
 	if err := d.packEvents(runDir); err != nil {
 		return err
 	}
 	if keepLogs {
 		err = safefile.Write(filepath.Join(runDir, LogsFile), d.packLogs)
 	}
-	return errors.Join(err, os.RemoveAll(string(d)))
+	return errors.Join(err, d.removeAll())
 }
 
-func (d TempDir) packLogs(out *os.File) error {
-	zipped, _ := gzip.NewWriterLevel(out, gzip.BestSpeed)
-	packed, room := tar.NewWriter(zipped), keptLogs
-	err := filepath.WalkDir(string(d), func(path string, entry fs.DirEntry, _ error) error {
-		name, _ := filepath.Rel(string(d), path)
-		if entry == nil || !entry.Type().IsRegular() || !strings.Contains(name, "/logs/") && filepath.Ext(name) != ".log" || archive.IsRayExport(entry.Name()) {
-			return nil
+// removeAll takes the marker last, so that a removal that is cut short can be finished later.
+func (d TempDir) removeAll() error {
+	entries, _ := os.ReadDir(string(d))
+	var failures error
+	for _, entry := range entries {
+		if entry.Name() != markerFile {
+			failures = errors.Join(failures, os.RemoveAll(d.path(entry.Name())))
 		}
-		file, err := safefile.OpenRegular(path, syscall.O_NOFOLLOW)
-		if err != nil {
-			return nil
-		}
-		defer file.Close()
-		info, err := file.Stat()
-		if err != nil {
-			return err
-		}
-		size := min(info.Size(), keptPerLog, room)
-		room -= size
-		if err := packed.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: size, ModTime: info.ModTime()}); err != nil {
-			return err
-		}
-		_, err = io.Copy(packed, io.NewSectionReader(file, info.Size()-size, size))
-		return err
-	})
-	return errors.Join(err, packed.Close(), zipped.Close())
+	}
+	if failures != nil {
+		return failures
+	}
+	return os.RemoveAll(string(d))
 }

@@ -1,7 +1,6 @@
 package ray
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -11,7 +10,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
-// Dismissal is the head's word that the cluster is over.
+// Dismissal is the head's order to stop, because the cluster has ended.
 type Dismissal struct {
 	// Failure is empty unless the cluster failed. The head has reported it.
 	Failure  string
@@ -20,17 +19,12 @@ type Dismissal struct {
 
 func (d Dismissal) Error() string { return d.Failure }
 
-// Work joins the cluster, calls joined, and returns when this node has to stop:
-// with a Dismissal, or with what went wrong here. The head waits for the Stop that must follow.
+// Work joins the cluster, calls joined, and returns when this node has to stop. The error is
+// a Dismissal, or what went wrong here. The caller must then call Stop, which the head waits for.
 func (n *Node) Work(joined func()) error {
-	var invited invitation
-	err := n.await(nil, func() (bool, error) {
-		// Listing the directory makes NFS forget that the file was missing.
-		_, _ = os.ReadDir(filepath.Dir(n.Invitation))
-		return safefile.ReadJSON(n.Invitation, job.Format, &invited) == nil, nil
-	})
+	invited, err := n.awaitInvitation()
 	if err != nil {
-		return fmt.Errorf("no word from the head, %s, in %s, which all nodes must share: %w", n.name(0), filepath.Dir(n.Invitation), err)
+		return err
 	}
 	dialer := net.Dialer{Deadline: n.deadline, KeepAliveConfig: keepAlive}
 	connection, err := dialer.Dial("tcp", invited.Control)
@@ -40,7 +34,8 @@ func (n *Node) Work(joined func()) error {
 	head := newLink(connection)
 	n.held = append(n.held, head)
 	head.send(message{Token: invited.Token, Task: n.Task})
-	address, ended := make(chan string, 1), make(chan error, 1)
+	address := make(chan string, 1)
+	ended := make(chan error, 1)
 	go func() { ended <- n.listen(head, address) }()
 
 	select {
@@ -51,29 +46,49 @@ func (n *Node) Work(joined func()) error {
 		return errInterrupted
 	}
 	n.restartClock()
-	if err = n.start(invited, connection.LocalAddr().(*net.TCPAddr).IP.String(), ended); err == nil {
-		head.send(message{Joined: true})
-		joined()
-		select {
-		case <-n.process.Done:
-			err = n.death()
-		case err := <-ended:
-			return err
-		}
+	// The address that reaches the head is the one under which the head can reach this node.
+	ip := connection.LocalAddr().(*net.TCPAddr).IP.String()
+	if err := n.start(invited, ip, ended); err != nil {
+		head.send(message{Failure: err.Error()})
+		return err
 	}
-	head.send(message{Failure: err.Error()})
-	return err
+	head.send(message{Joined: true})
+	joined()
+
+	select {
+	case <-n.process.Done:
+		err := n.exitReason()
+		head.send(message{Failure: err.Error()})
+		return err
+	case err := <-ended:
+		return err
+	}
 }
 
+func (n *Node) awaitInvitation() (invitation, error) {
+	var invited invitation
+	dir := filepath.Dir(n.Invitation)
+	err := n.await(nil, func() (bool, error) {
+		// Listing the directory makes NFS forget that the file was missing.
+		_, _ = os.ReadDir(dir)
+		return safefile.ReadJSON(n.Invitation, job.Format, &invited) == nil, nil
+	})
+	if err != nil {
+		return invited, fmt.Errorf("no word from the head, %s, in %s (every node must see that directory): %w", n.name(0), dir, err)
+	}
+	return invited, nil
+}
+
+// listen passes on the address of the head's Ray, and returns when the head says to stop or is gone.
 func (n *Node) listen(head *link, address chan<- string) error {
 	for {
-		switch m, err := head.receive(); {
-		case err != nil:
-			return errors.New("the head, " + n.name(0) + ", was killed or is down")
-		case m.Stop:
-			return Dismissal{m.Failure, m.KeepLogs}
-		default:
-			address <- m.Address
+		received, err := head.receive()
+		if err != nil {
+			return fmt.Errorf("the head, %s, was killed or is down", n.name(0))
 		}
+		if received.Stop {
+			return Dismissal{Failure: received.Failure, KeepLogs: received.KeepLogs}
+		}
+		address <- received.Address
 	}
 }
