@@ -21,7 +21,7 @@ import (
 type Group struct {
 	Mount   string // where the hierarchy is mounted
 	Path    string // the group, below Mount
-	Unified bool
+	Unified bool   // whether the hierarchy is v2
 }
 
 // Membership holds the groups of the controllers that matter here.
@@ -63,47 +63,17 @@ func Self(root string) (Membership, error) {
 		}
 		// Later mounts cover earlier ones.
 		for _, mount := range slices.Backward(mounts) {
-			if mount.unified == onV1 || onV1 && !slices.Contains(mount.options, controller) {
+			if !mount.holds(controller, onV1) {
 				continue
 			}
-			if below, err := filepath.Rel(mount.root, group); err == nil && filepath.IsLocal(below) {
+			below, err := filepath.Rel(mount.root, group)
+			if err == nil && filepath.IsLocal(below) {
 				return Group{Mount: filepath.Join(root, mount.point), Path: path.Join("/", below), Unified: !onV1}
 			}
 		}
 		return Group{}
 	}
 	return Membership{Memory: locate("memory"), CPU: locate("cpu")}, nil
-}
-
-type mount struct {
-	root, point string
-	options     []string
-	unified     bool
-}
-
-func parseMounts(mountinfo string) []mount {
-	var mounts []mount
-	for line := range strings.Lines(mountinfo) {
-		head, tail, ok := strings.Cut(line, " - cgroup")
-		if !ok {
-			continue
-		}
-		before, after := strings.Fields(head), strings.Fields(tail)
-		if len(before) >= 5 && len(after) >= 1 {
-			mounts = append(mounts, mount{
-				root: unescape(before[3]), point: unescape(before[4]),
-				options: strings.Split(after[len(after)-1], ","), unified: strings.HasPrefix(tail, "2"),
-			})
-		}
-	}
-	return mounts
-}
-
-func unescape(field string) string {
-	if plain, err := strconv.Unquote(`"` + field + `"`); err == nil {
-		return plain
-	}
-	return field
 }
 
 // lineage yields g and then each of its ancestors.

@@ -55,17 +55,25 @@ func (g Group) MemoryUse() (MemoryUse, error) {
 	if g.Mount == "" {
 		return MemoryUse{}, errors.New("no memory cgroup")
 	}
-	if !g.Unified {
-		var metrics v1stats.Metrics
-		controller := cgroup1.NewMemory("/", cgroup1.IgnoreModules("memsw", "kmem", "kmem.tcp"))
-		// The library puts "memory" after its root, but the mount may have any name.
-		if err := controller.Stat(".."+g.Mount+g.Path, &metrics); err != nil {
-			return MemoryUse{}, err
-		}
-		memory := metrics.Memory
-		held := int64(memory.Usage.Usage) - int64(memory.TotalActiveFile+memory.TotalInactiveFile)
-		return MemoryUse{Held: max(held, 0), OOMKills: int64(metrics.MemoryOomControl.OomKill)}, nil
+	if g.Unified {
+		return g.memoryUseV2()
 	}
+	return g.memoryUseV1()
+}
+
+func (g Group) memoryUseV1() (MemoryUse, error) {
+	var metrics v1stats.Metrics
+	controller := cgroup1.NewMemory("/", cgroup1.IgnoreModules("memsw", "kmem", "kmem.tcp"))
+	// The library puts "memory" after its root, but the mount may have any name.
+	if err := controller.Stat(".."+g.Mount+g.Path, &metrics); err != nil {
+		return MemoryUse{}, err
+	}
+	memory := metrics.Memory
+	held := int64(memory.Usage.Usage) - int64(memory.TotalActiveFile+memory.TotalInactiveFile)
+	return MemoryUse{Held: max(held, 0), OOMKills: int64(metrics.MemoryOomControl.OomKill)}, nil
+}
+
+func (g Group) memoryUseV2() (MemoryUse, error) {
 	manager, err := cgroup2.Load(g.Path, cgroup2.WithMountpoint(g.Mount))
 	if err != nil {
 		return MemoryUse{}, err
@@ -103,7 +111,8 @@ func Headroom(limits []MemoryLimit) (bytes int64, known bool) {
 			continue
 		}
 		if room := limit.Bytes - use.Held; !known || room < bytes {
-			bytes, known = room, true
+			bytes = room
+			known = true
 		}
 	}
 	return bytes, known

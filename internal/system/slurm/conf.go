@@ -18,7 +18,7 @@ type Conf struct {
 }
 
 func confAt(path string) Conf {
-	return Conf{path, sync.OnceValue(func() []map[string]string { return readConf(path, 0) })}
+	return Conf{path: path, read: sync.OnceValue(func() []map[string]string { return readConf(path, 0) })}
 }
 
 func (c Conf) lines() []map[string]string {
@@ -65,10 +65,10 @@ func (c Conf) Lists(key string, words ...string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(listed, strings.ToLower(word)) })
 }
 
-// Contains reports whether every job has an extern step on each of its nodes.
+// Contains reports whether PrologFlags=Contain is in force, so that every job has an extern step on each of its nodes.
 func (c Conf) Contains() bool { return c.Lists("PrologFlags", "Contain", "X11", "RunInJob") }
 
-// PrologAtAlloc reports whether a Prolog is always told of the right node's GPUs.
+// PrologAtAlloc reports whether the Prolog runs at allocation. Only then is it always told of its own node's GPUs.
 func (c Conf) PrologAtAlloc() bool { return c.Contains() || c.Lists("PrologFlags", "Alloc", "NoHold") }
 
 // KillWait is the time between Slurm's SIGTERM and its SIGKILL.
@@ -83,7 +83,7 @@ func (c Conf) KillWait() time.Duration {
 }
 
 // MayScheduleGPUs is false only where slurm.conf shows that Slurm knows of no GPUs.
-// A job there has whichever it finds.
+// A job at such a site may use any GPU that it finds.
 func (c Conf) MayScheduleGPUs() bool {
 	return len(c.lines()) == 0 || c.Lists("GresTypes", "gpu")
 }
@@ -100,61 +100,14 @@ func (c Conf) Address(node string) string {
 	return node
 }
 
-// GRES describes one node's list of GPUs, which Slurm's GPU numbers index.
-type GRES struct {
-	// Files are the device files in the order that gres.conf names them.
-	Files []string
-	// AutoDetect means that Slurm sorts the list in NVML's order.
-	AutoDetect bool
-	// Sharing means that the node hands out shards or MPS shares of its GPUs.
-	Sharing bool
-}
-
-// GRES reads the node's GPU lines from gres.conf.
-func (c Conf) GRES(node string) GRES {
-	var gres GRES
-	if c.path == "" {
-		return gres
-	}
-	isShare := func(resource string) bool {
-		name, _, _ := strings.Cut(strings.ToLower(resource), ":")
-		return name == "shard" || name == "mps"
-	}
-	for _, line := range c.lines() {
-		if !slices.ContainsFunc(strings.Split(line["gres"], ","), isShare) {
-			continue
-		}
-		nodes, _ := ExpandList(line["nodename"])
-		gres.Sharing = gres.Sharing || slices.Contains(nodes, node) || strings.EqualFold(line["nodename"], "default")
-	}
-	for _, line := range c.Beside("gres.conf").lines() {
-		if list, ok := line["nodename"]; ok {
-			if nodes, _ := ExpandList(list); !slices.Contains(nodes, node) {
-				continue
-			}
-		}
-		if detect, ok := line["autodetect"]; ok {
-			gres.AutoDetect = !strings.EqualFold(detect, "off")
-		}
-		gres.Sharing = gres.Sharing || isShare(line["name"])
-		if !strings.EqualFold(line["name"], "gpu") {
-			continue
-		}
-		if several, ok := line["multiplefiles"]; ok {
-			gres.Files = append(gres.Files, several)
-			continue
-		}
-		files, _ := ExpandList(line["file"]) // slurmd would not have started on a bad list
-		gres.Files = append(gres.Files, files...)
-	}
-	return gres
-}
+// maxIncludeDepth ends a loop of files that include each other.
+const maxIncludeDepth = 4
 
 // readConf returns each line's Key=Value pairs, with keys in lower case. A file
 // that cannot be read has no lines, which leaves Slurm's defaults.
 func readConf(path string, depth int) []map[string]string {
 	content, err := os.ReadFile(path)
-	if err != nil || depth > 4 {
+	if err != nil || depth > maxIncludeDepth {
 		return nil
 	}
 	var lines []map[string]string

@@ -16,6 +16,9 @@ type Grant struct {
 	Warnings []string
 }
 
+// maxMebibytes keeps an absurd request from overflowing as it is turned into bytes.
+const maxMebibytes = 1 << 40
+
 // ReadGrant is empty for salloc's shell, which runs outside the allocation.
 func (env Env) ReadGrant(task Task) Grant {
 	if task.Step == StepShell {
@@ -35,20 +38,28 @@ func (env Env) ReadGrant(task Task) Grant {
 			grant.Warnings = append(grant.Warnings, fmt.Sprintf("%s: %v", name, err))
 		}
 	}
-	if grant.CPUs = number("SLURM_CPUS_ON_NODE"); env("SLURM_CPUS_ON_NODE") == "" {
+	grant.CPUs = number("SLURM_CPUS_ON_NODE")
+	if env("SLURM_CPUS_ON_NODE") == "" {
 		grant.CPUs = int64(task.NodeCPUs)
 	}
 	// A batch script has all of its node's CPUs, whatever its tasks will get.
 	if task.InStep() || grant.CPUs == 0 {
 		grant.CPUsPerTask = number("SLURM_CPUS_PER_TASK")
 	}
-	// A step that asks in another unit than its job inherits the job's variable too.
-	for _, unit := range []struct {
-		name  string
-		count int64
-	}{{"SLURM_MEM_PER_NODE", 1}, {"SLURM_MEM_PER_CPU", max(grant.CPUs, grant.CPUsPerTask)}, {"SLURM_MEM_PER_GPU", number("SLURM_GPUS_ON_NODE")}} {
-		if bytes := min(number(unit.name)*unit.count, 1<<40) << 20; bytes > 0 && (grant.Memory == 0 || bytes < grant.Memory) {
-			grant.Memory, grant.MemorySource = bytes, unit.name
+	// A step that asks in another unit than its job inherits the job's variable too, so the least counts.
+	requests := []struct {
+		variable string // in MiB
+		times    int64
+	}{
+		{"SLURM_MEM_PER_NODE", 1},
+		{"SLURM_MEM_PER_CPU", max(grant.CPUs, grant.CPUsPerTask)},
+		{"SLURM_MEM_PER_GPU", number("SLURM_GPUS_ON_NODE")},
+	}
+	for _, request := range requests {
+		bytes := min(number(request.variable)*request.times, maxMebibytes) << 20
+		if bytes > 0 && (grant.Memory == 0 || bytes < grant.Memory) {
+			grant.Memory = bytes
+			grant.MemorySource = request.variable
 		}
 	}
 	return grant

@@ -12,7 +12,8 @@ const maxNames = 1 << 17
 // ExpandList expands Slurm's bracket notation, as in "n[01-03,7]-ib,login".
 func ExpandList(list string) ([]string, error) {
 	var names []string
-	depth, start := 0, 0
+	depth := 0 // of brackets
+	start := 0 // of the current name
 	for i, c := range list + "," {
 		switch {
 		case c == '[':
@@ -39,6 +40,7 @@ func ExpandList(list string) ([]string, error) {
 	return names, nil
 }
 
+// expandName expands one entry of a list, into at most room names.
 func expandName(pattern string, room int) ([]string, error) {
 	names := []string{""}
 	for pattern != "" {
@@ -49,7 +51,8 @@ func expandName(pattern string, room int) ([]string, error) {
 			var ranges string
 			var err error
 			ranges, pattern, _ = strings.Cut(rest, "]")
-			if numbers, err = ExpandRanges(ranges); err != nil {
+			numbers, err = ExpandRanges(ranges)
+			if err != nil {
 				return nil, err
 			}
 		}

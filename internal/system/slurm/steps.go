@@ -24,9 +24,10 @@ type Steps struct {
 	Known bool
 }
 
+// stepSocket matches a socket's name, and captures its job's id.
 var stepSocket = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`_([0-9]+)\.[0-9]+(\.[0-9]+)?$`) })
 
-// Steps reads the spool, and asks no daemon.
+// Steps reads slurmd's spool directory. It calls no Slurm command, so a hook may use it.
 func (c Conf) Steps(node string) Steps {
 	dir := "/var/spool/slurmd"
 	for _, value := range c.Values("SlurmdSpoolDir") {
@@ -54,7 +55,7 @@ func (c Conf) Steps(node string) Steps {
 func (s Steps) Has(jobID string) bool { return len(s.sockets[jobID]) > 0 }
 
 // Alive reports whether a step of the job may still run. A killed slurmstepd
-// leaves its socket behind, and only a refusal tells the two apart.
+// leaves its socket behind, and only a refused connection shows that it is dead.
 func (s Steps) Alive(jobID string) bool {
 	return slices.ContainsFunc(s.sockets[jobID], func(path string) bool {
 		connection, err := net.DialTimeout("unix", path, 100*time.Millisecond)

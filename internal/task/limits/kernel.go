@@ -1,4 +1,3 @@
-// Package limits finds what a task may really use, from the kernel's own figures.
 package limits
 
 import (
@@ -16,8 +15,9 @@ import (
 // Kernel holds a task's CPU and memory limits, and the groups to watch for them.
 type Kernel struct {
 	job.Limits
+	// AffinityCPUs counts the online CPUs in Affinity.
 	AffinityCPUs int
-	// NodeCPUs and NodeMemory are what a program takes for its own if it knows no better.
+	// NodeCPUs and NodeMemory are the whole node's, which is what most programs take for their own.
 	NodeCPUs, NodeMemory int64
 	Groups               cgroup.Membership
 	MemoryLimits         []cgroup.MemoryLimit
@@ -31,13 +31,14 @@ func ReadKernel(root string) (Kernel, error) {
 	if err != nil {
 		return kernel, err
 	}
-	meminfo, _ := proc.ReadKernelFile(filepath.Join(root, "proc/meminfo"))
-	_, _ = fmt.Sscanf(meminfo, "MemTotal: %d kB", &kernel.NodeMemory) // else it stays unknown
-	kernel.CPUs, kernel.NodeMemory = kernel.AffinityCPUs, kernel.NodeMemory<<10
-	if kernel.Groups, err = cgroup.Self(root); err != nil {
+	kernel.CPUs = kernel.AffinityCPUs
+	kernel.NodeMemory = readNodeMemory(root)
+	kernel.Groups, err = cgroup.Self(root)
+	if err != nil {
 		return kernel, err
 	}
-	kernel.Cgroup, kernel.CgroupVersion = kernel.Groups.Memory.Path, kernel.Groups.Version()
+	kernel.Cgroup = kernel.Groups.Memory.Path
+	kernel.CgroupVersion = kernel.Groups.Version()
 	if quota, limited := kernel.Groups.CPU.CPUQuota(); limited {
 		kernel.CPUQuota = &quota
 		kernel.CPUs = min(kernel.CPUs, int(math.Ceil(quota)))
@@ -45,10 +46,19 @@ func ReadKernel(root string) (Kernel, error) {
 	kernel.MemoryLimits = kernel.Groups.Memory.MemoryLimits()
 	for _, limit := range kernel.MemoryLimits {
 		if kernel.MemoryBytes == nil || limit.Bytes < *kernel.MemoryBytes {
-			kernel.MemoryBytes, kernel.MemoryCgroup = &limit.Bytes, limit.Group.Path
+			kernel.MemoryBytes = &limit.Bytes
+			kernel.MemoryCgroup = limit.Group.Path
 		}
 	}
 	return kernel, nil
+}
+
+// readNodeMemory returns 0 if the size is unknown.
+func readNodeMemory(root string) int64 {
+	meminfo, _ := proc.ReadKernelFile(filepath.Join(root, "proc/meminfo"))
+	var kibibytes int64
+	_, _ = fmt.Sscanf(meminfo, "MemTotal: %d kB", &kibibytes)
+	return kibibytes << 10
 }
 
 // readAffinity reads the mask from /proc, where it has no 1,024-CPU ceiling. The

@@ -15,13 +15,7 @@ const (
 	markVar = "GPUWRAP_SET"
 	// taskKey is the entry that names the task for which they were set.
 	taskKey = "task"
-	pathVar = "PYTHONPATH"
 )
-
-func firstEntry(path string) string {
-	first, _, _ := strings.Cut(path, ":")
-	return first
-}
 
 func (t Task) name() string {
 	if t.Slurm == nil {
@@ -30,6 +24,7 @@ func (t Task) name() string {
 	return fmt.Sprintf("%s.%s.%d", t.Slurm.ID, t.Slurm.Step, t.Slurm.Task)
 }
 
+// mark lists in markVar the variables that gpuwrap has set, so that an inner gpuwrap can undo them.
 func (t Task) mark(env environ.List, variables []Variable) environ.List {
 	marks, _ := url.ParseQuery(env.Get(markVar))
 	for _, variable := range variables {
@@ -50,21 +45,18 @@ func (t Task) mark(env environ.List, variables []Variable) environ.List {
 // has been changed since is the user's, and stays.
 func (t Task) undo(env environ.List) environ.List {
 	marks, _ := url.ParseQuery(env.Get(markVar))
-	env, sameTask := env.Without(markVar), marks.Get(taskKey) == t.name()
+	env = env.Without(markVar)
+	sameTask := marks.Get(taskKey) == t.name()
 	marks.Del(taskKey)
 	for name := range marks {
-		value, isSet := env.Lookup(name)
 		switch {
 		case sameTask && slices.Contains(distributedVars, name):
 			continue // the task's rank still holds
 		case name == pathVar:
-			entries := slices.DeleteFunc(strings.Split(value, ":"), func(entry string) bool { return entry == marks.Get(pathVar) })
-			if env = env.Without(pathVar); isSet && len(entries) > 0 {
-				env = env.With(pathVar + "=" + strings.Join(entries, ":"))
-			}
+			env = withoutPathEntry(env, marks.Get(pathVar))
 		case name == shareVar:
-			env = env.Without(name) // gpuwrap's own Python code adds to it
-		case value == marks.Get(name):
+			env = env.Without(name) // never the user's, though gpuwrap's Python code changes it
+		case env.Get(name) == marks.Get(name):
 			env = env.Without(name)
 		}
 		marks.Del(name)
@@ -73,4 +65,14 @@ func (t Task) undo(env environ.List) environ.List {
 		env = env.With(markVar + "=" + marks.Encode())
 	}
 	return env
+}
+
+// withoutPathEntry takes a directory out of PYTHONPATH, and unsets that if nothing else is left.
+func withoutPathEntry(env environ.List, dir string) environ.List {
+	path, isSet := env.Lookup(pathVar)
+	others := slices.DeleteFunc(strings.Split(path, ":"), func(entry string) bool { return entry == dir })
+	if !isSet || len(others) == 0 {
+		return env.Without(pathVar)
+	}
+	return env.With(pathVar + "=" + strings.Join(others, ":"))
 }

@@ -9,8 +9,8 @@ import (
 // Ray's own default and bounds for its object store.
 const (
 	storePercent = 30
-	leastStore   = 75 * units.MiB
-	mostStore    = 200e9
+	minStore     = 75 * units.MiB
+	maxStore     = 200e9
 )
 
 // RayMemory is how Ray should divide a task's memory. It is all 0 without a limit.
@@ -20,13 +20,14 @@ type RayMemory struct {
 	Store int64 `json:"object_store_bytes"`
 }
 
-// RayMemory fits the store into the task's part of /dev/shm.
+// RayMemory gives Ray 90% of the task's memory, and fits the object store into the task's part of /dev/shm.
 func (t Task) RayMemory() RayMemory {
 	if t.Share.Memory.Value == 0 {
 		return RayMemory{}
 	}
 	memory := RayMemory{Total: t.Share.Memory.Value / 10 * 9}
 	memory.Store = memory.Total / 100 * storePercent
+	// Store is only a cap, so this leaves the size to the user's proportion.
 	if _, chosen := t.env.Lookup("RAY_DEFAULT_OBJECT_STORE_MEMORY_PROPORTION"); chosen {
 		memory.Store = memory.Total
 	}
@@ -38,6 +39,6 @@ func (t Task) RayMemory() RayMemory {
 		}
 		memory.Store = min(memory.Store, int64(shm.Bavail)*shm.Bsize/tasks/10*9)
 	}
-	memory.Store = min(max(memory.Store, leastStore), mostStore)
+	memory.Store = min(max(memory.Store, minStore), maxStore)
 	return memory
 }

@@ -19,12 +19,12 @@ type Figure struct {
 // Share is what one task should plan to use.
 type Share struct {
 	CPUs Figure
-	// Bound means that the affinity already says the same as CPUs.
+	// Bound means that the task's affinity holds exactly that many CPUs.
 	Bound bool
 	// MemoryLimit is what the task's memory counts against, and Memory is its
 	// part of that. Without a limit, both are 0.
 	MemoryLimit, Memory Figure
-	// Warnings name the Slurm variables that were not believed.
+	// Warnings name the Slurm variables that were ignored as wrong.
 	Warnings []string
 }
 
@@ -41,13 +41,16 @@ func (k Kernel) Share(grant slurm.Grant) Share {
 
 // Record puts the share into the limits that are stored.
 func (s Share) Record(limits *job.Limits) {
-	limits.CPUs, limits.CPUSource, limits.MemorySource = int(s.CPUs.Value), s.CPUs.Source, s.MemoryLimit.Source
+	limits.CPUs = int(s.CPUs.Value)
+	limits.CPUSource = s.CPUs.Source
+	limits.MemorySource = s.MemoryLimit.Source
 	if granted := s.MemoryLimit.Value; granted > 0 && (limits.MemoryBytes == nil || granted < *limits.MemoryBytes) {
-		limits.MemoryBytes, limits.MemoryCgroup = &granted, ""
+		limits.MemoryBytes = &granted
+		limits.MemoryCgroup = ""
 	}
 }
 
-func (s *Share) disbelieve(format string, args ...any) {
+func (s *Share) warn(format string, args ...any) {
 	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
 }
 
@@ -59,19 +62,22 @@ func sharedBy(source string, tasks int64) string {
 }
 
 func (s *Share) divideCPUs(k Kernel, grant slurm.Grant) {
-	allowed, tasks := int64(k.AffinityCPUs), grant.Tasks
+	allowed := int64(k.AffinityCPUs)
+	tasks := grant.Tasks
+	perTask := grant.CPUsPerTask
 	s.CPUs = Figure{allowed, "affinity " + k.Affinity}
 	// A mask is the task's own if every task could have one of that size.
 	ownMask := grant.CPUs > 0 && allowed*tasks <= grant.CPUs
-	switch perTask := grant.CPUsPerTask; {
+	switch {
 	case perTask > allowed:
 		// srun 22.05 and 23.02 ignore sbatch's -c, and its variable is inherited.
-		s.disbelieve("SLURM_CPUS_PER_TASK is %d, but the task may run on %s", perTask, units.Plural(allowed, "CPU"))
+		s.warn("SLURM_CPUS_PER_TASK is %d, but the task may run on %s", perTask, units.Plural(allowed, "CPU"))
 	case grant.CPUs > k.NodeCPUs:
-		s.disbelieve("SLURM_CPUS_ON_NODE is %d, but the node has %s", grant.CPUs, units.Plural(k.NodeCPUs, "CPU"))
+		s.warn("SLURM_CPUS_ON_NODE is %d, but the node has %s", grant.CPUs, units.Plural(k.NodeCPUs, "CPU"))
 	case ownMask:
+		// The affinity stands.
 	case grant.CPUs > 0 && perTask > grant.CPUs:
-		s.disbelieve("SLURM_CPUS_PER_TASK is %d, but SLURM_CPUS_ON_NODE is %d", perTask, grant.CPUs)
+		s.warn("SLURM_CPUS_PER_TASK is %d, but SLURM_CPUS_ON_NODE is %d", perTask, grant.CPUs)
 	case perTask > 0 && (grant.CPUs == 0 || perTask*tasks <= grant.CPUs):
 		s.CPUs = Figure{perTask, "SLURM_CPUS_PER_TASK"}
 	case grant.CPUs > 0:
@@ -86,29 +92,32 @@ func (s *Share) divideCPUs(k Kernel, grant slurm.Grant) {
 }
 
 func (s *Share) divideMemory(k Kernel, grant slurm.Grant) {
+	// consider takes a limit if the task's part of it is the smallest so far.
 	consider := func(limit Figure, tasks int64) {
 		if s.Memory.Value == 0 || limit.Value/tasks < s.Memory.Value {
-			s.MemoryLimit, s.Memory = limit, Figure{limit.Value / tasks, sharedBy(limit.Source, tasks)}
+			s.MemoryLimit = limit
+			s.Memory = Figure{limit.Value / tasks, sharedBy(limit.Source, tasks)}
 		}
 	}
-	enforced := false
+	slurmEnforces := false
 	for _, limit := range k.MemoryLimits {
 		// Slurm writes the node's size where it has no limit to set.
 		if k.NodeMemory > 0 && limit.Bytes >= k.NodeMemory {
 			continue
 		}
-		path, tasks := limit.Group.Path, grant.Tasks
+		path := limit.Group.Path
+		tasks := grant.Tasks
 		if strings.Contains(path, "/task_") {
 			tasks = 1
 		}
 		consider(Figure{limit.Bytes, "cgroup " + path}, tasks)
-		enforced = enforced || strings.Contains(path, "/job_") || strings.Contains(path, "/step_")
+		slurmEnforces = slurmEnforces || strings.Contains(path, "/job_") || strings.Contains(path, "/step_")
 	}
 	switch {
 	case grant.Memory == 0:
 	case k.NodeMemory > 0 && grant.Memory > k.NodeMemory:
-		s.disbelieve("%s gives %s, but the node has %s", grant.MemorySource, units.Size(grant.Memory), units.Size(k.NodeMemory))
-	case !enforced:
+		s.warn("%s gives %s, but the node has %s", grant.MemorySource, units.Size(grant.Memory), units.Size(k.NodeMemory))
+	case !slurmEnforces:
 		consider(Figure{grant.Memory, grant.MemorySource}, grant.Tasks)
 	}
 }

@@ -1,0 +1,69 @@
+package limits
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/install"
+	"github.com/gpuwrap/gpuwrap/internal/config"
+)
+
+const (
+	// shareVar describes the share to the files of wrapper/python.
+	shareVar = "GPUWRAP_SHARE"
+	pathVar  = "PYTHONPATH"
+)
+
+// addSitecustomize puts gpuwrap's sitecustomize on PYTHONPATH, to adjust those of the runtimes that are not turned off.
+func (p *EnvPlan) addSitecustomize(t Task, runtimes ...string) error {
+	adjusted := slices.DeleteFunc(runtimes, func(runtime string) bool { return slices.Contains(p.off, runtime) })
+	if len(adjusted) == 0 {
+		return nil
+	}
+	file, err := install.Find(install.Sitecustomize)
+	if err != nil {
+		return err
+	}
+	// For this runtime, sitecustomize hides OMP_NUM_THREADS from launchers. A value of the user's must stay in view.
+	isOurThreadCount := func(v Variable) bool { return v.Runtime == config.RuntimeThreads && !v.Kept }
+	if !slices.ContainsFunc(p.Variables, isOurThreadCount) {
+		adjusted = slices.DeleteFunc(adjusted, func(runtime string) bool { return runtime == config.RuntimeThreads })
+	}
+	const runtime = "sitecustomize"
+	p.Env = p.Env.Without(shareVar)
+	p.set(runtime, shareVar, t.describeShare(adjusted))
+	path := filepath.Dir(file)
+	if own := p.Env.Get(pathVar); own != "" {
+		path += ":" + own
+	}
+	p.Env = p.Env.Without(pathVar)
+	p.set(runtime, pathVar, path)
+	return nil
+}
+
+// describeShare gives the value of shareVar. The affinity and the task's number
+// on its node let a process find the task's CPUs after its parent has pinned it.
+func (t Task) describeShare(adjusted []string) string {
+	localTask := 0
+	if t.Slurm != nil {
+		localTask = t.Slurm.LocalTask
+	}
+	return fmt.Sprintf("affinity=%s local_task=%d cpus=%d memory=%d ray_memory=%d gpus=%d adjust=%s",
+		t.Kernel.Affinity, localTask, t.Share.CPUs.Value, t.Share.Memory.Value,
+		t.RayMemory().Total, max(t.GPUs, 0), strings.Join(adjusted, ","))
+}
+
+// SitecustomizeDir is the directory that the plan puts on PYTHONPATH, or "".
+func (p EnvPlan) SitecustomizeDir() string {
+	if at := slices.IndexFunc(p.Variables, func(v Variable) bool { return v.Name == pathVar }); at >= 0 {
+		return firstEntry(p.Variables[at].Value)
+	}
+	return ""
+}
+
+func firstEntry(path string) string {
+	first, _, _ := strings.Cut(path, ":")
+	return first
+}
