@@ -7,7 +7,7 @@ import (
 	"iter"
 )
 
-// ErrMalformed marks a value that is not JSON, even by this package's lights.
+// ErrMalformed marks a value whose structure is broken.
 var ErrMalformed = errors.New("a value is not JSON")
 
 // stringEnd returns the position after the string that starts at data[at], or -1.
@@ -18,6 +18,7 @@ func stringEnd(data []byte, at int) int {
 			return -1
 		}
 		at += 1 + quote
+		// A quote is escaped if an odd number of backslashes come before it.
 		slashes := 0
 		for data[at-1-slashes] == '\\' {
 			slashes++
@@ -28,22 +29,29 @@ func stringEnd(data []byte, at int) int {
 	}
 }
 
-// measure finds the end of the value that data starts with, by its brackets alone.
+// measure returns the length of the value that data starts with. It looks only at
+// quotes and brackets, and does not check what is between them.
 func measure(data []byte) (int, error) {
-	for at, depth := 0, 0; at < len(data); at++ {
+	depth := 0
+	for at := 0; at < len(data); at++ {
 		switch c := data[at]; {
 		case c == '"':
-			if at = stringEnd(data, at) - 1; at < 0 {
+			end := stringEnd(data, at)
+			if end < 0 {
 				return 0, ErrCutShort
-			} else if depth == 0 {
-				return at + 1, nil
 			}
+			if depth == 0 {
+				return end, nil
+			}
+			at = end - 1
 		case c == '{' || c == '[':
-			if depth++; depth > MaxDepth {
+			depth++
+			if depth > MaxDepth {
 				return 0, ErrTooDeep
 			}
 		case depth > 0 && (c == '}' || c == ']'):
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return at + 1, nil
 			}
 		case depth == 0 && (c <= ' ' || c == ',' || c == '}' || c == ']' || c == ':'):
@@ -60,13 +68,14 @@ func measure(data []byte) (int, error) {
 type Cursor struct {
 	data []byte
 	at   int
-	// Err is the first fault. After one, the Cursor yields nothing more.
+	// Err is the first fault that was met. After one, the Cursor yields nothing more.
 	Err error
 }
 
-// Over starts at the beginning of a value.
+// Over returns a Cursor at the beginning of a value.
 func Over(value []byte) Cursor { return Cursor{data: value} }
 
+// peek skips white space and returns the next byte, or 0 after a fault or at the end.
 func (c *Cursor) peek() byte {
 	for ; c.at < len(c.data) && c.Err == nil; c.at++ {
 		if next := c.data[c.at]; next > ' ' {
@@ -88,8 +97,9 @@ func (c *Cursor) Raw() []byte {
 	return c.data[c.at-size : c.at]
 }
 
-// Members yields each key of an object, and skips the values that the loop leaves.
-// Any other kind of value is skipped whole. The loop must not break.
+// Members yields each key of an object, as it is written but without its quotes. The
+// loop's body may take the key's value; if it does not, the value is skipped. A value
+// that is no object is skipped whole. The loop must not break.
 func (c *Cursor) Members() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for more := c.open('{', '}'); more; {
@@ -115,18 +125,22 @@ func (c *Cursor) Elements() iter.Seq[struct{}] {
 	}
 }
 
+// open enters an object or an array, and reports whether it has a first item.
 func (c *Cursor) open(opening, closing byte) bool {
 	if c.peek() != opening {
 		c.Raw()
 		return false
 	}
-	if c.at++; c.peek() == closing {
+	c.at++
+	if c.peek() == closing {
 		c.at++
 		return false
 	}
 	return c.Err == nil
 }
 
+// next moves past the value at start, unless it has been taken, and reports whether
+// another item follows.
 func (c *Cursor) next(start int, closing byte) bool {
 	if c.at == start {
 		c.Raw()

@@ -16,7 +16,7 @@ const (
 	MaxDepth = 200
 )
 
-// Errors of a Stream. After each, the Stream still stands at the value's start.
+// Errors of Stream.Value. After each, the Stream still stands at the value's start.
 var (
 	ErrTooLarge = errors.New("a value is larger than the limit of 16 MiB")
 	ErrTooDeep  = errors.New("a value is nested deeper than the limit of 200 levels")
@@ -31,7 +31,7 @@ type Stream struct {
 	err    error
 }
 
-// NewStream skips a byte order mark.
+// NewStream starts to read, and skips a byte order mark.
 func NewStream(reader io.Reader) *Stream {
 	s := &Stream{reader: reader, buffer: make([]byte, 256<<10)}
 	s.data = bytes.TrimPrefix(s.Ahead(3), []byte("\ufeff"))
@@ -42,13 +42,15 @@ func NewStream(reader io.Reader) *Stream {
 func (s *Stream) Err() error {
 	if errors.Is(s.err, io.ErrUnexpectedEOF) {
 		return ErrCutShort
-	} else if errors.Is(s.err, io.EOF) {
+	}
+	if errors.Is(s.err, io.EOF) {
 		return nil
 	}
 	return s.err
 }
 
-// more reads on, and reports false at the end.
+// more moves the unread data to the buffer's start, and fills the rest. It reports
+// whether anything was read.
 func (s *Stream) more() bool {
 	if s.err != nil {
 		return false
@@ -67,7 +69,7 @@ func (s *Stream) more() bool {
 	return read > 0
 }
 
-// Ahead returns at least this much of what comes next, if there is as much.
+// Ahead shows what comes next without taking it: at least size bytes, unless the input ends.
 func (s *Stream) Ahead(size int) []byte {
 	for len(s.data) < size && s.more() {
 	}
@@ -77,7 +79,8 @@ func (s *Stream) Ahead(size int) []byte {
 // Peek skips white space and commas, and returns the next byte.
 func (s *Stream) Peek() (next byte, ok bool) {
 	for ; len(s.data) > 0 || s.more(); s.data = s.data[1:] {
-		if next = s.data[0]; next > ' ' && next != ',' {
+		next = s.data[0]
+		if next > ' ' && next != ',' {
 			return next, true
 		}
 	}
@@ -93,24 +96,26 @@ func (s *Stream) Accept(wanted byte) bool {
 	return next == wanted
 }
 
-// Skip takes bytes that the Stream has shown.
+// Skip takes bytes that Ahead or Value has shown.
 func (s *Stream) Skip(size int) { s.data = s.data[size:] }
 
 // Value shows the next value without taking it. It is valid until the Stream reads on.
 func (s *Stream) Value() ([]byte, error) {
-	for s.Peek(); ; {
+	s.Peek()
+	for {
 		size, err := measure(s.data)
-		switch {
-		case size > MaxSize || errors.Is(err, ErrCutShort) && len(s.data) > MaxSize:
+		needsMore := errors.Is(err, ErrCutShort)
+		if size > MaxSize || needsMore && len(s.data) > MaxSize {
 			return nil, ErrTooLarge
-		case !errors.Is(err, ErrCutShort) || !s.more():
+		}
+		if !needsMore || !s.more() {
 			return s.data[:size], err
 		}
 	}
 }
 
-// Line takes the next line that is not blank. It returns io.EOF at the end, and
-// skips a line that is too large.
+// Line takes the next line that is not blank. It returns io.EOF at the end. A line
+// that is too large gives ErrTooLarge, and the next call goes on after it.
 func (s *Stream) Line() (line []byte, err error) {
 	if _, ok := s.Peek(); !ok {
 		return nil, io.EOF
@@ -118,7 +123,8 @@ func (s *Stream) Line() (line []byte, err error) {
 	for {
 		end := bytes.IndexByte(s.data, '\n')
 		if end < 0 && len(s.data) > MaxSize {
-			s.data, err = nil, ErrTooLarge
+			s.data = nil
+			err = ErrTooLarge
 		}
 		if end < 0 && s.more() {
 			continue
@@ -126,7 +132,9 @@ func (s *Stream) Line() (line []byte, err error) {
 		if end < 0 {
 			end = len(s.data)
 		}
-		if line, s.data = s.data[:end], s.data[end:]; end > MaxSize {
+		line = s.data[:end]
+		s.data = s.data[end:]
+		if end > MaxSize {
 			err = ErrTooLarge
 		}
 		return line, err
@@ -155,8 +163,9 @@ func (s *Stream) Recover(keys ...string) (found bool) {
 
 // IsAt reports whether an object that starts with one of keys comes next.
 func (s *Stream) IsAt(keys ...string) bool {
-	head := s.Ahead(64)
-	rest, opens := bytes.CutPrefix(head[:min(len(head), 64)], []byte("{"))
+	const lookAhead = 64
+	head := s.Ahead(lookAhead)
+	rest, opens := bytes.CutPrefix(head[:min(len(head), lookAhead)], []byte("{"))
 	key, quoted := bytes.CutPrefix(bytes.TrimLeft(rest, " \t\r\n"), []byte(`"`))
 	key, _, _ = bytes.Cut(key, []byte(`"`))
 	return opens && quoted && slices.Contains(keys, string(key))

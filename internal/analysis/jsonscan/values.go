@@ -21,11 +21,13 @@ func Text(raw []byte) []byte {
 	if bytes.IndexByte(content, '\\') < 0 {
 		return content
 	}
+	// Escaped quotes alone are common, as Ray keeps JSON within strings.
 	if bytes.Count(content, []byte(`\`)) == bytes.Count(content, []byte(`\"`)) {
 		return bytes.ReplaceAll(content, []byte(`\"`), []byte(`"`))
 	}
+	strict, _ := Strict(raw)
 	var text string
-	if strict, _ := Strict(raw); json.Unmarshal(strict, &text) != nil {
+	if json.Unmarshal(strict, &text) != nil {
 		return content
 	}
 	return []byte(text)
@@ -37,8 +39,8 @@ func Scaled(raw []byte, digits int) (value int64, ok bool) {
 	const limit = 1 << 62
 	raw = Text(raw)
 	number, negative := bytes.CutPrefix(raw, []byte("-"))
-	decimals := -1
-	for i, c := range number {
+	decimals := -1 // how many digits after the point were seen; -1 before the point
+	for _, c := range number {
 		switch {
 		case c == '.' && decimals < 0:
 			decimals = 0
@@ -49,11 +51,15 @@ func Scaled(raw []byte, digits int) (value int64, ok bool) {
 		case c < '0' || c > '9' || decimals < digits && value > limit/10:
 			return 0, false
 		case decimals < digits:
-			if value, ok = 10*value+int64(c-'0'), true; decimals >= 0 {
+			value = 10*value + int64(c-'0')
+			ok = true
+			if decimals >= 0 {
 				decimals++
 			}
 		case decimals == digits:
-			if decimals++; c >= '5' && i > 0 {
+			// The first digit that does not fit rounds the value.
+			decimals++
+			if c >= '5' {
 				value++
 			}
 		}
@@ -70,7 +76,7 @@ func Scaled(raw []byte, digits int) (value int64, ok bool) {
 	return value, ok
 }
 
-// Int reads a whole number, and 0 for anything else.
+// Int reads a number, rounded to a whole one. Anything else gives 0.
 func Int(raw []byte) int64 {
 	if value, ok := Scaled(raw, 0); ok {
 		return value
@@ -78,36 +84,44 @@ func Int(raw []byte) int64 {
 	return 0
 }
 
-// Strict returns a value as every parser accepts it, or false if it cannot be mended.
+// Strict returns a value in a form that every parser accepts, or false if it cannot.
+// NaN and infinity become null, control characters are escaped, and invalid UTF-8 is replaced.
 func Strict(raw []byte) ([]byte, bool) {
 	if json.Valid(raw) && utf8.Valid(raw) {
 		return raw, true
 	}
 	var mended []byte
-	for at := 0; at < len(raw); {
-		end := bytes.IndexByte(raw[at:], '"')
-		if end < 0 {
-			end = len(raw) - at
+	for rest := raw; len(rest) > 0; {
+		start := bytes.IndexByte(rest, '"')
+		if start < 0 {
+			start = len(rest)
 		}
-		mended = append(mended, notFinite().ReplaceAll(raw[at:at+end], []byte("null"))...)
-		if at += end; at == len(raw) {
+		mended = append(mended, notFinite().ReplaceAll(rest[:start], []byte("null"))...)
+		if start == len(rest) {
 			break
 		}
-		if end = stringEnd(raw, at); end < 0 {
+		end := stringEnd(rest, start)
+		if end < 0 {
 			return nil, false
 		}
-		for _, c := range bytes.ToValidUTF8(raw[at:end], []byte("\ufffd")) {
-			if c < ' ' {
-				mended = fmt.Appendf(mended, `\u%04x`, c)
-			} else {
-				mended = append(mended, c)
-			}
-		}
-		at = end
+		mended = appendMendedString(mended, rest[start:end])
+		rest = rest[end:]
 	}
 	return mended, json.Valid(mended)
 }
 
+func appendMendedString(out, quoted []byte) []byte {
+	for _, c := range bytes.ToValidUTF8(quoted, []byte("\ufffd")) {
+		if c < ' ' {
+			out = fmt.Appendf(out, `\u%04x`, c)
+		} else {
+			out = append(out, c)
+		}
+	}
+	return out
+}
+
+// notFinite matches what Python and C write for numbers that JSON lacks.
 var notFinite = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)-?(nan|infinity|inf)`) })
 
 // AppendString writes text as a JSON string.

@@ -12,14 +12,16 @@ import (
 // mergeBytes is shared out among the runs' read buffers.
 const mergeBytes = 24 << 20
 
-// run is a sorted stretch of one Writer's records, and the place reached in it.
+// run is a sorted batch of one Writer's records, and the place that Merge has reached in it.
 type run struct {
-	writer  *Writer
+	writer *Writer
+	// key and payload are the present record's. Before the first advance, key is the first record's.
 	key     int64
 	payload []byte
-	// data is unread; the file holds the rest, from next to end.
+	// data is read and not yet decoded. It lies in buffer, unless the whole run was kept in memory.
 	data, buffer []byte
-	next, end    int64
+	// The temporary file holds the rest of the run, from next to end.
+	next, end int64
 }
 
 // Merge visits every record in order of key, once all Writers are closed. The
@@ -33,23 +35,23 @@ func (s *Sorter) Merge(visit func(key int64, source int, payload []byte) error) 
 	slices.SortStableFunc(waiting, func(a, b *run) int { return cmp.Compare(a.key, b.key) })
 	bufferSize := min(max(mergeBytes/max(len(waiting), 1), 4<<10), 128<<10)
 
-	// A run joins the heap only when its time has come, which keeps the heap small.
+	// A run joins the heap only when its first key is the least, which keeps the heap small.
 	var heap []*run
 	for len(heap)+len(waiting) > 0 {
 		if len(waiting) > 0 && (len(heap) == 0 || waiting[0].key < heap[0].key) {
-			// It comes first, and a heap's root may be pushed down any one path.
-			heap = append(heap, nil)
-			for at := len(heap) - 1; at > 0; at = (at - 1) / 2 {
-				heap[at] = heap[(at-1)/2]
-			}
-			heap[0], waiting = waiting[0], waiting[1:]
+			heap = pushRoot(heap, waiting[0])
+			waiting = waiting[1:]
 		} else if err := visit(heap[0].key, heap[0].writer.Source, heap[0].payload); err != nil {
 			return err
 		}
-		if r := heap[0]; len(r.data) == 0 && r.next == r.end {
-			r.buffer, r.data, r.payload = nil, nil, nil
-			heap[0], heap = heap[len(heap)-1], heap[:len(heap)-1]
-		} else if err := r.advance(s.file, bufferSize); err != nil {
+		// Either way, the root needs its next record.
+		root := heap[0]
+		if len(root.data) == 0 && root.next == root.end {
+			*root = run{} // frees its buffer
+			last := len(heap) - 1
+			heap[0] = heap[last]
+			heap = heap[:last]
+		} else if err := root.advance(s.file, bufferSize); err != nil {
 			return fmt.Errorf("reading the sorted events back: %w", err)
 		}
 		siftDown(heap)
@@ -57,8 +59,21 @@ func (s *Sorter) Merge(visit func(key int64, source int, payload []byte) error) 
 	return nil
 }
 
+// pushRoot adds a run whose key is less than all others. Each run on the path
+// from the root to the new leaf moves down one place.
+func pushRoot(heap []*run, least *run) []*run {
+	heap = append(heap, nil)
+	for at := len(heap) - 1; at > 0; at = (at - 1) / 2 {
+		heap[at] = heap[(at-1)/2]
+	}
+	heap[0] = least
+	return heap
+}
+
+// siftDown moves the root to its place.
 func siftDown(heap []*run) {
-	for at, child := 0, 1; child < len(heap); at, child = child, 2*child+1 {
+	at := 0
+	for child := 1; child < len(heap); child = 2*at + 1 {
 		if child+1 < len(heap) && heap[child+1].key < heap[child].key {
 			child++
 		}
@@ -66,55 +81,42 @@ func siftDown(heap []*run) {
 			return
 		}
 		heap[at], heap[child] = heap[child], heap[at]
+		at = child
 	}
 }
 
+// advance decodes the run's next record, which encode wrote.
 func (r *run) advance(file *os.File, bufferSize int) error {
 	for {
 		step, stepSize := binary.Uvarint(r.data)
 		length, lengthSize := binary.Uvarint(r.data[stepSize:])
 		end := stepSize + lengthSize + int(length)
 		if stepSize > 0 && lengthSize > 0 && end <= len(r.data) {
-			r.key, r.payload, r.data = r.key+int64(step), r.data[end-int(length):end], r.data[end:]
+			r.key += int64(step)
+			r.payload = r.data[end-int(length) : end]
+			r.data = r.data[end:]
 			return nil
 		}
-		if r.next == r.end {
-			return io.ErrUnexpectedEOF
-		}
-		if size := max(end, bufferSize); len(r.buffer) != size {
-			r.buffer = make([]byte, size)
-		}
-		kept := copy(r.buffer, r.data)
-		r.data = r.buffer[:min(int64(len(r.buffer)), int64(kept)+r.end-r.next)]
-		if _, err := file.ReadAt(r.data[kept:], r.next); err != nil {
+		if err := r.refill(file, max(end, bufferSize)); err != nil {
 			return err
 		}
-		r.next += int64(len(r.data) - kept)
 	}
 }
 
-// Fields reads a payload that was made with binary.AppendUvarint.
-type Fields []byte
-
-// Next takes one number.
-func (f *Fields) Next() int64 {
-	value, size := binary.Uvarint(*f)
-	*f = (*f)[size:]
-	return int64(value)
-}
-
-// Bytes takes a length, and that many bytes.
-func (f *Fields) Bytes() []byte {
-	length := f.Next()
-	taken := (*f)[:length]
-	*f = (*f)[length:]
-	return taken
-}
-
-// Append adds numbers for Next to take.
-func Append(payload []byte, numbers ...int64) []byte {
-	for _, number := range numbers {
-		payload = binary.AppendUvarint(payload, uint64(number))
+// refill reads on from the file, until data has size bytes or the run ends.
+func (r *run) refill(file *os.File, size int) error {
+	if r.next == r.end {
+		return io.ErrUnexpectedEOF
 	}
-	return payload
+	if len(r.buffer) != size {
+		r.buffer = make([]byte, size)
+	}
+	kept := copy(r.buffer, r.data)
+	wanted := min(int64(size-kept), r.end-r.next)
+	r.data = r.buffer[:kept+int(wanted)]
+	if _, err := file.ReadAt(r.data[kept:], r.next); err != nil {
+		return err
+	}
+	r.next += wanted
+	return nil
 }

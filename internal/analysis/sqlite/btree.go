@@ -6,11 +6,17 @@ import (
 	"slices"
 )
 
+// The kinds of page in a table's b-tree.
 const (
 	interiorPage = 0x05
 	leafPage     = 0x0d
+)
+
+const (
 	maxDepth     = 20 // SQLite's own limit
-	maxWindow    = 128 << 10
+	maxReadAhead = 128 << 10
+	// A record of more than a page's usable bytes, less this, continues on overflow pages.
+	leafOverhead = 35
 )
 
 // walker goes through one table's b-tree.
@@ -18,15 +24,34 @@ type walker struct {
 	db    *DB
 	row   Row
 	visit func(*Row)
-	// budget ends a walk that a loop in a damaged file would make endless: a
-	// sound one reads no page twice.
+	// budget is how many more pages may be read. A sound tree has no page twice, so
+	// a walk that runs out has met a loop in a damaged file.
 	budget uint32
-	// windows holds the pages last read at each level, and for overflow.
-	windows [maxDepth + 1]struct {
-		first, count uint32
-		data         []byte
+	// caches has one for each level of the tree, and a last one for overflow pages.
+	caches [maxDepth + 1]pageCache
+	// joined is the memory for a record that has overflow pages.
+	joined []byte
+}
+
+// pageCache holds count pages that follow each other, from the one numbered first.
+type pageCache struct {
+	first, count uint32
+	data         []byte
+}
+
+// load reads pages from number on. A table's pages mostly follow each other,
+// so it reads further ahead for as long as they do.
+func (c *pageCache) load(db *DB, number uint32) error {
+	count := uint32(1)
+	if gap := number - (c.first + c.count); gap <= 2 {
+		count = min(2*c.count+1, uint32(maxReadAhead/db.pageSize))
 	}
-	spilled []byte
+	c.first = number
+	c.count = min(count, db.pages-number+1)
+	size := int(c.count) * db.pageSize
+	c.data = slices.Grow(c.data[:0], size)[:size]
+	_, err := db.file.ReadAt(c.data, int64(number-1)*int64(db.pageSize))
+	return err
 }
 
 func (db *DB) scan(root uint32, positions []int, visit func(*Row)) error {
@@ -34,6 +59,7 @@ func (db *DB) scan(root uint32, positions []int, visit func(*Row)) error {
 	return w.walk(root, 0)
 }
 
+// read returns a page, which is valid until the next read at that level. Pages count from 1.
 func (w *walker) read(number uint32, level int) ([]byte, error) {
 	if number == 0 || number > w.db.pages {
 		return nil, damaged("page %d is outside the file", number)
@@ -42,23 +68,17 @@ func (w *walker) read(number uint32, level int) ([]byte, error) {
 		return nil, damaged("pages form a loop")
 	}
 	w.budget--
-	// A table's pages mostly follow each other, so the window grows while they do.
-	window := &w.windows[level]
-	if number < window.first || number >= window.first+window.count {
-		if number-(window.first+window.count) <= 2 {
-			window.count = min(2*window.count+1, uint32(maxWindow/w.db.pageSize))
-		} else {
-			window.count = 1
-		}
-		window.first, window.count = number, min(window.count, w.db.pages-number+1)
-		window.data = slices.Grow(window.data[:0], int(window.count)*w.db.pageSize)[:int(window.count)*w.db.pageSize]
-		if _, err := w.db.file.ReadAt(window.data, int64(number-1)*int64(w.db.pageSize)); err != nil {
+	cache := &w.caches[level]
+	if number < cache.first || number >= cache.first+cache.count {
+		if err := cache.load(w.db, number); err != nil {
 			return nil, err
 		}
 	}
-	return window.data[int(number-window.first)*w.db.pageSize:][:w.db.usable], nil
+	start := int(number-cache.first) * w.db.pageSize
+	return cache.data[start : start+w.db.usable], nil
 }
 
+// walk visits the rows below a page. When salvaging, it counts a damaged page and goes on.
 func (w *walker) walk(number uint32, depth int) error {
 	err := w.walkPage(number, depth)
 	if w.db.lost != nil && errors.Is(err, ErrDamaged) {
@@ -80,7 +100,9 @@ func (w *walker) walkPage(number uint32, depth int) error {
 	if number == 1 {
 		header = page[headerSize:]
 	}
-	kind, cells, pointers := header[0], int(binary.BigEndian.Uint16(header[3:])), header[8:]
+	kind := header[0]
+	cells := int(binary.BigEndian.Uint16(header[3:]))
+	pointers := header[8:]
 	if kind == interiorPage {
 		pointers = header[12:]
 	}
@@ -102,7 +124,8 @@ func (w *walker) walkPage(number uint32, depth int) error {
 		}
 	}
 	if kind == interiorPage {
-		return w.walk(binary.BigEndian.Uint32(header[8:]), depth+1)
+		rightmost := binary.BigEndian.Uint32(header[8:])
+		return w.walk(rightmost, depth+1)
 	}
 	return nil
 }
@@ -112,9 +135,10 @@ func (w *walker) visitCell(cell []byte) error {
 	rowid, cell := varint(cell)
 	var record []byte
 	switch {
-	case size > uint64(w.db.usable-35):
+	case size > uint64(w.db.usable-leafOverhead):
 		var err error
-		if record, err = w.gather(cell, size); err != nil {
+		record, err = w.joinOverflow(cell, size)
+		if err != nil {
 			return err
 		}
 	case size <= uint64(len(cell)):
@@ -127,27 +151,31 @@ func (w *walker) visitCell(cell []byte) error {
 	return nil
 }
 
-// gather joins a record that continues on overflow pages.
-func (w *walker) gather(cell []byte, size uint64) ([]byte, error) {
+// joinOverflow returns a record that continues on overflow pages.
+func (w *walker) joinOverflow(cell []byte, size uint64) ([]byte, error) {
 	usable := uint64(w.db.usable)
+	// The format fixes how much of the record lies in the cell itself.
 	least := (usable-12)*32/255 - 23
 	local := least + (size-least)%(usable-4)
-	if local > usable-35 {
+	if local > usable-leafOverhead {
 		local = least
 	}
 	if local+4 > uint64(len(cell)) || size > uint64(w.db.pages)*usable {
 		return nil, damaged("a row of %d bytes does not fit", size)
 	}
-	w.spilled = append(slices.Grow(w.spilled[:0], int(local)), cell[:local]...)
-	for next := binary.BigEndian.Uint32(cell[local:]); uint64(len(w.spilled)) < size; {
+	w.joined = append(w.joined[:0], cell[:local]...)
+	next := binary.BigEndian.Uint32(cell[local:])
+	for uint64(len(w.joined)) < size {
 		page, err := w.read(next, maxDepth)
 		if err != nil {
 			return nil, err
 		}
+		// Each overflow page starts with the number of the next.
 		next = binary.BigEndian.Uint32(page)
-		w.spilled = append(w.spilled, page[4:min(usable, 4+size-uint64(len(w.spilled)))]...)
+		missing := size - uint64(len(w.joined))
+		w.joined = append(w.joined, page[4:min(usable, 4+missing)]...)
 	}
-	return w.spilled, nil
+	return w.joined, nil
 }
 
 // varint returns a big-endian variable-length integer and what follows it. If

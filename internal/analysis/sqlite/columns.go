@@ -9,36 +9,50 @@ import (
 // and the position of the column that is an alias of the rowid, or -1.
 func parseColumns(statement string) (names []string, rowid int) {
 	rowid = -1
-	var types []string
+	var isInteger []bool
 	for _, words := range splitDefinitions(tokenize(strings.ToLower(statement))) {
-		primary := slices.Index(words, "primary")
-		if slices.Contains([]string{"constraint", "primary", "unique", "check", "foreign"}, words[0]) {
-			// PRIMARY KEY ( name ), as a constraint of the table.
-			if key := words[max(primary, 0):]; primary >= 0 && len(key) >= 5 && key[4] == ")" {
-				if at := slices.Index(names, unquote(key[3])); at >= 0 && types[at] == "integer" {
-					rowid = at
-				}
+		if isTableConstraint(words[0]) {
+			key, hasKey := singleKeyColumn(words)
+			if at := slices.Index(names, key); hasKey && at >= 0 && isInteger[at] {
+				rowid = at
 			}
 			continue
 		}
-		names, types = append(names, unquote(words[0])), append(types, strings.Join(words[1:min(2, len(words))], ""))
-		if primary > 0 && words[1] == "integer" {
-			rowid = len(names) - 1
+		integer := len(words) > 1 && words[1] == "integer"
+		if integer && slices.Contains(words, "primary") {
+			rowid = len(names)
 		}
+		names = append(names, unquote(words[0]))
+		isInteger = append(isInteger, integer)
 	}
 	return names, rowid
 }
 
-// splitDefinitions cuts the parenthesised list at its own commas.
+func isTableConstraint(firstWord string) bool {
+	return slices.Contains([]string{"constraint", "primary", "unique", "check", "foreign"}, firstWord)
+}
+
+// singleKeyColumn finds the name in a constraint that has the words PRIMARY KEY ( name ).
+func singleKeyColumn(words []string) (name string, found bool) {
+	at := slices.Index(words, "primary")
+	if at < 0 || at+4 >= len(words) || words[at+4] != ")" {
+		return "", false
+	}
+	return unquote(words[at+3]), true
+}
+
+// splitDefinitions cuts the list in parentheses at its commas, but not at those within inner parentheses.
 func splitDefinitions(tokens []string) (definitions [][]string) {
-	depth, start := 0, 0
+	var depth, start int
 	for i, token := range tokens {
 		if depth == 1 && (token == "," || token == ")") && i > start {
-			definitions, start = append(definitions, tokens[start:i]), i+1
+			definitions = append(definitions, tokens[start:i])
+			start = i + 1
 		}
 		switch token {
 		case "(":
-			if depth++; depth == 1 {
+			depth++
+			if depth == 1 {
 				start = i + 1
 			}
 		case ")":
@@ -48,7 +62,8 @@ func splitDefinitions(tokens []string) (definitions [][]string) {
 	return definitions
 }
 
-// tokenize drops comments, with which nsys documents every column.
+// tokenize splits SQL into words, quoted names and single signs. It drops comments,
+// with which nsys documents every column.
 func tokenize(sql string) (tokens []string) {
 	for sql != "" {
 		length := 1
@@ -72,7 +87,8 @@ func tokenize(sql string) (tokens []string) {
 			}
 		}
 		length = max(length, 1)
-		tokens, sql = append(tokens, sql[:length]), sql[length:]
+		tokens = append(tokens, sql[:length])
+		sql = sql[length:]
 	}
 	return tokens
 }

@@ -3,7 +3,6 @@ package sqlite
 import (
 	"encoding/binary"
 	"math"
-	"slices"
 )
 
 // Positions of columns that a record does not hold.
@@ -23,6 +22,7 @@ const (
 
 // Row is one row of a scan. Values are decoded only when asked for.
 type Row struct {
+	// positions has the place in the record of each column that the scan asked for.
 	positions []int
 	rowid     int64
 	record    []byte
@@ -33,14 +33,20 @@ type Row struct {
 type field struct{ serialType, start, end int }
 
 func newRow(positions []int) Row {
-	return Row{positions: positions, fields: make([]field, slices.Max(append([]int{-1}, positions...))+1)}
+	last := -1
+	for _, position := range positions {
+		last = max(last, position)
+	}
+	return Row{positions: positions, fields: make([]field, last+1)}
 }
 
+// fixedSizes has the bytes that a value of each serial type takes.
 var fixedSizes = [typeBytes]int{0, 1, 2, 3, 4, 6, 8, 8, 0, 0, 0, 0}
 
-// load reports whether the record is well formed.
+// load finds the fields of a record, and reports whether it is well formed.
 func (r *Row) load(record []byte, rowid int64) bool {
-	r.record, r.rowid = record, rowid
+	r.record = record
+	r.rowid = rowid
 	headerSize, types := varint(record)
 	prefix := len(record) - len(types)
 	if types == nil || headerSize > uint64(len(record)) || int(headerSize) < prefix {
@@ -49,12 +55,14 @@ func (r *Row) load(record []byte, rowid int64) bool {
 	types = types[:int(headerSize)-prefix]
 	offset := int(headerSize)
 	for i := range r.fields {
-		// A row older than ALTER TABLE ADD COLUMN ends early.
+		// A row older than ALTER TABLE ADD COLUMN ends early, and the rest is NULL.
 		var serialType uint64
 		if len(types) > 0 && types[0] < 0x80 {
-			serialType, types = uint64(types[0]), types[1:]
+			serialType = uint64(types[0])
+			types = types[1:]
 		} else if len(types) > 0 {
-			if serialType, types = varint(types); types == nil || serialType > math.MaxInt32 {
+			serialType, types = varint(types)
+			if types == nil || serialType > math.MaxInt32 {
 				return false
 			}
 		}
@@ -88,7 +96,8 @@ func (r *Row) Int(column int) int64 {
 	if r.positions[column] == positionRowid {
 		return r.rowid
 	}
-	switch serialType, data := r.value(column); {
+	serialType, data := r.value(column)
+	switch {
 	case serialType == typeOne:
 		return 1
 	case serialType == typeFloat:

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -20,7 +21,17 @@ import (
 // Magic is how every SQLite file begins.
 const Magic = "SQLite format 3\x00"
 
-const headerSize = 100
+// The file's header: its size, and the offsets of its fields.
+const (
+	headerSize = 100
+
+	atPageSize      = 16
+	atReservedBytes = 20 // at the end of each page
+	atChangeCounter = 24
+	atPageCount     = 28
+	atTextEncoding  = 56
+	atCountValidFor = 92 // the change counter when the page count was written
+)
 
 // ErrDamaged marks a file that breaks the format.
 var ErrDamaged = errors.New("damaged SQLite file")
@@ -61,33 +72,50 @@ func (db *DB) Lost() int64 {
 }
 
 func open(file io.ReaderAt, size int64, lost *atomic.Int64) (*DB, error) {
+	db := &DB{file: file, tables: map[string]table{}, lost: lost}
+	if err := db.readHeader(size); err != nil {
+		return nil, err
+	}
+	return db, db.readSchema()
+}
+
+func (db *DB) readHeader(fileSize int64) error {
 	header := make([]byte, headerSize)
-	if _, err := file.ReadAt(header, 0); err != nil || !bytes.HasPrefix(header, []byte(Magic)) {
-		return nil, damaged("no header")
+	if _, err := db.file.ReadAt(header, 0); err != nil || !bytes.HasPrefix(header, []byte(Magic)) {
+		return damaged("no header")
 	}
-	db := &DB{file: file, pageSize: int(binary.BigEndian.Uint16(header[16:])), tables: map[string]table{}, lost: lost}
+	field := func(offset int) uint32 { return binary.BigEndian.Uint32(header[offset:]) }
+	db.pageSize = int(binary.BigEndian.Uint16(header[atPageSize:]))
 	if db.pageSize == 1 {
-		db.pageSize = 1 << 16
+		db.pageSize = 1 << 16 // which does not fit in the field
 	}
-	db.usable = db.pageSize - int(header[20])
-	if db.pageSize&(db.pageSize-1) != 0 || db.usable < 480 {
-		return nil, damaged("page size %d", db.pageSize)
+	db.usable = db.pageSize - int(header[atReservedBytes])
+	const leastUsable, utf8 = 480, 1
+	isPowerOfTwo := db.pageSize&(db.pageSize-1) == 0
+	if !isPowerOfTwo || db.usable < leastUsable {
+		return damaged("page size %d", db.pageSize)
 	}
-	if encoding := binary.BigEndian.Uint32(header[56:]); encoding > 1 {
-		return nil, errors.New("the SQLite file is in UTF-16, which no nsys writes")
+	if field(atTextEncoding) > utf8 {
+		return errors.New("the SQLite file is in UTF-16, which no nsys writes")
 	}
-	db.pages = uint32(min(size/int64(db.pageSize), 1<<32-1))
+	db.pages = uint32(min(fileSize/int64(db.pageSize), math.MaxUint32))
 	// The stated size counts only if the last writer kept it up to date.
-	if stated := binary.BigEndian.Uint32(header[28:]); lost == nil && stated > db.pages && bytes.Equal(header[24:28], header[92:96]) {
-		return nil, damaged("cut short at %d of %d bytes", size, int64(stated)*int64(db.pageSize))
+	stated := field(atPageCount)
+	isCutShort := stated > db.pages && field(atChangeCounter) == field(atCountValidFor)
+	if isCutShort && db.lost == nil {
+		return damaged("cut short at %d of %d bytes", fileSize, int64(stated)*int64(db.pageSize))
 	}
-	const kind, name, root, definition = 0, 1, 2, 3
-	err := db.scan(1, []int{0, 1, 3, 4}, func(row *Row) {
+	return nil
+}
+
+// readSchema lists the tables from sqlite_schema, whose root is page 1.
+func (db *DB) readSchema() error {
+	const kind, name, root, definition = 0, 1, 3, 4
+	return db.scan(1, []int{0, 1, 2, 3, 4}, func(row *Row) {
 		if row.Text(kind) == "table" {
 			db.tables[strings.ToLower(row.Text(name))] = table{uint32(row.Int(root)), row.Text(definition)}
 		}
 	})
-	return db, err
 }
 
 // Has reports whether the table exists.
