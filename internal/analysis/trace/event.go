@@ -41,11 +41,11 @@ type Event struct {
 	Bytes  int64
 	// Pageable marks a copy to or from host memory that is not pinned.
 	Pageable bool
-	// Original is set for the events that are not plain stretches of an export.
+	// Original is set for every event of a JSON trace, and for an export's events of kind Other.
 	Original *Original
 }
 
-// Original is an event in the terms of Trace Event JSON.
+// Original is an event as Trace Event JSON has it, which a timeline passes on.
 type Original struct {
 	Phase                     byte
 	Name                      string
@@ -74,9 +74,9 @@ type Info struct {
 	Diagnostics []Diagnostic
 	// Contexts lists the processes that created a CUDA context.
 	Contexts []int
-	// Marks holds the last of gpuwrap's own marks from each process, by its serial.
+	// Marks holds the last of gpuwrap's own marks from each process, by the process's serial number.
 	Marks map[uint32]Mark
-	// Labels names processes, under an empty thread, and their threads.
+	// Labels has the names of threads by {process, thread}, and of processes by {process, ""}.
 	Labels map[[2]string]string
 	// Damage counts what could not be read, by what was wrong.
 	Damage map[string]int64
@@ -89,13 +89,13 @@ func newInfo() Info {
 // GPU is a device that a trace knows of.
 type GPU struct {
 	Name, UUID string
-	// Major is its compute capability; 0 where unknown.
+	// Major is the major number of its compute capability; 0 where unknown.
 	Major int
 	// Metrics holds the means of its hardware counters, in percent.
 	Metrics map[string]float64
 }
 
-// Diagnostic is a remark of the profiler about one process, or about none (PID 0).
+// Diagnostic is a message of the profiler's. Its PID is 0 if it is about no one process.
 type Diagnostic struct {
 	PID  int
 	Text string
@@ -120,31 +120,4 @@ func DescribeDamage(damage map[string]int64) string {
 		faults = append(faults, fault)
 	}
 	return strings.Join(faults, "; ")
-}
-
-// names gives each text one string and one id, up to a bound.
-type names struct {
-	known map[string]name
-	bytes int
-}
-
-type name struct {
-	text string
-	id   int
-}
-
-func (n *names) intern(text []byte) name {
-	const maxBytes, overhead = 4 << 20, 64
-	found, known := n.known[string(text)]
-	if known {
-		return found
-	}
-	if found.text = string(text); n.bytes < maxBytes {
-		if n.known == nil {
-			n.known = map[string]name{}
-		}
-		found.id, n.bytes = len(n.known)+1, n.bytes+len(text)+overhead
-		n.known[found.text] = found
-	}
-	return found
 }

@@ -3,11 +3,9 @@ package trace
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -20,7 +18,13 @@ const gzipMagic = "\x1f\x8b"
 
 var errNoEvents = fmt.Errorf("%w: this JSON is neither the PyTorch profiler's nor Ray's", ErrNotATrace)
 
-// eventKeys are those that an event may start with, by which one is found after damage.
+// Kinds of damage, beside those of package jsonscan.
+var (
+	errMoreAfterEnd = errors.New("there is more after the end of the JSON")
+	errNotAnEvent   = errors.New("an event has no phase or no usable time")
+)
+
+// eventKeys are the keys that an event may start with. After damage, reading resumes at one.
 var eventKeys = []string{"ph", "name", "cat", "pid", "tid", "ts", "dur", "args"}
 
 // jsonReader reads Trace Event JSON, as PyTorch and "ray timeline" write it, and
@@ -31,11 +35,12 @@ type jsonReader struct {
 	visit   func(*Event)
 	info    Info
 	names   names
-	// events counts those that were read, and visited those that were wanted.
+	// events counts all that were read, and visited those that were passed to visit.
 	events, visited int64
-	event           Event
-	original        Original
-	scratch         []byte
+	// These are reused for each event.
+	event    Event
+	original Original
+	scratch  []byte
 }
 
 func readJSON(file io.Reader, options Options, visit func(*Event)) (Info, error) {
@@ -43,14 +48,16 @@ func readJSON(file io.Reader, options Options, visit func(*Event)) (Info, error)
 	file = input
 	if magic, _ := input.Peek(len(gzipMagic)); string(magic) == gzipMagic {
 		var err error
-		if file, err = gzip.NewReader(input); err != nil {
+		file, err = gzip.NewReader(input)
+		if err != nil {
 			return Info{}, fmt.Errorf("damaged gzip: %w", err)
 		}
 	}
 	r := jsonReader{Stream: jsonscan.NewStream(file), options: options, visit: visit, info: newInfo()}
-	head := r.Ahead(4096)
-	head = head[:min(len(head), 4096)]
-	isTrace := false
+	const headSize = 4096
+	head := r.Ahead(headSize)
+	head = head[:min(len(head), headSize)]
+	hasTraceEvents := false
 	switch {
 	case bytes.HasPrefix(head, []byte(sqlite.Magic)):
 		return Info{}, errors.New("a compressed SQLite file: unpack it with gunzip first")
@@ -60,10 +67,10 @@ func readJSON(file io.Reader, options Options, visit func(*Event)) (Info, error)
 	case bytes.Contains(head, []byte(`"event_data"`)) && !bytes.Contains(head, []byte(`"traceEvents"`)):
 		r.readRayExport()
 	case r.Accept('{'):
-		isTrace = r.readObject()
+		hasTraceEvents = r.readObject()
 	}
-	if isTrace || r.events > 0 {
-		r.readRest(isTrace)
+	if hasTraceEvents || r.events > 0 {
+		r.readRest(hasTraceEvents)
 	}
 	if err := r.Err(); err != nil {
 		r.info.Damage[err.Error()] = 1
@@ -71,118 +78,116 @@ func readJSON(file io.Reader, options Options, visit func(*Event)) (Info, error)
 	switch {
 	case r.events == 0 && len(r.info.Damage) > 0:
 		return r.info, fmt.Errorf("damaged JSON: %s", DescribeDamage(r.info.Damage))
-	case r.events == 0 && !isTrace:
+	case r.events == 0 && !hasTraceEvents:
 		return r.info, errNoEvents
-	case r.visited == 0 && !isTrace:
+	case r.visited == 0 && !hasTraceEvents:
 		return r.info, fmt.Errorf("%w of GPU work: gpuwrap timeline can show it", ErrNotATrace)
 	}
 	return r.info, nil
 }
 
-// readRest reads on after what looked like the end, which a stray bracket can feign.
+// readRest reads what follows the end of the JSON. Files may have been joined, and a
+// stray bracket in a damaged event looks like the end.
 func (r *jsonReader) readRest(inObject bool) {
-	for _, more := r.Peek(); more; _, more = r.Peek() {
+	for r.hasMore() {
 		if r.Accept('[') {
 			r.readEvents()
 			continue
 		}
-		if r.damaged(errGoesOn); r.IsAt(eventKeys...) || r.Recover(eventKeys...) {
-			if r.readEvents(); inObject {
-				r.readObject()
-			}
+		r.damaged(errMoreAfterEnd)
+		if !r.IsAt(eventKeys...) && !r.Recover(eventKeys...) {
+			return
+		}
+		r.readEvents()
+		if inObject {
+			r.readObject()
 		}
 	}
 }
 
-var errGoesOn = errors.New("there is more after the end of the JSON")
+func (r *jsonReader) hasMore() bool {
+	_, more := r.Peek()
+	return more
+}
 
+// damaged counts one fault.
 func (r *jsonReader) damaged(err error) { r.info.Damage[err.Error()]++ }
 
-func (r *jsonReader) readObject() (hasEvents bool) {
+// readObject reads the members of the outer object, up to its closing brace.
+func (r *jsonReader) readObject() (hasTraceEvents bool) {
 	for !r.Accept('}') {
-		raw, err := r.Value()
-		key := string(jsonscan.Text(raw))
-		if r.Skip(len(raw)); err == nil && !r.Accept(':') {
-			err = jsonscan.ErrMalformed
-		}
-		if err == nil && key == "traceEvents" && r.Accept('[') {
-			hasEvents = true
-			r.readEvents()
+		wasTraceEvents, err := r.readMember()
+		if err == nil {
+			hasTraceEvents = hasTraceEvents || wasTraceEvents
 			continue
 		}
-		if err == nil {
-			raw, err = r.Value()
-		}
-		if err == nil {
-			r.readProperty(key, raw)
-			r.Skip(len(raw))
-			continue
-		}
-		if _, more := r.Peek(); !more {
+		if !r.hasMore() {
 			r.info.Damage[jsonscan.ErrCutShort.Error()] = 1
 			break
 		}
-		if r.damaged(err); !r.Recover(eventKeys...) {
+		r.damaged(err)
+		if !r.Recover(eventKeys...) {
 			break
 		}
 		r.readEvents()
 	}
-	return hasEvents
+	return hasTraceEvents
 }
 
-func (r *jsonReader) readProperty(key string, raw []byte) {
-	raw, _ = jsonscan.Strict(raw)
-	switch key {
-	case "baseTimeNanoseconds":
-		r.info.Epoch = jsonscan.Int(raw)
-	case "host_name":
-		r.info.Host = string(jsonscan.Text(raw))
-	case "distributedInfo":
-		cursor := jsonscan.Over(raw)
-		for key := range cursor.Members() {
-			if rank, ok := jsonscan.Scaled(cursor.Raw(), 0); ok && rank >= 0 && string(key) == "rank" {
-				r.info.Rank = new(int(rank))
-			}
-		}
-	case "deviceProperties":
-		var devices []struct {
-			ID, ComputeMajor int
-			Name             string
-		}
-		_ = json.Unmarshal(raw, &devices) // the GPUs then go unnamed
-		for _, device := range devices {
-			r.info.GPUs[device.ID] = GPU{Name: device.Name, Major: device.ComputeMajor}
-		}
+func (r *jsonReader) readMember() (wasTraceEvents bool, err error) {
+	raw, err := r.Value()
+	if err != nil {
+		return false, err
 	}
+	key := string(jsonscan.Text(raw))
+	r.Skip(len(raw))
+	if !r.Accept(':') {
+		return false, jsonscan.ErrMalformed
+	}
+	if key == "traceEvents" && r.Accept('[') {
+		r.readEvents()
+		return true, nil
+	}
+	raw, err = r.Value()
+	if err != nil {
+		return false, err
+	}
+	r.readProperty(key, raw)
+	r.Skip(len(raw))
+	return false, nil
 }
 
+// readEvents reads a list of events, up to its closing bracket.
 func (r *jsonReader) readEvents() {
-	for !r.Accept(']') {
-		if _, more := r.Peek(); !more {
-			return
-		}
+	for !r.Accept(']') && r.hasMore() {
 		raw, err := r.Value()
 		if err == nil {
 			err = r.readEvent(raw)
 		}
-		if err == nil || errors.Is(err, errNotAnEvent) {
+		switch {
+		case err == nil:
 			r.Skip(len(raw))
-		} else if r.Recover(eventKeys...) && errors.Is(err, jsonscan.ErrCutShort) {
-			err = jsonscan.ErrMalformed
-		}
-		if err != nil {
+		case errors.Is(err, errNotAnEvent):
+			r.Skip(len(raw))
+			r.damaged(err)
+		default:
+			// If another event follows, the file was not cut: this one lacks a quote or a bracket.
+			foundNext := r.Recover(eventKeys...)
+			if foundNext && errors.Is(err, jsonscan.ErrCutShort) {
+				err = jsonscan.ErrMalformed
+			}
 			r.damaged(err)
 		}
 	}
 }
 
-var errNotAnEvent = errors.New("an event has no phase or no usable time")
-
 func (r *jsonReader) readEvent(raw []byte) error {
 	var phase, name, category, process, thread, start, duration, id, args []byte
-	cursor, members := jsonscan.Over(raw), 0
+	cursor := jsonscan.Over(raw)
+	members := 0
 	for key := range cursor.Members() {
-		switch members++; string(key) {
+		members++
+		switch string(key) {
 		case "ph":
 			phase = jsonscan.Text(cursor.Raw())
 		case "name":
@@ -212,9 +217,10 @@ func (r *jsonReader) readEvent(raw []byte) error {
 		r.readLabel(string(name), string(process), string(thread), args)
 		return nil
 	}
-	from, timed := jsonscan.Scaled(start, 3)
-	length, sized := jsonscan.Scaled(duration, 3)
-	if len(phase) != 1 || !timed || duration != nil && !sized {
+	// The format's times are in microseconds.
+	from, hasStart := jsonscan.Scaled(start, 3)
+	length, hasLength := jsonscan.Scaled(duration, 3)
+	if len(phase) != 1 || !hasStart || duration != nil && !hasLength {
 		return errNotAnEvent
 	}
 	named := r.names.intern(name)
@@ -230,13 +236,16 @@ func (r *jsonReader) readEvent(raw []byte) error {
 	return nil
 }
 
+// emit passes r.event on, if it is wanted.
 func (r *jsonReader) emit() {
-	if r.events++; r.event.Kind != Other || r.options.Everything {
+	r.events++
+	if r.event.Kind != Other || r.options.Everything {
 		r.visited++
 		r.visit(&r.event)
 	}
 }
 
+// readLabel takes the name of a process or a thread from a metadata event.
 func (r *jsonReader) readLabel(kind, process, thread string, args []byte) {
 	const maxLabels = 1 << 16
 	if kind == "process_name" {
@@ -250,52 +259,4 @@ func (r *jsonReader) readLabel(kind, process, thread string, args []byte) {
 			r.info.Labels[[2]string{process, thread}] = text.Clip(string(jsonscan.Text(cursor.Raw())), 200)
 		}
 	}
-}
-
-// classify recognises the PyTorch profiler's categories, old and new.
-func (r *jsonReader) classify(process, thread []byte) {
-	e := &r.event
-	switch strings.ToLower(strings.TrimSpace(r.original.Category)) {
-	case "kernel":
-		e.Kind = Kernel
-	case "gpu_memcpy", "memcpy":
-		e.Kind, e.Pageable = Copy, strings.Contains(e.Name, "Pageable")
-		e.Name, e.NameID = pyTorchDirection(e.Name), 0
-	case "gpu_memset", "memset":
-		e.Kind = Memset
-	case "cuda_runtime", "cuda_driver", "runtime":
-		e.Kind = Call
-	case "user_annotation":
-		e.Kind = Range
-	default:
-		return
-	}
-	// A GPU event's "pid" is its device, and its "tid" its stream.
-	if e.Kind.OnGPU() {
-		e.Device, e.Stream = int(jsonscan.Int(process)), int(jsonscan.Int(thread))
-	} else {
-		e.PID, e.TID = int(jsonscan.Int(process)), int(jsonscan.Int(thread))
-	}
-	cursor := jsonscan.Over(r.original.Args)
-	for key := range cursor.Members() {
-		switch string(key) {
-		case "device":
-			e.Device = int(jsonscan.Int(cursor.Raw()))
-		case "stream":
-			e.Stream = int(jsonscan.Int(cursor.Raw()))
-		case "correlation":
-			e.Correlation = jsonscan.Int(cursor.Raw())
-		case "bytes":
-			e.Bytes = jsonscan.Int(cursor.Raw())
-		}
-	}
-}
-
-func pyTorchDirection(name string) string {
-	for _, known := range [][2]string{{"HtoD", HostToDevice}, {"DtoH", DeviceToHost}, {"DtoD", deviceToDevice}, {"PtoP", peerToPeer}} {
-		if strings.Contains(name, known[0]) {
-			return known[1]
-		}
-	}
-	return otherCopy
 }

@@ -8,11 +8,11 @@ import (
 // markPrefix begins the NVTX marks that wrapper/preload/flush makes.
 const markPrefix = "gpuwrap-mark "
 
-// Mark is the flush library's word that a process's earlier records are in the trace.
-// It is evidence about the trace, and never one of its events.
+// Mark is an NVTX mark by which the flush library says that it has saved a process's
+// earlier records. It is evidence about the trace, and never one of its events.
 type Mark struct {
 	PID int
-	// Activity is the count that the mark vouches for; see job.Tail.
+	// Activity is the process's activity count up to which records were saved; see job.Tail.
 	Activity uint64
 	// Busy means that the process was still making records.
 	Busy bool
@@ -20,7 +20,7 @@ type Mark struct {
 	at int64
 }
 
-// takeMark reports whether an NVTX mark is one of gpuwrap's.
+// takeMark reports whether an NVTX mark is one of gpuwrap's, and keeps each process's latest.
 func (e *export) takeMark(event *Event) bool {
 	fields, isOurs := strings.CutPrefix(event.Name, markPrefix)
 	if !isOurs {

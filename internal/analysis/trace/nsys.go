@@ -15,15 +15,15 @@ import (
 type export struct {
 	db  *sqlite.DB
 	err error
-	// strings is indexed by id. sparse holds the ids that are too large for that.
+	// strings is the table of names, indexed by id. sparse holds the ids from maxDenseID on.
 	strings []string
 	sparse  map[int64]string
-	// gpus maps a process's own number for a GPU to the node's.
+	// gpus maps {pid, the process's own number for a GPU} to the node's number for it.
 	gpus  map[[2]int]int
 	marks map[uint32]Mark
 }
 
-// MarkCategory is that of NVTX marks.
+// MarkCategory is the Original.Category of NVTX marks.
 const MarkCategory = "nvtx_mark"
 
 const maxDenseID = 1 << 20
@@ -33,26 +33,18 @@ func readExport(db *sqlite.DB, options Options, newVisitor func() func(*Event)) 
 		return Info{}, fmt.Errorf("%w: this SQLite file is not an export of nsys", ErrNotATrace)
 	}
 	e := export{db: db, sparse: map[int64]string{}, gpus: map[[2]int]int{}, marks: map[uint32]Mark{}}
-	e.scan("StringIds", "id value", func(row *sqlite.Row) {
-		if id := row.Int(0); id >= 0 && id < maxDenseID {
-			e.strings = append(e.strings, make([]string, max(int(id)+1-len(e.strings), 0))...)
-			e.strings[id] = row.Text(1)
-		} else {
-			e.sparse[id] = row.Text(1)
-		}
-	})
-	e.scan("TARGET_INFO_CUDA_DEVICE", "pid cudaId gpuId", func(row *sqlite.Row) {
-		if !row.Null(2) {
-			e.gpus[[2]int{int(row.Int(0)), int(row.Int(1))}] = int(row.Int(2))
-		}
-	})
-	// The calls are about as much work as all the rest.
-	calls, visitCall := e, newVisitor()
+	e.readStrings()
+	e.readGPUNumbers()
+	// The CUDA calls are about as much work as all the rest, so they get a goroutine,
+	// with a copy of e that has an err of its own.
+	calls := e
+	visitCall := newVisitor()
 	var reading sync.WaitGroup
 	reading.Go(func() { calls.readCalls(visitCall) })
 	visit := newVisitor()
 	e.readGPUWork(visit)
 	e.readRanges(options, visit)
+	e.readMPICalls(visit)
 	if options.Everything {
 		e.readLibraryCalls(visit)
 	}
@@ -62,13 +54,36 @@ func readExport(db *sqlite.DB, options Options, newVisitor func() func(*Event)) 
 	return info, cmp.Or(e.err, calls.err)
 }
 
-// scan does nothing after the first error.
+func (e *export) readStrings() {
+	e.scan("StringIds", "id value", func(row *sqlite.Row) {
+		id := row.Int(0)
+		if id < 0 || id >= maxDenseID {
+			e.sparse[id] = row.Text(1)
+			return
+		}
+		if missing := int(id) + 1 - len(e.strings); missing > 0 {
+			e.strings = append(e.strings, make([]string, missing)...)
+		}
+		e.strings[id] = row.Text(1)
+	})
+}
+
+func (e *export) readGPUNumbers() {
+	e.scan("TARGET_INFO_CUDA_DEVICE", "pid cudaId gpuId", func(row *sqlite.Row) {
+		if !row.Null(2) {
+			e.gpus[[2]int{int(row.Int(0)), int(row.Int(1))}] = int(row.Int(2))
+		}
+	})
+}
+
+// scan visits a table's rows, with the columns in the order named. It does nothing after the first error.
 func (e *export) scan(table, columns string, visit func(*sqlite.Row)) {
 	if e.err == nil {
 		e.err = e.db.Scan(table, strings.Fields(columns), visit)
 	}
 }
 
+// name returns a text from the table of names, and its Event.NameID.
 func (e *export) name(id int64) (string, int) {
 	if id >= 0 && id < int64(len(e.strings)) {
 		return e.strings[id], int(id) + 1
@@ -80,39 +95,65 @@ func (e *export) name(id int64) (string, int) {
 func pidOf(global int64) int { return int(global >> 24 & 0xffffff) }
 func tidOf(global int64) int { return int(global & 0xffffff) }
 
+// nodesGPU returns the node's number for a process's GPU, or else the process's own.
+func (e *export) nodesGPU(pidAndDevice [2]int) int {
+	if device, known := e.gpus[pidAndDevice]; known {
+		return device
+	}
+	return pidAndDevice[1]
+}
+
 func (e *export) readGPUWork(visit func(*Event)) {
+	// Each table has these columns. Its own follow, from the position extra.
+	const common, extra = "start end globalPid deviceId streamId correlationId ", 6
 	var event Event
-	own, device := [2]int{-1, -1}, 0
-	read := func(kind Kind, table, ownColumns string, complete func(*sqlite.Row)) {
-		e.scan("CUPTI_ACTIVITY_KIND_"+table, "start end globalPid deviceId streamId correlationId "+ownColumns, func(row *sqlite.Row) {
-			if next := [2]int{pidOf(row.Int(2)), int(row.Int(3))}; next != own {
-				var known bool
-				if device, known = e.gpus[next]; !known {
-					device = next[1]
-				}
-				own = next
+	// Rows mostly have the process and GPU of the row before, which saves a look-up.
+	previous := [2]int{-1, -1}
+	device := 0
+	read := func(kind Kind, table, extraColumns string, complete func(*sqlite.Row)) {
+		e.scan("CUPTI_ACTIVITY_KIND_"+table, common+extraColumns, func(row *sqlite.Row) {
+			pid := pidOf(row.Int(2))
+			if current := [2]int{pid, int(row.Int(3))}; current != previous {
+				device = e.nodesGPU(current)
+				previous = current
 			}
-			event = Event{Kind: kind, Start: row.Int(0), End: row.Int(1), PID: own[0], Device: device, Stream: int(row.Int(4)), Correlation: row.Int(5)}
+			event = Event{
+				Kind: kind, Start: row.Int(0), End: row.Int(1),
+				PID: pid, Device: device, Stream: int(row.Int(4)), Correlation: row.Int(5),
+			}
 			complete(row)
 			visit(&event)
 		})
 	}
 	read(Kernel, "KERNEL", "demangledName shortName", func(row *sqlite.Row) {
-		if event.Name, event.NameID = e.name(row.Int(6)); event.Name == "" || row.Null(6) {
-			event.Name, event.NameID = e.name(row.Int(7))
+		const demangledName, shortName = extra, extra + 1
+		event.Name, event.NameID = e.name(row.Int(demangledName))
+		if event.Name == "" || row.Null(demangledName) {
+			event.Name, event.NameID = e.name(row.Int(shortName))
 		}
 	})
-	read(Graph, "GRAPH_TRACE", "graphId", func(row *sqlite.Row) { event.Name = "CUDA graph " + strconv.FormatInt(row.Int(6), 10) })
-	read(Copy, "MEMCPY", "bytes copyKind srcKind dstKind", func(row *sqlite.Row) {
-		const pageable = 0
-		event.Bytes, event.Name = row.Int(6), direction(row.Int(7))
-		event.Pageable = event.Name == HostToDevice && !row.Null(8) && row.Int(8) == pageable ||
-			event.Name == DeviceToHost && !row.Null(9) && row.Int(9) == pageable
+	read(Graph, "GRAPH_TRACE", "graphId", func(row *sqlite.Row) {
+		event.Name = "CUDA graph " + strconv.FormatInt(row.Int(extra), 10)
 	})
-	read(Memset, "MEMSET", "bytes", func(row *sqlite.Row) { event.Bytes = row.Int(6) })
+	read(Copy, "MEMCPY", "bytes copyKind srcKind dstKind", func(row *sqlite.Row) {
+		const bytes, copyKind, srcKind, dstKind = extra, extra + 1, extra + 2, extra + 3
+		event.Bytes = row.Int(bytes)
+		event.Name = direction(row.Int(copyKind))
+		switch event.Name {
+		case HostToDevice:
+			event.Pageable = isPageable(row, srcKind)
+		case DeviceToHost:
+			event.Pageable = isPageable(row, dstKind)
+		}
+	})
+	read(Memset, "MEMSET", "bytes", func(row *sqlite.Row) { event.Bytes = row.Int(extra) })
 }
 
-// direction counts arrays as device memory, and managed memory as any other.
+// isPageable reads a column of nsys's ENUM_CUDA_MEM_KIND, in which pageable memory is 0.
+func isPageable(row *sqlite.Row, column int) bool { return !row.Null(column) && row.Int(column) == 0 }
+
+// direction reads nsys's ENUM_CUDA_MEMCPY_OPER. CUDA arrays count as device memory, and
+// the migrations of managed memory (11 to 13) as ordinary copies.
 func direction(copyKind int64) string {
 	switch copyKind {
 	case 1, 3, 11:
@@ -127,8 +168,8 @@ func direction(copyKind int64) string {
 	return otherCopy
 }
 
-// onHost reads a table whose rows are named stretches of a thread's time.
-func (e *export) onHost(kind Kind, table, nameColumn string, visit func(*Event)) {
+// readHostTable reads a table whose rows are named stretches of a thread's time.
+func (e *export) readHostTable(kind Kind, table, nameColumn string, visit func(*Event)) {
 	var event Event
 	e.scan(table, "start end globalTid correlationId "+nameColumn, func(row *sqlite.Row) {
 		thread := row.Int(2)
@@ -139,45 +180,58 @@ func (e *export) onHost(kind Kind, table, nameColumn string, visit func(*Event))
 }
 
 func (e *export) readCalls(visit func(*Event)) {
-	e.onHost(Call, "CUPTI_ACTIVITY_KIND_RUNTIME", "nameId", visit)
+	e.readHostTable(Call, "CUPTI_ACTIVITY_KIND_RUNTIME", "nameId", visit)
 }
 
 // readLibraryCalls reads what other choices of nsys's --trace record.
 func (e *export) readLibraryCalls(visit func(*Event)) {
-	for _, table := range [][2]string{{"OSRT_API", "os_runtime"}, {"CUBLAS_EVENTS", "cublas"}, {"CUDNN_EVENTS", "cudnn"}} {
-		original := Original{Phase: 'X', Category: table[1]}
-		e.onHost(Other, table[0], "nameId", func(event *Event) {
-			original.Name, event.Original = event.Name, &original
+	for _, library := range []struct{ table, category string }{
+		{"OSRT_API", "os_runtime"}, {"CUBLAS_EVENTS", "cublas"}, {"CUDNN_EVENTS", "cudnn"},
+	} {
+		original := Original{Phase: 'X', Category: library.category}
+		e.readHostTable(Other, library.table, "nameId", func(event *Event) {
+			original.Name = event.Name
+			event.Original = &original
 			visit(event)
 		})
 	}
 }
 
+// readRanges reads NVTX's ranges and marks.
 func (e *export) readRanges(options Options, visit func(*Event)) {
+	// The values of eventType that are events. Others name domains, categories and threads.
 	const mark, pushPop, startEnd, timedMark, timedPushPop, timedStartEnd = 34, 59, 60, 69, 70, 71
+	const start, end, globalTid, eventType, text, textID = 0, 1, 2, 3, 4, 5
 	var event Event
 	e.scan("NVTX_EVENTS", "start end globalTid eventType text textId", func(row *sqlite.Row) {
-		event = Event{Kind: Range, Start: row.Int(0), End: row.Int(1), PID: pidOf(row.Int(2)), TID: tidOf(row.Int(2)), Name: row.Text(4)}
-		if event.Name == "" && !row.Null(5) {
-			event.Name, event.NameID = e.name(row.Int(5))
-		}
-		switch row.Int(3) {
+		kind := row.Int(eventType)
+		switch kind {
 		case mark, pushPop, startEnd, timedMark, timedPushPop, timedStartEnd:
 		default:
 			return
 		}
-		if row.Int(3) == mark && e.takeMark(&event) {
+		thread := row.Int(globalTid)
+		event = Event{Kind: Range, Start: row.Int(start), End: row.Int(end), PID: pidOf(thread), TID: tidOf(thread), Name: row.Text(text)}
+		if event.Name == "" && !row.Null(textID) {
+			event.Name, event.NameID = e.name(row.Int(textID))
+		}
+		if kind == mark && e.takeMark(&event) {
 			return
 		}
-		// A range that never closed is shown as the moment at which it opened.
-		if row.Null(1) || row.Int(3) == mark || row.Int(3) == timedMark {
-			event.Kind, event.End, event.Original = Other, event.Start, &Original{Phase: 'i', Name: event.Name, Category: MarkCategory}
+		// A range that never closed is shown like a mark, at the moment at which it opened.
+		if row.Null(end) || kind == mark || kind == timedMark {
+			event.Kind = Other
+			event.End = event.Start
+			event.Original = &Original{Phase: 'i', Name: event.Name, Category: MarkCategory}
 		}
 		if event.Kind == Range || options.Everything {
 			visit(&event)
 		}
 	})
+}
+
+func (e *export) readMPICalls(visit func(*Event)) {
 	for _, table := range []string{"MPI_COLLECTIVES_EVENTS", "MPI_P2P_EVENTS", "MPI_START_WAIT_EVENTS"} {
-		e.onHost(Message, table, "textId", visit)
+		e.readHostTable(Message, table, "textId", visit)
 	}
 }

@@ -27,15 +27,18 @@ func (e *export) readInfo() Info {
 		info.Labels[[2]string{strconv.FormatInt(row.Int(0), 10)}] = path.Base(row.Text(1))
 	})
 	e.scan("ThreadNames", "globalTid nameId", func(row *sqlite.Row) {
-		info.Labels[[2]string{strconv.Itoa(pidOf(row.Int(0))), strconv.Itoa(tidOf(row.Int(0)))}], _ = e.name(row.Int(1))
+		thread := row.Int(0)
+		label, _ := e.name(row.Int(1))
+		info.Labels[[2]string{strconv.Itoa(pidOf(thread)), strconv.Itoa(tidOf(thread))}] = label
 	})
 	e.readEnvironment(&info)
 	e.readMetrics(&info)
 	return info
 }
 
+// readEnvironment finds the host, and the rank in the launcher's variables.
 func (e *export) readEnvironment(info *Info) {
-	ranks := map[string]*int{}
+	numbers := map[string]*int{}
 	e.scan("TARGET_INFO_SYSTEM_ENV", "name value", func(row *sqlite.Row) {
 		switch row.Text(0) {
 		case "Hostname":
@@ -43,16 +46,16 @@ func (e *export) readEnvironment(info *Info) {
 		case "DeviceEnvironment":
 			for variable := range strings.SplitSeq(row.Text(1), ";") {
 				name, value, _ := strings.Cut(variable, "=")
-				if rank, err := strconv.Atoi(value); err == nil && rank >= 0 {
-					ranks[name] = &rank
+				if number, err := strconv.Atoi(value); err == nil && number >= 0 {
+					numbers[name] = &number
 				}
 			}
 		}
 	})
-	info.Rank = cmp.Or(ranks["RANK"], ranks["OMPI_COMM_WORLD_RANK"], ranks["PMI_RANK"])
-	// A batch script is task 0 of its job, whatever it runs.
-	if info.Rank == nil && ranks["SLURM_STEP_ID"] != nil {
-		info.Rank = ranks["SLURM_PROCID"]
+	info.Rank = cmp.Or(numbers["RANK"], numbers["OMPI_COMM_WORLD_RANK"], numbers["PMI_RANK"])
+	// Outside a step, SLURM_PROCID is the batch script's, which is 0 whatever it runs.
+	if info.Rank == nil && numbers["SLURM_STEP_ID"] != nil {
+		info.Rank = numbers["SLURM_PROCID"]
 	}
 }
 
@@ -62,6 +65,21 @@ var keptMetrics = map[string]string{
 	"DRAM Read": "dram_read", "DRAM Write": "dram_write",
 }
 
+// keptMetric returns gpuwrap's name for a counter, or "". Some counters come in several
+// units, as in "SMs Active [Throughput %]", of which only the percentage is kept.
+func keptMetric(counter string) string {
+	if strings.Contains(counter, "[") && !strings.HasSuffix(counter, "%]") {
+		return ""
+	}
+	for prefix, name := range keptMetrics {
+		if strings.HasPrefix(counter, prefix) {
+			return name
+		}
+	}
+	return ""
+}
+
+// readMetrics gives each GPU the means of its hardware counters.
 func (e *export) readMetrics(info *Info) {
 	type mean struct {
 		name       string
@@ -69,19 +87,18 @@ func (e *export) readMetrics(info *Info) {
 	}
 	means := map[[2]int64]*mean{}
 	e.scan("TARGET_INFO_GPU_METRICS", "typeId metricId metricName", func(row *sqlite.Row) {
-		for prefix, name := range keptMetrics {
-			if full := row.Text(2); strings.HasPrefix(full, prefix) && (strings.HasSuffix(full, "%]") || !strings.Contains(full, "[")) {
-				means[[2]int64{row.Int(0), row.Int(1)}] = &mean{name: name}
-			}
+		if name := keptMetric(row.Text(2)); name != "" {
+			means[[2]int64{row.Int(0), row.Int(1)}] = &mean{name: name}
 		}
 	})
 	e.scan("GPU_METRICS", "typeId metricId value", func(row *sqlite.Row) {
 		if m := means[[2]int64{row.Int(0), row.Int(1)}]; m != nil {
-			m.sum, m.count = m.sum+float64(row.Int(2)), m.count+1
+			m.sum += float64(row.Int(2))
+			m.count++
 		}
 	})
 	for key, m := range means {
-		device := int(key[0] & 0xff)
+		device := int(key[0] & 0xff) // the low byte of typeId
 		gpu := info.GPUs[device]
 		if gpu.Metrics == nil {
 			gpu.Metrics = map[string]float64{}

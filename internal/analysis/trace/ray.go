@@ -27,9 +27,11 @@ type rayRecord struct {
 	spans                              []raySpan
 }
 
-// raySpan is a stretch of a task's work, or with no end a change of its state.
+// raySpan is a stretch of a task's work. If end is nil, it is a change of the task's
+// state, and name is the state's number.
 type raySpan struct{ name, start, end, extra []byte }
 
+// readRayExport reads one JSON record from each line.
 func (r *jsonReader) readRayExport() {
 	var record rayRecord
 	for {
@@ -37,14 +39,16 @@ func (r *jsonReader) readRayExport() {
 		if errors.Is(err, io.EOF) {
 			return
 		}
-		if record = (rayRecord{spans: record.spans[:0]}); err == nil {
+		record = rayRecord{spans: record.spans[:0]}
+		if err == nil {
 			err = record.parse(line)
 		}
-		if err == nil {
+		switch {
+		case err == nil:
 			r.emitRay(&record)
-		} else if _, more := r.Peek(); more && errors.Is(err, jsonscan.ErrCutShort) {
-			r.damaged(jsonscan.ErrMalformed)
-		} else {
+		case errors.Is(err, jsonscan.ErrCutShort) && r.hasMore():
+			r.damaged(jsonscan.ErrMalformed) // the line is cut short, but the file is not
+		default:
 			r.damaged(err)
 		}
 	}
@@ -104,7 +108,7 @@ func (record *rayRecord) parseProfile(c *jsonscan.Cursor) {
 }
 
 func parseRaySpan(c *jsonscan.Cursor) raySpan {
-	span := raySpan{end: []byte{}}
+	span := raySpan{end: []byte{}} // not nil, so that a missing end is damage
 	for key := range c.Members() {
 		switch string(key) {
 		case "event_name":
@@ -120,53 +124,89 @@ func parseRaySpan(c *jsonscan.Cursor) raySpan {
 	return span
 }
 
-// appendRayID writes an id in hexadecimal, as Ray's tools show it. The export has base64.
+// appendRayID writes an id as a JSON string, in hexadecimal as Ray's tools show it. The export has base64.
 func appendRayID(out, id []byte) []byte {
 	var room [64]byte
 	if decoded, err := base64.StdEncoding.AppendDecode(room[:0], id); err == nil {
-		return append(hex.AppendEncode(append(out, '"'), decoded), '"')
+		out = append(out, '"')
+		out = hex.AppendEncode(out, decoded)
+		return append(out, '"')
 	}
 	return jsonscan.AppendString(out, string(id))
 }
 
-// emitRay names categories and threads as "ray timeline" does.
+// emitRay makes an event of each span. It names categories and threads as "ray timeline" does.
 func (r *jsonReader) emitRay(record *rayRecord) {
-	var room [96]byte
-	worker := append(append(room[:0], record.role...), ':')
-	worker = append(worker, bytes.Trim(appendRayID(r.scratch[:0], record.worker), `"`)...)
-	node, thread := r.names.intern(record.node).text, r.names.intern(worker).text
-	task := appendRayID(append(r.scratch[:0], `{"task_id":`...), record.task)
+	node := r.names.intern(record.node).text
+	thread := r.rayThread(record)
+	// taskArgs is an open JSON object, which each span continues and closes.
+	taskArgs := append(r.scratch[:0], `{"task_id":`...)
+	taskArgs = appendRayID(taskArgs, record.task)
 	if len(record.function) > 0 {
-		task = jsonscan.AppendString(append(task, `,"function":`...), string(record.function))
+		taskArgs = append(taskArgs, `,"function":`...)
+		taskArgs = jsonscan.AppendString(taskArgs, string(record.function))
 	}
 	for _, span := range record.spans {
-		start, timed := jsonscan.Scaled(span.start, 0)
-		end, ended := jsonscan.Scaled(span.end, 0)
-		if !timed || span.end != nil && !ended {
+		start, hasStart := jsonscan.Scaled(span.start, 0)
+		end, hasEnd := jsonscan.Scaled(span.end, 0)
+		isStateChange := span.end == nil
+		if !hasStart || !hasEnd && !isStateChange {
 			r.damaged(errNotAnEvent)
 			continue
 		}
-		named, args := r.names.intern(span.name), task
-		r.original = Original{Phase: 'X', Category: named.text, Process: RayProcess, Thread: thread, Node: node}
-		if span.end == nil {
-			if state, err := strconv.Atoi(named.text); err == nil && state >= 0 && state < len(rayStates) {
-				named = name{text: rayStates[state]}
-			}
-			r.original, end = Original{Phase: 'i', Category: "task_state", Process: RayProcess, Thread: "task states"}, start
+		named := r.names.intern(span.name)
+		if isStateChange {
+			named = rayStateName(named)
+			end = start
+			r.original = Original{Phase: 'i', Category: "task_state", Process: RayProcess, Thread: "task states"}
+		} else {
+			r.original = Original{Phase: 'X', Category: named.text, Process: RayProcess, Thread: thread, Node: node}
 		}
-		extra := jsonscan.Over(span.extra)
-		for key := range extra.Members() {
-			switch value := extra.Raw(); {
-			case string(key) == "name":
-				named = r.names.intern(jsonscan.Text(value))
-			case string(key) != "task_id" && extra.Err == nil:
-				args = append(append(jsonscan.AppendString(append(args, ','), string(key)), ':'), value...)
-			}
-		}
-		args = append(args, '}')
-		r.scratch, r.original.Checked = args, len(args) == len(task)+1
-		r.original.Name, r.original.Args = named.text, r.scratch
+		args := r.appendRayExtra(taskArgs, span.extra, &named)
+		// What extra_data adds is copied as it is written, and so may not be strict JSON.
+		r.original.Checked = len(args) == len(taskArgs)
+		r.scratch = append(args, '}')
+		r.original.Args = r.scratch
+		r.original.Name = named.text
 		r.event = Event{Kind: Other, Start: start, End: end, Name: named.text, NameID: named.id, Original: &r.original}
 		r.emit()
 	}
+}
+
+// rayThread returns a name such as "worker:0a1b".
+func (r *jsonReader) rayThread(record *rayRecord) string {
+	id := bytes.Trim(appendRayID(r.scratch[:0], record.worker), `"`)
+	var room [96]byte
+	thread := append(room[:0], record.role...)
+	thread = append(thread, ':')
+	thread = append(thread, id...)
+	return r.names.intern(thread).text
+}
+
+// rayStateName keeps the number of a state that it does not know.
+func rayStateName(number name) name {
+	state, err := strconv.Atoi(number.text)
+	if err != nil || state < 0 || state >= len(rayStates) {
+		return number
+	}
+	return name{text: rayStates[state]}
+}
+
+// appendRayExtra adds the members of a span's extra_data to args. The one called
+// "name" is a better name for the event, and replaces named instead.
+func (r *jsonReader) appendRayExtra(args, extra []byte, named *name) []byte {
+	cursor := jsonscan.Over(extra)
+	for key := range cursor.Members() {
+		value := cursor.Raw()
+		switch {
+		case string(key) == "name":
+			*named = r.names.intern(jsonscan.Text(value))
+		case string(key) != "task_id" && cursor.Err == nil:
+			args = append(args, ',')
+			args = jsonscan.AppendString(args, string(key))
+			args = append(args, ':')
+			args = append(args, value...)
+		}
+	}
+	return args
 }

@@ -1,4 +1,8 @@
 // Package trace reads profilers' files into one stream of events.
+//
+// It knows nsys's SQLite exports, Trace Event JSON as the PyTorch profiler and
+// "ray timeline" write it, and Ray's task export. Sniff tells a file's format, and
+// Read passes its events to a visitor without holding them in memory.
 package trace
 
 import (
@@ -23,6 +27,8 @@ const (
 	NsysReport
 	NsysStream
 )
+
+const knownFormats = ".nsys-rep, .qdstrm, nsys's SQLite exports, and the JSON of PyTorch's profiler and of Ray"
 
 // StreamMark begins a .qdstrm file, and ends a whole one.
 const StreamMark = "U3w[END]"
@@ -55,14 +61,14 @@ func Sniff(path string) (Format, error) {
 	case startsWith(gzipMagic), len(text) > 0 && (text[0] == '{' || text[0] == '['):
 		return JSON, nil
 	}
-	return 0, fmt.Errorf("%w: gpuwrap reads .nsys-rep, .qdstrm, nsys's SQLite exports, and the JSON of PyTorch's profiler and of Ray", ErrNotATrace)
+	return 0, fmt.Errorf("%w: gpuwrap reads %s", ErrNotATrace, knownFormats)
 }
 
 // Options say how to read.
 type Options struct {
 	// Everything includes the events of kind Other, and what a damaged export still holds.
 	Everything bool
-	// Progress, if set, hears of the bytes read.
+	// Progress, if set, is called with the size of each read from the file.
 	Progress func(bytes int64)
 }
 
@@ -83,7 +89,7 @@ func Read(ctx context.Context, path string, options Options, newVisitor func() f
 	if err != nil {
 		return Info{}, err
 	}
-	input := watched{ctx, file, options.Progress}
+	input := watchedFile{ctx, file, options.Progress}
 	var info Info
 	if format == JSON {
 		info, err = readJSON(io.NewSectionReader(input, 0, stat.Size()), options, newVisitor())
@@ -97,20 +103,21 @@ func Read(ctx context.Context, path string, options Options, newVisitor func() f
 	if err != nil {
 		return Info{}, err
 	}
-	if info, err = readExport(db, options, newVisitor); err == nil && db.Lost() > 0 {
+	info, err = readExport(db, options, newVisitor)
+	if err == nil && db.Lost() > 0 {
 		info.Damage["a page of the database is missing or damaged"] = db.Lost()
 	}
 	return info, cmp.Or(context.Cause(ctx), err)
 }
 
-// watched reports progress, and fails once the reading is called off.
-type watched struct {
+// watchedFile reports progress, and fails once its context has ended.
+type watchedFile struct {
 	ctx      context.Context
 	file     io.ReaderAt
 	progress func(int64)
 }
 
-func (w watched) ReadAt(data []byte, offset int64) (int, error) {
+func (w watchedFile) ReadAt(data []byte, offset int64) (int, error) {
 	if err := w.ctx.Err(); err != nil {
 		return 0, err
 	}
