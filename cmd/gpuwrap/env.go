@@ -16,7 +16,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/task/limits"
-	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 
 func envCommand() *cli.Command {
@@ -24,21 +23,9 @@ func envCommand() *cli.Command {
 		Name:  "env",
 		Usage: "show this task's limits, where each came from, and the variables that follow",
 		Flags: append(settingFlags("no_adjust", "torch_distributed"), jsonFlag(),
-			&cli.BoolFlag{Name: "eval", Usage: `print shell commands, for: eval "$(gpuwrap env --eval)"`, DisableDefaultText: true}),
+			switchFlag("eval", `print shell commands, for: eval "$(gpuwrap env --eval)"`)),
 		Action: runEnv,
 	}
-}
-
-// envListing is the JSON form. A limit that does not exist, or is unknown, is null.
-type envListing struct {
-	Schema      int               `json:"schema"`
-	CPUs        limits.Figure     `json:"cpus"`
-	Bound       bool              `json:"bound"`
-	MemoryLimit *limits.Figure    `json:"memory_limit_bytes"`
-	Memory      *limits.Figure    `json:"memory_share_bytes"`
-	GPUs        *limits.Figure    `json:"gpus"`
-	Variables   []limits.Variable `json:"variables"`
-	Warnings    []string          `json:"warnings"`
 }
 
 func runEnv(c *cli.Context) error {
@@ -54,34 +41,28 @@ func runEnv(c *cli.Context) error {
 	}
 	env := environ.List(os.Environ())
 	kernel, unread := limits.ReadKernel("/")
+	options := limits.EnvOptions{Off: settings.NoAdjust, Distributed: settings.TorchDistributed}
 	task := limits.FindTask(env, kernel)
-	plan := task.PlanEnv(env, limits.EnvOptions{Off: settings.NoAdjust, Distributed: settings.TorchDistributed})
-	listing := envListing{Schema: report.Schema, CPUs: task.Share.CPUs, Bound: task.Share.Bound, Variables: plan.Variables}
-	listing.Warnings = append([]string{}, task.Share.Warnings...)
-	for _, err := range []error{unread, plan.NotAdjusted} {
-		if err != nil {
-			listing.Warnings = append(listing.Warnings, err.Error())
-		}
-	}
-	for _, warning := range listing.Warnings {
-		wrapper.Warn("%s", warning)
-	}
+	plan := task.PlanEnv(env, options)
+	listing := task.List(plan, unread)
+	warnAll(listing.Warnings)
 	if c.Bool("eval") {
 		return asFailure(writeExports(c.App.Writer, env, plan.Env))
 	}
-	if task.Share.Memory.Value > 0 {
-		listing.MemoryLimit, listing.Memory = &task.Share.MemoryLimit, &task.Share.Memory
-	}
-	if task.GPUs >= 0 {
-		listing.GPUs = &limits.Figure{Value: int64(task.GPUs), Source: "Slurm"}
-	} else if devices, err := gpu.List(gpu.Within(gpu.InventoryTimeout), env); err == nil {
-		variable, isSet := env.Lookup("CUDA_VISIBLE_DEVICES")
-		listing.GPUs = &limits.Figure{Value: int64(len(gpu.Visible(devices, variable, isSet))), Source: "NVML"}
-	}
+	listing.AskNVMLIfNeeded(func() (int, error) { return countVisibleGPUs(env) })
 	if c.Bool("json") {
-		return printJSON(c, listing)
+		return printJSON(c, struct {
+			Schema int `json:"schema"`
+			limits.Listing
+		}{report.Schema, listing})
 	}
-	return asFailure(listing.write(c.App.Writer))
+	return asFailure(writeListing(c.App.Writer, listing))
+}
+
+func countVisibleGPUs(env environ.List) (int, error) {
+	devices, err := gpu.List(gpu.Within(gpu.InventoryTimeout), env)
+	variable, isSet := env.Lookup("CUDA_VISIBLE_DEVICES")
+	return len(gpu.Visible(devices, variable, isSet)), err
 }
 
 func writeExports(out io.Writer, before, after environ.List) error {
@@ -97,7 +78,7 @@ func writeExports(out io.Writer, before, after environ.List) error {
 	return err
 }
 
-func (l envListing) write(out io.Writer) error {
+func writeListing(out io.Writer, l limits.Listing) error {
 	figures := text.NewTable("LIMIT", "VALUE", "SOURCE")
 	figures.Add("CPUs", strconv.FormatInt(l.CPUs.Value, 10), l.CPUs.Source)
 	if l.Memory != nil {

@@ -3,53 +3,40 @@ package main
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
-	"github.com/gpuwrap/gpuwrap/internal/config"
 )
 
-// settingFlags makes flags for the settings with these keys, or for all that have one.
-func settingFlags(keys ...string) []cli.Flag {
-	var flags []cli.Flag
-	for _, setting := range config.Settings() {
-		if len(keys) > 0 && !slices.Contains(keys, setting.Key) {
-			continue
-		}
-		switch setting.Form {
-		case config.ValueFlag:
-			flags = append(flags, &cli.StringFlag{Name: setting.Flag(), Usage: setting.Usage})
-		case config.SwitchFlag:
-			flags = append(flags, switchFlag(setting.Flag(), setting.Usage))
-		case config.RepeatedFlag:
-			flags = append(flags, &cli.StringSliceFlag{Name: setting.Flag(), Usage: setting.Usage})
-		case config.NoFlag, config.SiteOnly:
-		}
-	}
-	return flags
+func switchFlag(name, usage string, aliases ...string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, Aliases: aliases, DisableDefaultText: true}
 }
 
-func applyFlags(c *cli.Context, settings *config.Config) error {
-	for _, setting := range config.Settings() {
-		if !setting.HasFlag() || !c.IsSet(setting.Flag()) {
-			continue
-		}
-		values := []string{c.String(setting.Flag())}
-		switch setting.Form {
-		case config.SwitchFlag:
-			values = []string{strconv.FormatBool(c.Bool(setting.Flag()))}
-		case config.RepeatedFlag:
-			values = c.StringSlice(setting.Flag())
-		default:
-		}
-		if err := setting.Set(settings, values...); err != nil {
-			return fmt.Errorf("--%s: %w", setting.Flag(), err)
-		}
+func valueFlag(name, usage string, aliases ...string) cli.Flag {
+	return &cli.StringFlag{Name: name, Usage: usage, Aliases: aliases}
+}
+
+// parseFlag sets value from a flag, if that was given.
+func parseFlag[T any](c *cli.Context, name string, value *T, parse func(string) (T, error)) error {
+	if !c.IsSet(name) {
+		return nil
 	}
+	parsed, err := parse(strings.TrimSpace(c.String(name)))
+	if err != nil {
+		return fmt.Errorf("--%s: %w", name, err)
+	}
+	*value = parsed
 	return nil
+}
+
+// asPointer adapts a parser for a flag whose absence is nil.
+func asPointer[T any](parse func(string) (T, error)) func(string) (*T, error) {
+	return func(text string) (*T, error) {
+		value, err := parse(text)
+		return &value, err
+	}
 }
 
 // flagsFirst lets a subcommand's flags follow its arguments, as in "report 123 --json".
@@ -57,28 +44,32 @@ func flagsFirst(args []string, command *cli.Command) []string {
 	if len(command.Subcommands) > 0 {
 		return args
 	}
-	takesValue := func(arg string) bool {
-		return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
-			_, isSwitch := flag.(*cli.BoolFlag)
-			return !isSwitch && slices.Contains(flag.Names(), strings.TrimLeft(arg, "-"))
-		})
-	}
-	flags, operands := slices.Clone(args[:2]), []string{"--"}
-	for rest := args[2:]; len(rest) > 0; rest = rest[1:] {
-		switch arg := rest[0]; {
+	flags := slices.Clone(args[:2])
+	operands := []string{"--"}
+	for i := 2; i < len(args); i++ {
+		arg := args[i]
+		switch {
 		case arg == "--":
-			return slices.Concat(flags, operands, rest[1:])
+			return slices.Concat(flags, operands, args[i+1:])
 		case len(arg) < 2 || arg[0] != '-':
 			operands = append(operands, arg)
-		case takesValue(arg) && len(rest) == 1:
-			return append(flags, arg) // the parser names the missing value
-		case takesValue(arg):
-			flags, rest = append(flags, arg, rest[1]), rest[1:]
-		default:
+		case !takesValue(command, arg):
 			flags = append(flags, arg)
+		case i+1 == len(args):
+			return append(flags, arg) // the parser then says that the value is missing
+		default:
+			i++
+			flags = append(flags, arg, args[i])
 		}
 	}
 	return append(flags, operands...)
+}
+
+func takesValue(command *cli.Command, arg string) bool {
+	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
+		_, isSwitch := flag.(*cli.BoolFlag)
+		return !isSwitch && slices.Contains(flag.Names(), strings.TrimLeft(arg, "-"))
+	})
 }
 
 // explainUsage replaces the parser's message and page of help with one line.
@@ -91,15 +82,11 @@ func explainUsage(c *cli.Context, err error, _ bool) error {
 		return err
 	}
 	var names []string
-	for _, flag := range c.Command.Flags {
+	for _, flag := range c.Command.VisibleFlags() {
 		names = append(names, flag.Names()[0])
 	}
 	if near := text.Nearest(name, names); near != "" {
 		return fmt.Errorf("unknown flag --%s; did you mean --%s?", name, near)
 	}
-	return fmt.Errorf("unknown flag --%s; \"%s --help\" lists the flags", name, c.Command.HelpName)
-}
-
-func switchFlag(name, usage string) cli.Flag {
-	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
+	return fmt.Errorf(`unknown flag --%s; "%s --help" lists the flags`, name, c.Command.HelpName)
 }

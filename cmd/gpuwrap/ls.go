@@ -2,13 +2,12 @@ package main
 
 import (
 	"fmt"
-	"os"
+	"math"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/render"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
-	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 
@@ -19,7 +18,7 @@ func lsCommand() *cli.Command {
 		Name:  "ls",
 		Usage: "list your jobs, latest first",
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "all", Aliases: []string{"a"}, Usage: fmt.Sprintf("list more than the latest %d", listedJobs), DisableDefaultText: true},
+			switchFlag("all", fmt.Sprintf("list more than the latest %d", listedJobs), "a"),
 			jsonFlag(),
 		},
 		Action: runLs,
@@ -34,19 +33,15 @@ func runLs(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	entries := archive.UserLayout(settings.Archive, os.Getenv).Entries()
-	older := 0
-	if !c.Bool("all") && len(entries) > listedJobs {
-		entries, older = entries[:listedJobs], len(entries)-listedJobs
+	limit := listedJobs
+	if c.Bool("all") {
+		limit = math.MaxInt
 	}
+	latest, older := userLayout(settings).Latest(limit)
 	jobs := []report.Job{}
-	for _, entry := range entries {
-		var contents archive.Contents
-		contents.AddEntry(entry, "")
-		for _, problem := range contents.Problems {
-			wrapper.Warn("%v", problem)
-		}
-		jobs = append(jobs, report.Jobs(&contents)...)
+	for contents := range latest {
+		warnOfProblems(contents.Problems)
+		jobs = append(jobs, report.Jobs(contents)...)
 	}
 	if older > 0 {
 		defer wrapper.Warn("--all lists the %d older ones too", older)
@@ -59,4 +54,10 @@ func runLs(c *cli.Context) error {
 		return nil
 	}
 	return asFailure(render.Jobs(c.App.Writer, jobs))
+}
+
+func warnOfProblems(problems []error) {
+	for _, problem := range problems {
+		wrapper.Warn("%v", problem)
+	}
 }

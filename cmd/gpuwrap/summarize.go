@@ -7,8 +7,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/summarize"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
-	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
 func summarizeCommand() *cli.Command {
@@ -35,16 +35,18 @@ func runSummarize(c *cli.Context) error {
 	for _, file := range selection.Files {
 		problems = append(problems, fmt.Errorf("%s belongs to no job, so it has no summary to keep; use gpuwrap report", file))
 	}
-	share, shares := 0, 1
-	if task, inJob := slurm.Env(os.Getenv).ReadTask(); inJob && !c.Bool("alone") {
-		share, shares = task.Task, task.Tasks
+	share := summarize.TaskShare(os.Getenv)
+	if c.Bool("alone") {
+		share = summarize.Everything
 	}
 	ctx, stop := interruptible()
 	defer stop()
 	summarizer := newSummarizer(settings)
-	summarizer.Patience = c.Duration("wait")
-	done, err := summarizer.Backlog(ctx, selection.Runs, share, shares)
-	if summarizer.Progress.Close(); done > 0 && share == 0 && !c.Bool("alone") {
+	summarizer.Wait = c.Duration("wait")
+	done, err := summarizer.Backlog(ctx, selection.Runs, share)
+	summarizer.Progress.Close()
+	// The wrapper, which passes --alone, applies the quota itself.
+	if done > 0 && share.Index == 0 && !c.Bool("alone") {
 		enforceQuota(settings)
 	}
 	fmt.Fprintln(c.App.Writer, "summarized", units.Plural(done, "trace"))

@@ -1,6 +1,7 @@
 package summarize
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,82 +10,135 @@ import (
 	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
-// Readable calls use with a file that package trace can read: the one at path,
-// or an export of it that lasts for the call. writer is the nsys to try first.
-func (s *Summarizer) Readable(ctx context.Context, path, writer string, use func(string) error) error {
-	return s.readable(ctx, path, writer, "", use)
+// conversion is a trace file that may need nsys before it can be read.
+type conversion struct {
+	path string
+	// writer is the nsys that a record says made the file. It is never run on that word alone.
+	writer string
+	// keepAs, if set, is where to keep the report that is imported from a stream.
+	keepAs string
 }
 
-// readable keeps an imported report as keepAs unless that is empty.
-func (s *Summarizer) readable(ctx context.Context, path, writer, keepAs string, use func(string) error) error {
-	format, err := trace.Sniff(path)
+// Readable calls use with a file that package trace can read: the one at path, or an export
+// of it that lasts for the call. writer is the nsys that the run's record names, if any. It is tried
+// early if the user's settings or the usual places yield it too, and is otherwise only named in errors.
+func (s *Summarizer) Readable(ctx context.Context, path, writer string, use func(string) error) error {
+	return s.withReadable(ctx, conversion{path: path, writer: writer}, use)
+}
+
+func (s *Summarizer) withReadable(ctx context.Context, c conversion, use func(string) error) error {
+	format, err := trace.Sniff(c.path)
 	if err != nil {
 		return err
 	}
 	if format == trace.NsysExport || format == trace.JSON {
-		return use(path)
+		return use(c.path)
 	}
-	if format == trace.NsysStream && !nsys.IsWholeStream(path) {
+	isStream := format == trace.NsysStream
+	if isStream && !nsys.IsWholeStream(c.path) {
 		return errors.New("nsys was killed before it finished this .qdstrm")
 	}
-	release, err := s.makeRoom(ctx, path)
+	release, err := s.makeRoom(ctx, c.path)
 	if err != nil {
 		return Deferred{err}
 	}
 	defer release()
-	s.Progress.Doing("converting " + filepath.Base(path) + " with nsys")
+	s.Progress.Doing("converting " + filepath.Base(c.path) + " with nsys")
 	defer s.Progress.Doing("")
-	scratch, err := os.MkdirTemp(s.Env.Get("TMPDIR"), "gpuwrap-convert-")
+	scratch, err := s.makeScratch()
 	if err != nil {
-		if scratch, err = os.MkdirTemp("/tmp", "gpuwrap-convert-"); err != nil {
-			return Deferred{err}
-		}
+		return Deferred{err}
 	}
 	defer os.RemoveAll(scratch)
-
-	// nsys goes by a file's extension, and writes beside it.
-	name := filepath.Base(keepAs)
-	if keepAs == "" {
-		name = "trace" + job.ReportExt
-	}
-	report, export := filepath.Join(scratch, name), filepath.Join(scratch, "trace.sqlite")
-	converter := nsys.Converter{Tools: s.tools(writer), Env: s.Env.With("TMPDIR=" + scratch)}
-	absolute, _ := filepath.Abs(path)
-	if format == trace.NsysReport {
-		err = os.Symlink(absolute, report)
-	} else if err = os.Symlink(absolute, filepath.Join(scratch, "trace"+job.StreamExt)); err == nil {
-		err = converter.Import(ctx, filepath.Join(scratch, "trace"+job.StreamExt), report)
-	}
+	export, err := s.export(ctx, c, isStream, scratch)
 	if err != nil {
-		return Deferred{err}
-	}
-	if err := converter.Export(ctx, report, export); errors.Is(err, nsys.ErrNotFound) || format == trace.NsysStream && err != nil {
-		return Deferred{err}
-	} else if err != nil {
-		return fmt.Errorf("it is damaged, or newer than this nsys: %w", err)
-	}
-	if format == trace.NsysStream && keepAs != "" {
-		_ = archive.CopyFile(report, filepath.Dir(keepAs)) // failing that, the stream stays
+		return err
 	}
 	return use(export)
 }
 
+func (s *Summarizer) makeScratch() (string, error) {
+	const prefix = "gpuwrap-convert-"
+	if dir, err := os.MkdirTemp(s.Env.Get("TMPDIR"), prefix); err == nil {
+		return dir, nil
+	}
+	return os.MkdirTemp("/tmp", prefix)
+}
+
+// export converts a stream or a report into an SQLite file in scratch.
+func (s *Summarizer) export(ctx context.Context, c conversion, isStream bool, scratch string) (string, error) {
+	converter := nsys.Converter{Tools: s.tools(c.writer), Env: s.Env.With("TMPDIR=" + scratch)}
+	explain := func(err error) error {
+		if c.writer == "" || containsProgram(converter.Tools, c.writer) {
+			return err
+		}
+		writer := text.Printable(text.Clip(c.writer, 200))
+		return fmt.Errorf("%w; the run's record says that it was traced with %s: if you trust that program, name it with --nsys", err, writer)
+	}
+
+	// nsys goes by a file's extension, and writes beside it. So it gets a link in scratch.
+	source, _ := filepath.Abs(c.path)
+	report := filepath.Join(scratch, filepath.Base(cmp.Or(c.keepAs, "trace"+job.ReportExt)))
+	link := report
+	if isStream {
+		link = filepath.Join(scratch, "trace"+job.StreamExt)
+	}
+	if err := os.Symlink(source, link); err != nil {
+		return "", Deferred{err}
+	}
+	if isStream {
+		if err := converter.Import(ctx, link, report); err != nil {
+			return "", Deferred{explain(err)}
+		}
+	}
+
+	export := filepath.Join(scratch, "trace"+job.ExportExt)
+	if err := converter.Export(ctx, report, export); err != nil {
+		if isStream || errors.Is(err, nsys.ErrNotFound) {
+			return "", Deferred{explain(err)}
+		}
+		return "", fmt.Errorf("it is damaged, or newer than this nsys: %w", explain(err))
+	}
+	if isStream && c.keepAs != "" {
+		_ = archive.CopyFile(report, filepath.Dir(c.keepAs)) // failing that, the stream stays
+	}
+	return export, nil
+}
+
+// tools lists the copies of nsys to try: the user's choice, and then those that are installed.
+// Of these the writer comes first, since an older nsys cannot read its files.
 func (s *Summarizer) tools(writer string) []string {
-	var tools []string
-	for _, preferred := range []string{s.Nsys, writer} {
-		if path, err := nsys.Find(preferred, s.Env.Get); preferred != "" && err == nil {
-			tools = append(tools, path)
-		}
+	tools := nsys.Candidates(cmp.Or(s.root, "/"), s.Env.Get)
+	if at := slices.IndexFunc(tools, func(tool string) bool { return isSameProgram(tool, writer) }); at >= 0 {
+		tools = putFirst(tools, tools[at])
 	}
-	for _, path := range nsys.Candidates("/", s.Env.Get) {
-		if !slices.Contains(tools, path) {
-			tools = append(tools, path)
-		}
+	if s.Nsys == "" {
+		return tools
 	}
-	return slices.Compact(tools)
+	if chosen, err := nsys.Find(s.Nsys, s.Env.Get); err == nil {
+		tools = putFirst(tools, chosen)
+	}
+	return tools
+}
+
+func putFirst(tools []string, first string) []string {
+	others := slices.DeleteFunc(tools, func(tool string) bool { return tool == first })
+	return append([]string{first}, others...)
+}
+
+func containsProgram(tools []string, path string) bool {
+	return slices.ContainsFunc(tools, func(tool string) bool { return isSameProgram(tool, path) })
+}
+
+// isSameProgram looks through links, as nsys is usually installed behind several.
+func isSameProgram(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

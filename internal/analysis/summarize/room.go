@@ -1,6 +1,7 @@
 package summarize
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,38 +21,53 @@ import (
 // conversion at a time, none beside a live workload, and only if it fits.
 func (s *Summarizer) makeRoom(ctx context.Context, path string) (release func(), err error) {
 	s.converting.Lock()
-	release = s.converting.Unlock
-	if allocation, inJob := slurm.Env(s.Env.Get).ReadJob(); inJob {
-		turn, err := peers.TakeTurn(ctx, allocation.ID)
-		if err != nil {
-			release()
-			return nil, err
-		}
-		release = func() {
-			_ = turn.Close()
-			s.converting.Unlock()
-		}
-		if err := s.awaitWorkloads(allocation.ID); err != nil {
-			release()
-			return nil, err
-		}
+	endTurn, err := s.takeTurnInJob(ctx)
+	if err != nil {
+		s.converting.Unlock()
+		return nil, err
 	}
-	if err := fits(path); err != nil {
+	release = func() {
+		endTurn()
+		s.converting.Unlock()
+	}
+	if err := s.checkMemory(path); err != nil {
 		release()
 		return nil, err
 	}
 	return release, nil
 }
 
-// awaitWorkloads spends the Patience once, however many files there are.
-func (s *Summarizer) awaitWorkloads(jobID string) error {
+// takeTurnInJob waits for the job's other conversions and workloads on this node. Outside a job it does nothing.
+func (s *Summarizer) takeTurnInJob(ctx context.Context) (endTurn func(), err error) {
+	allocation, inJob := slurm.Env(s.Env.Get).ReadJob()
+	if !inJob {
+		return func() {}, nil
+	}
+	turn, err := peers.TakeTurn(ctx, allocation.ID)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.awaitWorkloads(ctx, allocation.ID); err != nil {
+		_ = turn.Close()
+		return nil, err
+	}
+	return func() { _ = turn.Close() }, nil
+}
+
+// awaitWorkloads spends s.Wait once, however many files there are.
+func (s *Summarizer) awaitWorkloads(ctx context.Context, jobID string) error {
 	const step = 50 * time.Millisecond
-	for slices.ContainsFunc(peers.Live(jobID), func(pid int) bool { return !isAncestor(pid) }) {
-		if s.Patience <= 0 {
+	isOtherWorkload := func(wrapper int) bool { return !isAncestor(wrapper) }
+	for slices.ContainsFunc(peers.Live(jobID), isOtherWorkload) {
+		if s.waited >= s.Wait {
 			return errors.New("a workload of this job is running on this node")
 		}
-		time.Sleep(step)
-		s.Patience -= step
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(step):
+			s.waited += step
+		}
 	}
 	return nil
 }
@@ -68,14 +84,16 @@ func isAncestor(pid int) bool {
 	return false
 }
 
-func fits(path string) error {
+// checkMemory fails if converting the file would pass the memory limit.
+func (s *Summarizer) checkMemory(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
-	groups, _ := cgroup.Self("/") // without cgroups there is no limit to respect
+	groups, _ := cgroup.Self(cmp.Or(s.root, "/")) // without cgroups there is no limit to respect
 	need, _ := nsys.ConversionCost(info.Size())
-	if room, limited := cgroup.Headroom(groups.Memory.MemoryLimits()); limited && room < need {
+	room, limited := cgroup.Headroom(groups.Memory.MemoryLimits())
+	if limited && room < need {
 		return fmt.Errorf("nsys needs about %s for it, and the memory limit here leaves %s", units.Size(need), units.Size(max(room, 0)))
 	}
 	return nil

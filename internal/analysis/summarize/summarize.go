@@ -4,12 +4,11 @@
 package summarize
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,22 +31,19 @@ type Deferred struct{ error }
 // Is makes every Deferred a measure.ErrDeferred.
 func (Deferred) Is(target error) bool { return target == measure.ErrDeferred }
 
-// Locate returns the most finished trace file of a window, or "".
-func (*Summarizer) Locate(run archive.Run, window job.Window) string { return Locate(run, window) }
-
-// Locate returns the most finished trace file of a window, or "".
-func (Finished) Locate(run archive.Run, window job.Window) string { return Locate(run, window) }
-
 // Summarizer holds what converting needs. Several goroutines may share one.
 type Summarizer struct {
 	// Nsys is the user's choice of nsys, if any.
 	Nsys string
 	Env  environ.List
-	// Patience is how long to wait for the job's other workloads on this node to end.
-	Patience time.Duration
+	// Wait is how long to wait, in all, for the job's other workloads on this node to end.
+	Wait     time.Duration
 	Progress *text.Progress
 
+	// root is where the system's files are. Only tests set it.
+	root       string
 	converting sync.Mutex
+	waited     time.Duration
 	stored     atomic.Bool
 }
 
@@ -56,96 +52,111 @@ func (s *Summarizer) HasStored() bool { return s.stored.Load() }
 
 // File summarises a loose trace, and writes nothing beside it.
 func (s *Summarizer) File(ctx context.Context, path string) (*measure.Summary, error) {
-	return s.convert(ctx, path, "", "")
+	return s.summarize(ctx, conversion{path: path})
 }
 
 // Locate returns the most finished trace file of a window, or "".
-func Locate(run archive.Run, window job.Window) string {
-	dirs := run.Dirs()
-	if run.WorkDir != "" && safefile.IsOwn(run.WorkDir) {
-		dirs = append(dirs, run.WorkDir)
-	}
-	for _, dir := range dirs {
-		stem := filepath.Join(dir, window.Stem())
-		// An importer that was killed leaves an empty report.
-		if info, err := os.Stat(stem + job.ReportExt); err == nil && info.Size() > 0 {
-			return stem + job.ReportExt
-		}
-		if nsys.IsWholeStream(stem + job.StreamExt) {
-			return stem + job.StreamExt
-		}
-	}
-	return ""
-}
-
-// Stored returns a window's summary, if it has been made.
-func Stored(run archive.Run, window job.Window) (*measure.Summary, bool) {
-	var summary measure.Summary
-	err := safefile.ReadJSON(filepath.Join(run.Dir, window.Stem()+job.SummaryExt), measure.Format, &summary)
-	return &summary, err == nil
-}
-
-// Finished is a source of the summaries that have been made already.
-type Finished struct{}
-
-// File has none: a loose file's summary is never stored.
-func (Finished) File(context.Context, string) (*measure.Summary, error) { return nil, ErrNoFile }
-
-// Window converts nothing.
-func (Finished) Window(_ context.Context, run archive.Run, window job.Window) (*measure.Summary, error) {
-	if summary, ok := Stored(run, window); ok {
-		return summary, nil
-	}
-	if Locate(run, window) == "" {
-		return nil, ErrNoFile
-	}
-	return nil, Deferred{errors.New("left for later")}
-}
+func (*Summarizer) Locate(run archive.Run, window job.Window) string { return Locate(run, window) }
 
 // Window returns a window's summary, and makes and stores it if need be.
 func (s *Summarizer) Window(ctx context.Context, run archive.Run, window job.Window) (*measure.Summary, error) {
-	if summary, ok := Stored(run, window); ok {
-		return summary, nil
-	}
-	source := Locate(run, window)
-	if source == "" {
-		return nil, ErrNoFile
-	}
-	// Somebody else's archive is only read, and does not get to name a program to run.
-	stem, raw := filepath.Join(run.Dir, window.Stem()), filepath.Join(cmp.Or(run.RawDir, run.Dir), window.Stem())
-	var writer, keepAs string
-	own := safefile.IsOwn(filepath.Join(run.Dir, job.RunFile))
-	if own {
-		writer, keepAs = run.Tracing.Nsys, raw+job.ReportExt
-	}
-	summary, err := s.convert(ctx, source, writer, keepAs)
-	if stream := raw + job.StreamExt; err != nil && source != stream && nsys.IsWholeStream(stream) {
-		summary, err = s.convert(ctx, stream, writer, keepAs)
-	}
-	if err != nil {
-		// Another process may have finished first, and removed the source.
-		if summary, ok := Stored(run, window); ok {
-			return summary, nil
-		}
-		return nil, err
-	}
-	// A full or read-only archive only means doing this again next time.
-	if own && safefile.Write(stem+job.SummaryExt, func(file *os.File) error { return json.NewEncoder(file).Encode(summary) }) == nil {
-		// After an import error, another release of nsys may get more out of the stream.
-		if Locate(run, window) == keepAs && summary.Cause != job.CauseImportError {
-			_ = os.Remove(raw + job.StreamExt)
-		}
-		s.stored.Store(true)
-	}
-	return summary, nil
+	summary, _, err := s.window(ctx, run, window)
+	return summary, err
 }
 
-func (s *Summarizer) convert(ctx context.Context, path, writer, keepAs string) (summary *measure.Summary, err error) {
-	err = s.readable(ctx, path, writer, keepAs, func(readable string) (err error) {
-		summary, err = measure.Summarize(ctx, readable, s.Progress.Share(path, readable))
+// window also says whether it made the summary.
+func (s *Summarizer) window(ctx context.Context, run archive.Run, window job.Window) (summary *measure.Summary, made bool, err error) {
+	if old, isStored := Stored(run, window); isStored {
+		if fresh := s.refresh(ctx, run, window, old); fresh != nil {
+			return fresh, true, nil
+		}
+		return old, false, nil
+	}
+	summary, err = s.fromRaw(ctx, run, window)
+	if err != nil {
+		// Another process may have finished first, and removed the source.
+		if theirs, isStored := Stored(run, window); isStored {
+			return theirs, false, nil
+		}
+		return nil, false, err
+	}
+	s.store(run, window, summary)
+	return summary, true, nil
+}
+
+// refresh replaces a summary that lacks some of this release's figures. It returns nil if the old one stays.
+func (s *Summarizer) refresh(ctx context.Context, run archive.Run, window job.Window, old *measure.Summary) *measure.Summary {
+	// If the result could not be kept, every report would pay for a conversion.
+	if old.IsCurrent() || !canStore(run) {
+		return nil
+	}
+	s.Progress.Expect(Locate(run, window))
+	fresh, err := s.fromRaw(ctx, run, window)
+	if err != nil {
+		fresh = s.fromExport(ctx, run, window, old)
+	}
+	if fresh != nil {
+		s.store(run, window, fresh)
+	}
+	return fresh
+}
+
+func (s *Summarizer) fromRaw(ctx context.Context, run archive.Run, window job.Window) (*measure.Summary, error) {
+	c := conversion{path: Locate(run, window), keepAs: ownRawFile(run, window, job.ReportExt)}
+	if c.path == "" {
+		return nil, ErrNoFile
+	}
+	if run.Tracing != nil {
+		c.writer = run.Tracing.Nsys
+	}
+	summary, err := s.summarize(ctx, c)
+	// A report that cannot be read may still have its stream beside it.
+	stream := strings.TrimSuffix(c.path, filepath.Ext(c.path)) + job.StreamExt
+	if err != nil && stream != c.path && nsys.IsWholeStream(stream) {
+		c.path = stream
+		return s.summarize(ctx, c)
+	}
+	return summary, err
+}
+
+// fromExport reads an SQLite export that the user has left beside the trace. It returns nil unless
+// that has all of the old summary's events: an nsys that fails leaves a valid export with none.
+func (s *Summarizer) fromExport(ctx context.Context, run archive.Run, window job.Window, old *measure.Summary) *measure.Summary {
+	for _, dir := range run.Dirs() {
+		fresh, err := s.File(ctx, filepath.Join(dir, window.Stem()+job.ExportExt))
+		if err == nil && fresh.Epoch == old.Epoch && fresh.Kernels >= old.Kernels && fresh.NVTXRanges >= old.NVTXRanges {
+			return fresh
+		}
+	}
+	return nil
+}
+
+func (s *Summarizer) summarize(ctx context.Context, c conversion) (summary *measure.Summary, err error) {
+	err = s.withReadable(ctx, c, func(readable string) (err error) {
+		summary, err = measure.Summarize(ctx, readable, s.Progress.Share(c.path, readable))
 		return err
 	})
 	return summary, err
+}
+
+// store keeps a summary in the user's own archive. If that is full or read-only, the work is done again next time.
+func (s *Summarizer) store(run archive.Run, window job.Window, summary *measure.Summary) {
+	if !run.IsOwn() {
+		return
+	}
+	// Once a summary exists the quota may remove the trace, so it must outlive a crash.
+	err := safefile.WriteDurably(summaryPath(run, window), func(file *os.File) error { return json.NewEncoder(file).Encode(summary) })
+	if err != nil {
+		return
+	}
+	report := ownRawFile(run, window, job.ReportExt)
+	isImported := report != "" && Locate(run, window) == report
+	// After an import error, another release of nsys may get more out of the stream.
+	if isImported && summary.Cause != job.CauseImportError {
+		_ = os.Remove(ownRawFile(run, window, job.StreamExt))
+	}
+	archive.NoteChange(run.Dir)
+	s.stored.Store(true)
 }
 
 // Expect tells the progress bar of the files that have yet to be read.
@@ -156,11 +167,9 @@ func (s *Summarizer) Expect(selection archive.Selection) {
 	for _, path := range selection.Files {
 		s.Progress.Expect(path)
 	}
-	for _, run := range selection.Runs {
-		for _, window := range cmp.Or(run.Tracing, &job.Tracing{}).Windows {
-			if _, err := os.Stat(filepath.Join(run.Dir, window.Stem()+job.SummaryExt)); err != nil {
-				s.Progress.Expect(Locate(run, window))
-			}
+	for run, window := range windowsOf(selection.Runs) {
+		if _, err := os.Stat(summaryPath(run, window)); err != nil {
+			s.Progress.Expect(Locate(run, window))
 		}
 	}
 }

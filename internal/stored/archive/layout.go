@@ -1,9 +1,12 @@
 // Package archive is the user's collection of jobs: where each job's directory
-// is, how files get there, and how they are read back.
+// is, how files get there, how they are read back, and the quota on raw traces.
 //
 //	<job>/manifest.<attempt>.<node>.json   from the Epilog, where there are hooks
 //	<job>/runs/<run>/run.json              one directory for each wrapped task
 //	<job>/runs/<run>/window-N.*            its traces and their summaries
+//
+// An archive may have been unpacked from anybody's tarball. So a path in a stored file,
+// or a link, may lead to something to read, but never to a place to write or delete.
 package archive
 
 import (
@@ -15,10 +18,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
@@ -27,10 +27,11 @@ import (
 // ReportFile is the page that "gpuwrap report" keeps in a job's directory.
 const ReportFile = "report.html"
 
-// Layout places one user's jobs.
+// Layout places one user's jobs. It comes from the user's settings, never from a stored file.
 type Layout struct {
-	Template   string
-	Home, User string
+	// Template is the archive setting, and RawTemplate is raw_archive, which may be empty.
+	Template, RawTemplate string
+	Home, User            string
 	// Outputs holds a link to each directory that --output named, so that those
 	// jobs are found by their ids too.
 	Outputs string
@@ -39,10 +40,9 @@ type Layout struct {
 // UserLayout is the layout of the calling user.
 func UserLayout(template string, getenv func(string) string) Layout {
 	layout := Layout{Template: template, Home: getenv("HOME"), User: getenv("USER")}
-	if layout.Home == "" || layout.User == "" && strings.Contains(template, "{user}") {
-		if account, err := user.Current(); err == nil {
-			layout.Home, layout.User = cmp.Or(layout.Home, account.HomeDir), cmp.Or(layout.User, account.Username)
-		}
+	lacksUser := layout.User == "" && strings.Contains(template, "{user}")
+	if layout.Home == "" || lacksUser {
+		layout = layout.withAccount()
 	}
 	if state := getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
 		layout.Outputs = filepath.Join(state, "gpuwrap", "outputs")
@@ -50,6 +50,15 @@ func UserLayout(template string, getenv func(string) string) Layout {
 		layout.Outputs = filepath.Join(layout.Home, ".local", "state", "gpuwrap", "outputs")
 	}
 	return layout
+}
+
+// withAccount takes what the environment did not say from the user database.
+func (l Layout) withAccount() Layout {
+	if account, err := user.Current(); err == nil {
+		l.Home = cmp.Or(l.Home, account.HomeDir)
+		l.User = cmp.Or(l.User, account.Username)
+	}
+	return l
 }
 
 // Dir is the directory of one job.
@@ -60,19 +69,72 @@ func (l Layout) Dir(cluster, jobID string) (string, error) {
 	return filepath.Abs(l.fill(text.FileName(cluster), text.FileName(jobID)))
 }
 
-func (l Layout) fill(cluster, jobID string) string {
-	return strings.NewReplacer("{home}", l.Home, "{user}", text.FileName(l.User), "{cluster}", cluster, "{job}", jobID).Replace(l.Template)
+// rawDir is where raw_archive sends a run's raw traces, or "".
+func (l Layout) rawDir(run *job.Run) string {
+	if l.RawTemplate == "" {
+		return ""
+	}
+	l.Template = l.RawTemplate
+	if l.User == "" && strings.Contains(l.Template, "{user}") {
+		l = l.withAccount()
+	}
+	dir, err := l.Dir(run.Manifest.Cluster, run.JobID())
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(dir, run.DirName())
 }
 
-// Remember notes that a job's files are in dir.
+// Destination is where to archive a run that was found on a node. The places that its record
+// names count only if the user's settings, or a remembered --output, name them too.
+// rawDir is empty if the raw traces belong in runDir.
+func (l Layout) Destination(run *job.Run) (runDir, rawDir string, err error) {
+	cluster := run.Manifest.Cluster
+	if l.Remembers(cluster, run.JobID(), run.Archive) {
+		return filepath.Join(run.Archive, job.RunsDir, run.DirName()), "", nil
+	}
+	jobDir, err := l.Dir(cluster, run.JobID())
+	if err != nil {
+		return "", "", err
+	}
+	if run.RawDir == l.rawDir(run) {
+		rawDir = run.RawDir
+	}
+	return filepath.Join(jobDir, job.RunsDir, run.DirName()), rawDir, nil
+}
+
+func (l Layout) fill(cluster, jobID string) string {
+	fields := strings.NewReplacer("{home}", l.Home, "{user}", text.FileName(l.User), "{cluster}", cluster, "{job}", jobID)
+	return fields.Replace(l.Template)
+}
+
+// No path holds a NUL, so these marks pass through quoting and match nothing else.
+const (
+	clusterMark = "\x00c"
+	jobMark     = "\x00j"
+)
+
+// marked is the path of a job's directory, with marks in place of the cluster and the job.
+func (l Layout) marked() string {
+	path, _ := filepath.Abs(l.fill(clusterMark, jobMark))
+	return path
+}
+
+// globFor turns a marked path into a pattern for any cluster, and for the jobs that match jobGlob.
+func globFor(marked, jobGlob string) string {
+	return strings.NewReplacer(clusterMark, "*", jobMark, jobGlob).Replace(quoteGlob(marked))
+}
+
+var globQuoter = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+
+func quoteGlob(path string) string { return globQuoter.Replace(path) }
+
+// Remember notes that --output put a job's files in dir.
 func (l Layout) Remember(cluster, jobID, dir string) error {
 	if l.Outputs == "" {
 		return nil
 	}
-	// The steps of one job may name different directories.
-	digest := fnv.New32a()
-	digest.Write([]byte(dir))
-	link := filepath.Join(l.Outputs, text.FileName(cluster), fmt.Sprintf("%s@%08x", text.FileName(jobID), digest.Sum32()))
+	link := l.outputLink(cluster, jobID, dir)
 	if err := os.MkdirAll(filepath.Dir(link), 0o700); err != nil {
 		return err
 	}
@@ -82,68 +144,16 @@ func (l Layout) Remember(cluster, jobID, dir string) error {
 	return nil
 }
 
-// Entry is a job in the archive, not yet read.
-type Entry struct {
-	Cluster, ID string
-	Dirs        []string
-	// LastStart is when the job's latest run began.
-	LastStart time.Time
+// Remembers reports whether Remember was called with these arguments.
+func (l Layout) Remembers(cluster, jobID, dir string) bool {
+	target, err := os.Readlink(l.outputLink(cluster, jobID, dir))
+	return l.Outputs != "" && err == nil && target == dir
 }
 
-// Entries lists the user's jobs, latest first.
-func (l Layout) Entries() []Entry {
-	var entries []Entry
-	position := map[[2]string]int{}
-	add := func(cluster, id, dir string, started time.Time) {
-		at, known := position[[2]string{cluster, id}]
-		if !known {
-			at = len(entries)
-			position[[2]string{cluster, id}] = at
-			entries = append(entries, Entry{Cluster: cluster, ID: id})
-		}
-		if entry := &entries[at]; !slices.Contains(entry.Dirs, dir) {
-			entry.Dirs = append(entry.Dirs, dir)
-			if started.After(entry.LastStart) {
-				entry.LastStart = started
-			}
-		}
-	}
-	// No path holds a NUL, so these marks survive quoting unmistaken.
-	const clusterMark, jobMark = "\x00c", "\x00j"
-	marked, _ := filepath.Abs(l.fill(clusterMark, jobMark))
-	glob := strings.NewReplacer(clusterMark, "*", jobMark, "*").Replace(quoteGlob(marked))
-	fields, err := regexp.Compile("^" + strings.NewReplacer(clusterMark, "(?P<cluster>[^/]+)", jobMark, "(?P<job>[^/]+)").Replace(regexp.QuoteMeta(marked)) + "$")
-	dirs, _ := filepath.Glob(glob)
-	for _, dir := range dirs {
-		if runs, statErr := os.Stat(filepath.Join(dir, job.RunsDir)); statErr == nil && err == nil {
-			match := fields.FindStringSubmatch(dir)
-			var cluster string
-			if at := fields.SubexpIndex("cluster"); at >= 0 {
-				cluster = match[at]
-			}
-			add(cluster, match[fields.SubexpIndex("job")], dir, runs.ModTime())
-		}
-	}
-	for _, link := range l.outputLinks() {
-		dir, _ := os.Readlink(link)
-		made, err := os.Lstat(link)
-		if _, statErr := os.Stat(filepath.Join(dir, job.RunsDir)); statErr == nil && err == nil {
-			id, _, _ := strings.Cut(filepath.Base(link), "@")
-			add(filepath.Base(filepath.Dir(link)), id, dir, made.ModTime())
-		}
-	}
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(b.LastStart.Compare(a.LastStart), cmp.Compare(b.ID, a.ID)) })
-	return entries
-}
-
-func (l Layout) outputLinks() []string {
-	if l.Outputs == "" {
-		return nil
-	}
-	links, _ := filepath.Glob(filepath.Join(quoteGlob(l.Outputs), "*", "*@*"))
-	return links
-}
-
-func quoteGlob(path string) string {
-	return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(path)
+// outputLink has a digest of dir in its name, as the steps of one job may name different directories.
+func (l Layout) outputLink(cluster, jobID, dir string) string {
+	digest := fnv.New32a()
+	digest.Write([]byte(dir))
+	name := fmt.Sprintf("%s@%08x", text.FileName(jobID), digest.Sum32())
+	return filepath.Join(l.Outputs, text.FileName(cluster), name)
 }

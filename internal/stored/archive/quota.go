@@ -2,99 +2,199 @@ package archive
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
+	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
-	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
-// Pruned says what pruning did.
-type Pruned struct {
-	Files []Raw
-	// Left is what counts toward the Quota afterwards.
-	Freed, Left, Quota int64
-	Err                error
+// When each step of Enforce stops, from its start. A job's end waits for them.
+const (
+	countLimit   = 1500 * time.Millisecond
+	confirmLimit = 1800 * time.Millisecond
+	removeLimit  = 2200 * time.Millisecond
+)
+
+// Enforce removes the oldest summarised traces past the quota, and notes for the wrapper whether
+// that was enough. A quota of 0 is none. What does not fit in about two seconds is left for the next call.
+func (l Layout) Enforce(quota int64) Pruned {
+	began := time.Now()
+	return l.enforce(&enforcer{quota: quota, elapsed: func() time.Duration { return time.Since(began) }})
 }
 
-// Lines words what the owner should hear of it.
-func (p Pruned) Lines() (lines []string) {
-	if len(p.Files) > 0 {
-		lines = append(lines, fmt.Sprintf("removed your %s (%s) to stay within trace_quota, %s; reports are not affected",
-			units.Plural(len(p.Files), "oldest raw trace"), units.Size(p.Freed), units.Size(p.Quota)))
-	}
-	if p.Left > p.Quota {
-		lines = append(lines, fmt.Sprintf(`raw traces that are not summarised take %s, more than trace_quota; jobs are not traced by default until "gpuwrap prune" has made room (for Ray's task events, with --force)`, units.Size(p.Left)))
-	}
-	return lines
+// enforceFully is Enforce that reads every job afresh, however long that takes.
+func (l Layout) enforceFully(quota int64) Pruned {
+	return l.enforce(&enforcer{quota: quota, elapsed: func() time.Duration { return 0 }, rescan: true})
 }
 
-// Counted lists the raw traces under the quota, oldest first. Those that are kept,
-// or that --output or raw_archive sent elsewhere, are not among them.
-func (l Layout) Counted() (files []Raw) {
-	paths, _ := filepath.Glob(filepath.Join(strings.NewReplacer("\x00", "*").Replace(quoteGlob(l.fill("\x00", "\x00"))), job.RunsDir, "*", "*"))
-	var last string
-	for _, path := range paths {
-		if dir := filepath.Dir(path); dir != last && IsRaw(filepath.Base(path)) && safefile.IsOwn(dir) {
-			// Only a record proves that the directory is gpuwrap's.
-			if run, err := ReadRun(dir); err == nil {
-				run.RawDir = ""
-				files = append(files, Run{run, dir}.RawFiles()...)
+func (l Layout) enforce(e *enforcer) Pruned {
+	for _, dir := range l.jobsDirs() {
+		if e.quota <= 0 {
+			_ = os.RemoveAll(indexPath(dir.path)) // or its notes would pile up unread
+			continue
+		}
+		e.tallies = append(e.tallies, newTally(dir))
+	}
+	result := e.run()
+	if !result.Unfinished {
+		result.Err = cmp.Or(result.Err, l.setOverQuota(result.isFull()))
+	}
+	return result
+}
+
+// enforcer applies the quota once.
+type enforcer struct {
+	quota   int64
+	elapsed func() time.Duration
+	rescan  bool
+	tallies []*tally
+}
+
+func (e *enforcer) after(limit time.Duration) (timeUp func() bool) {
+	return func() bool { return e.elapsed() > limit }
+}
+
+func (e *enforcer) bytes() (sum int64) {
+	for _, t := range e.tallies {
+		sum += t.bytes()
+	}
+	return sum
+}
+
+func (e *enforcer) run() Pruned {
+	for _, t := range e.tallies {
+		t.countChanges(e.after(countLimit))
+	}
+	for _, t := range e.tallies {
+		if e.rescan {
+			t.index.Scan.Next = ""
+		}
+		if e.rescan || t.scanIsDue() {
+			t.scan(e.after(countLimit))
+		}
+	}
+
+	// Jobs that are still uncounted could only add to the excess, so what goes now would have gone anyway.
+	result := Pruned{Quota: e.quota}
+	for _, t := range e.tallies {
+		if e.bytes() > e.quota && !t.confirm(e.after(confirmLimit)) {
+			result.Unfinished = true
+		}
+	}
+	result.Left = e.bytes()
+	if result.Left <= e.quota {
+		result.Unfinished = false
+	} else if !result.Unfinished {
+		e.removeOldest(&result)
+	}
+
+	for _, t := range e.tallies {
+		if err := t.index.save(); err != nil {
+			t.fail(fmt.Errorf("cannot keep the count: %w", err))
+		}
+		result.Uncounted += t.uncounted
+		result.Err = cmp.Or(result.Err, t.err)
+	}
+	return result
+}
+
+// removableJob is a job that has summarised traces.
+type removableJob struct {
+	tally  *tally
+	name   string
+	oldest time.Time
+	// files is what it has under the quota, once it has been read.
+	files []Raw
+}
+
+// removableFile is a summarised trace of such a job.
+type removableFile struct {
+	Raw
+	job *removableJob
+}
+
+// removableJobs lists them by their oldest summarised trace.
+func (e *enforcer) removableJobs() (jobs []*removableJob) {
+	for _, t := range e.tallies {
+		for name, total := range t.index.Jobs {
+			if total.Oldest != 0 {
+				jobs = append(jobs, &removableJob{tally: t, name: name, oldest: time.Unix(0, total.Oldest)})
 			}
-			last = dir
 		}
 	}
-	files = slices.DeleteFunc(files, func(file Raw) bool { return file.Kept })
-	slices.SortStableFunc(files, func(a, b Raw) int { return a.Modified.Compare(b.Modified) })
-	return files
+	slices.SortFunc(jobs, func(a, b *removableJob) int { return cmp.Or(a.oldest.Compare(b.oldest), compareNames(a.name, b.name)) })
+	return jobs
 }
 
-// Prune removes the chosen files in their order, until at most quota bytes of all are left.
-func Prune(files []Raw, quota int64, chosen func(Raw) bool, remove func(Raw) error) Pruned {
-	p := Pruned{Quota: quota}
-	for _, file := range files {
-		p.Left += file.Size
-	}
-	for _, file := range files {
-		if p.Left <= quota || !chosen(file) {
+// removeOldest reads a job only when its turn comes. The index says which job that is, but
+// only what is then found in the job's directory says which files go.
+func (e *enforcer) removeOldest(result *Pruned) {
+	why := "the user's raw traces had passed trace_quota, " + units.Size(e.quota)
+	timeUp := e.after(removeLimit)
+	unread := e.removableJobs()
+	var queue []removableFile // oldest first
+	for result.Left > e.quota && len(unread)+len(queue) > 0 {
+		if timeUp() {
+			result.Unfinished = true
+			return
+		}
+		if len(queue) == 0 || len(unread) > 0 && unread[0].oldest.Before(queue[0].Modified) {
+			result.Left += unread[0].read()
+			queue = unread[0].enqueue(queue)
+			unread = unread[1:]
 			continue
 		}
-		// Another task may be pruning too.
-		if err := remove(file); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			p.Err = errors.Join(p.Err, err)
-			continue
+		file := queue[0]
+		queue = queue[1:]
+		before := result.Left
+		result.remove(file.Raw, why)
+		if result.Left < before {
+			file.job.forget(file.Raw)
 		}
-		p.Files, p.Freed, p.Left = append(p.Files, file), p.Freed+file.Size, p.Left-file.Size
 	}
-	return p
 }
 
-// Enforce removes the oldest summarised traces past the quota, and notes for the
-// wrapper whether that was enough. A quota of 0 is none.
-func (l Layout) Enforce(quota int64) (p Pruned) {
-	if quota > 0 {
-		p = Prune(l.Counted(), quota, func(file Raw) bool { return file.Summarized }, func(file Raw) error {
-			return RemoveRaw(file.Path, "the user's raw traces had passed trace_quota, "+units.Size(quota))
-		})
+// read returns by how much the job has grown since the index's total.
+func (j *removableJob) read() (growth int64) {
+	before := j.tally.index.Jobs[j.name].Bytes
+	counted := j.tally.dir.count(j.name)
+	j.tally.take(j.name, counted)
+	j.files = counted.files
+	return totalSize(j.files) - before
+}
+
+func (j *removableJob) enqueue(queue []removableFile) []removableFile {
+	for _, file := range j.files {
+		if file.Summarized {
+			at, _ := slices.BinarySearchFunc(queue, file, func(queued removableFile, file Raw) int { return compareAge(queued.Raw, file) })
+			queue = slices.Insert(queue, at, removableFile{file, j})
+		}
 	}
-	if l.Outputs != "" && p.Left > quota {
-		_ = cmp.Or(os.MkdirAll(filepath.Dir(l.overQuotaFile()), 0o700), os.WriteFile(l.overQuotaFile(), nil, 0o600))
-	} else if l.Outputs != "" {
-		_ = os.Remove(l.overQuotaFile())
-	}
-	return p
+	return queue
+}
+
+func (j *removableJob) forget(removed Raw) {
+	j.files = slices.DeleteFunc(j.files, func(file Raw) bool { return file.Path == removed.Path })
+	j.tally.index.update(j.name, j.files)
 }
 
 func (l Layout) overQuotaFile() string { return filepath.Join(filepath.Dir(l.Outputs), "over-quota") }
 
-// IsOverQuota is what the last Enforce found.
-func (l Layout) IsOverQuota() bool {
-	_, err := os.Lstat(l.overQuotaFile())
-	return l.Outputs != "" && err == nil
+func (l Layout) setOverQuota(isOver bool) error {
+	switch {
+	case l.Outputs == "" || isOver == l.IsOverQuota():
+		return nil
+	case !isOver:
+		return os.RemoveAll(l.overQuotaFile())
+	}
+	if err := os.MkdirAll(filepath.Dir(l.overQuotaFile()), 0o700); err != nil {
+		return err
+	}
+	return createEmpty(l.overQuotaFile())
 }
+
+// IsOverQuota is what the last Enforce found.
+func (l Layout) IsOverQuota() bool { return l.Outputs != "" && exists(l.overQuotaFile()) }

@@ -3,125 +3,199 @@ package archive
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 
-	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
-// Run is a run's record and the directory that it was found in.
-type Run struct {
-	*job.Run
-	Dir string
-}
-
 // Contents is what some job directories hold.
 type Contents struct {
+	// Runs are in order of job, attempt, step and task.
 	Runs      []Run
 	Manifests []job.Manifest
 	// Damaged lists the directories of runs whose record cannot be read.
 	Damaged  []string
 	Problems []error
+
+	// added holds the directories, of jobs and of runs, that are not to be added again.
+	added map[string]bool
+	ends  endIndex
 }
 
 // IsArchive reports whether dir is a job's directory or a run's.
 func IsArchive(dir string) bool {
-	for _, name := range []string{job.RunsDir, job.RunFile} {
-		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			return true
-		}
-	}
-	return false
+	return exists(filepath.Join(dir, job.RunsDir)) || exists(filepath.Join(dir, job.RunFile))
 }
 
-// Add reads the runs that keep selects from a job's directory or a run's.
+// Add reads a job's directory or a run's. It takes the runs that keep selects, or all if keep is nil.
 func (c *Contents) Add(dir string, keep func(*job.Run) bool) {
-	runDirs := []string{dir}
-	if _, err := os.Lstat(filepath.Join(dir, job.RunFile)); err != nil {
-		entries, err := os.ReadDir(filepath.Join(dir, job.RunsDir))
-		if err != nil {
-			c.Problems = append(c.Problems, err)
+	c.addDir(dir, keep)
+	c.sortRuns()
+}
+
+func (c *Contents) addDir(dir string, keep func(*job.Run) bool) {
+	found := readDir(dir)
+	c.addAllButRuns(dir, found)
+	for _, runs := range found.runsByJob {
+		if keep != nil {
+			runs = slices.DeleteFunc(runs, func(run Run) bool { return !keep(run.Run) })
 		}
-		runDirs = nil
-		for _, entry := range entries {
-			if entry.IsDir() {
-				runDirs = append(runDirs, filepath.Join(dir, job.RunsDir, entry.Name()))
-			}
+		c.addRuns(runs, "")
+	}
+}
+
+// addEntry adds one job, and only one of its steps unless step is empty. It returns how many runs matched.
+func (c *Contents) addEntry(entry Entry, step string, dirs dirCache) (matched int) {
+	for _, dir := range entry.Dirs {
+		found := dirs.read(dir)
+		c.addAllButRuns(dir, found)
+		matched += c.addRuns(found.runsByJob[entry.ID], step)
+	}
+	return matched
+}
+
+func (c *Contents) addRuns(runs []Run, step string) (matched int) {
+	for _, run := range runs {
+		if step != "" && run.Step != step {
+			continue
+		}
+		matched++
+		if c.isNew(filepath.Join(run.Dir, job.RunFile)) {
+			c.Runs = append(c.Runs, run)
 		}
 	}
-	known := map[string]bool{}
-	for _, run := range c.Runs {
-		known[run.Dir] = true
+	return matched
+}
+
+func (c *Contents) addAllButRuns(dir string, found *dirContents) {
+	if !c.isNew(dir) {
+		return
 	}
-	for _, runDir := range runDirs {
-		run, err := ReadRun(runDir)
-		switch {
-		case errors.Is(err, fs.ErrNotExist) && !HasFiles(runDir), known[runDir]:
-			// Its wrapper has only just begun, or it was named twice.
-		case err != nil:
-			c.Problems, c.Damaged = append(c.Problems, err), append(c.Damaged, runDir)
-		case keep == nil || keep(run):
-			c.Runs = append(c.Runs, Run{run, runDir})
-		}
+	c.Damaged = append(c.Damaged, found.damaged...)
+	c.Problems = append(c.Problems, found.problems...)
+	for _, manifest := range found.manifests {
+		c.Manifests = append(c.Manifests, manifest)
+		c.ends.add(manifest)
 	}
-	manifests, _ := filepath.Glob(filepath.Join(quoteGlob(dir), job.ManifestPattern))
-	for _, path := range manifests {
-		if manifest, err := ReadManifest(path); err != nil {
-			c.Problems = append(c.Problems, err)
-		} else {
-			c.Manifests = append(c.Manifests, manifest)
-		}
+}
+
+// isNew is true only the first time that it is given a path.
+func (c *Contents) isNew(path string) bool {
+	if c.added[path] {
+		return false
 	}
+	if c.added == nil {
+		c.added = map[string]bool{}
+	}
+	c.added[path] = true
+	return true
+}
+
+func (c *Contents) sortRuns() {
 	slices.SortFunc(c.Runs, func(a, b Run) int {
 		return cmp.Or(
-			natural(a.ArrayJob, b.ArrayJob), natural(a.ArrayTask, b.ArrayTask), natural(a.Manifest.Job, b.Manifest.Job),
-			cmp.Compare(a.Manifest.Attempt, b.Manifest.Attempt), natural(a.Step, b.Step),
-			cmp.Compare(a.Task, b.Task), a.StartedAt.Compare(b.StartedAt),
+			compareIDs(a.ArrayJob, b.ArrayJob),
+			compareIDs(a.ArrayTask, b.ArrayTask),
+			compareIDs(a.Manifest.Job, b.Manifest.Job),
+			cmp.Compare(a.Manifest.Attempt, b.Manifest.Attempt),
+			compareIDs(a.Step, b.Step),
+			cmp.Compare(a.Task, b.Task),
+			a.StartedAt.Compare(b.StartedAt),
+			cmp.Compare(a.Dir, b.Dir),
 		)
 	})
 }
 
-// natural orders numbers by value, after names.
-func natural(a, b string) int {
-	value := func(s string) int {
-		if n, err := strconv.Atoi(s); err == nil {
-			return n
+// compareIDs puts names first, and then numbers by their value.
+func compareIDs(a, b string) int {
+	if a == b {
+		return 0
+	}
+	value := func(id string) int {
+		if number, err := strconv.Atoi(id); err == nil {
+			return number
 		}
 		return -1
 	}
 	return cmp.Or(cmp.Compare(value(a), value(b)), cmp.Compare(a, b))
 }
 
-// AddEntry reads one job, and only one of its steps unless step is empty.
-func (c *Contents) AddEntry(entry Entry, step string) {
-	for _, dir := range entry.Dirs {
-		// A directory named by --output may hold several jobs.
-		c.Add(dir, func(run *job.Run) bool { return run.JobID() == entry.ID && (step == "" || run.Step == step) })
+// dirContents is what one directory holds. One that --output named may hold many jobs.
+type dirContents struct {
+	runsByJob map[string][]Run
+	manifests []job.Manifest
+	damaged   []string
+	problems  []error
+}
+
+// dirCache holds the directories that several jobs share, so that each is read once.
+type dirCache map[string]*dirContents
+
+func (cache dirCache) read(dir string) *dirContents {
+	if found, isCached := cache[dir]; isCached {
+		return found
+	}
+	found := readDir(dir)
+	if len(found.runsByJob) > 1 {
+		cache[dir] = found
+	}
+	return found
+}
+
+// readDir reads a job's directory or a run's.
+func readDir(dir string) *dirContents {
+	found := &dirContents{runsByJob: map[string][]Run{}}
+	if exists(filepath.Join(dir, job.RunFile)) {
+		found.readRun(dir)
+	} else {
+		found.readRuns(filepath.Join(dir, job.RunsDir))
+	}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if !isManifest(entry.Name()) {
+			continue
+		}
+		manifest, err := ReadManifest(filepath.Join(dir, entry.Name()))
+		if err != nil {
+			found.problems = append(found.problems, err)
+			continue
+		}
+		found.manifests = append(found.manifests, manifest)
+	}
+	return found
+}
+
+func (d *dirContents) readRuns(runsDir string) {
+	entries, err := os.ReadDir(runsDir)
+	if err != nil {
+		d.problems = append(d.problems, err)
+	}
+	for _, entry := range entries {
+		if entry.IsDir() {
+			d.readRun(filepath.Join(runsDir, entry.Name()))
+		}
 	}
 }
 
-// Describe names a run for a message.
-func (r Run) Describe() string {
-	return fmt.Sprintf("job %s, step %s, task %d", r.JobID(), r.Step, r.Task)
-}
-
-// ReadRun reads the record in a run's directory.
-func ReadRun(dir string) (*job.Run, error) {
-	var run job.Run
-	if err := safefile.ReadJSON(filepath.Join(dir, job.RunFile), job.Format, &run); err != nil {
-		return nil, err
+func (d *dirContents) readRun(dir string) {
+	record, err := ReadRun(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && !HasFiles(dir):
+		// Its wrapper has only just begun.
+	case err != nil:
+		d.problems = append(d.problems, err)
+		d.damaged = append(d.damaged, dir)
+	default:
+		id := record.JobID()
+		d.runsByJob[id] = append(d.runsByJob[id], Run{Run: record, Dir: dir})
 	}
-	return &run, nil
 }
 
-// ReadManifest reads a manifest of any released format.
-func ReadManifest(path string) (job.Manifest, error) {
-	var manifest job.Manifest
-	err := safefile.ReadJSON(path, job.Format, &manifest)
-	return manifest, err
+func isManifest(name string) bool {
+	matches, _ := filepath.Match(job.ManifestPattern, name)
+	return matches
 }

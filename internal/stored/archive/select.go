@@ -20,44 +20,128 @@ type Selection struct {
 }
 
 // Select resolves job ids, archives and trace files. With no argument it takes
-// the user's latest job. An id that several clusters know means the one on
-// cluster, and else the latest.
+// the user's latest job. If several clusters have a job with the same id, it takes the
+// one on the given cluster, and failing that the latest.
 func (l Layout) Select(args []string, cluster string) Selection {
-	var s Selection
+	s := selector{layout: l, cluster: cluster, dirs: dirCache{}}
 	if len(args) == 0 {
-		if entries := l.Entries(); len(entries) > 0 {
-			s.AddEntry(entries[0], "")
-		} else {
-			s.Problems = append(s.Problems, fmt.Errorf("no jobs yet in %s; run one with: gpuwrap -- COMMAND", l.place()))
-		}
+		s.note(s.addLatest())
 	}
 	for _, arg := range args {
-		info, err := os.Stat(arg)
-		switch id, step, isJob := ParseJob(arg); {
-		case err == nil && info.IsDir() && IsArchive(arg):
-			dir, _ := filepath.Abs(arg)
-			s.Add(dir, nil)
-		case isJob && (err != nil || info.IsDir()):
-			err = l.addJob(&s, id, step, cluster)
-		case err == nil && info.IsDir():
-			err = s.addTraceDir(arg)
-		case err == nil:
-			s.Files = append(s.Files, arg)
-		case errors.Is(err, fs.ErrNotExist):
-			err = fmt.Errorf("%s is neither a file nor a job id", arg)
-		}
-		if err != nil {
-			s.Problems = append(s.Problems, err)
-		}
+		s.note(s.addArg(arg))
 	}
-	// Traces outlive a damaged record.
+	// A run whose record is damaged may still have whole traces.
 	for _, dir := range s.Damaged {
-		_ = s.addTraceDir(dir)
+		files, _ := traceFilesIn(dir)
+		s.Files = append(s.Files, files...)
 	}
-	return s
+	s.sortRuns()
+	l.confirmRawDirs(s.Runs)
+	return s.Selection
 }
 
-func (l Layout) place() string { return l.fill("*", "*") }
+// OnlyRuns returns the selected runs, and fails unless every argument named a job that could be read.
+func (s Selection) OnlyRuns() ([]Run, error) {
+	problems := slices.Clone(s.Problems)
+	for _, path := range s.Files {
+		problems = append(problems, fmt.Errorf("%s is not a job or its archive", path))
+	}
+	if len(problems) > 0 {
+		return nil, errors.Join(problems...)
+	}
+	return s.Runs, nil
+}
+
+// selector builds a Selection.
+type selector struct {
+	Selection
+	layout  Layout
+	cluster string
+	dirs    dirCache
+}
+
+func (s *selector) note(problem error) {
+	if problem != nil {
+		s.Problems = append(s.Problems, problem)
+	}
+}
+
+func (s *selector) addLatest() error {
+	entries := s.layout.Entries()
+	if len(entries) == 0 {
+		return fmt.Errorf("no jobs yet in %s; run one with: gpuwrap -- COMMAND", s.layout.fill("*", "*"))
+	}
+	s.addEntry(entries[0], "", s.dirs)
+	return nil
+}
+
+func (s *selector) addArg(arg string) error {
+	info, err := os.Stat(arg)
+	isDir := err == nil && info.IsDir()
+	isFile := err == nil && !isDir
+	id, step, isJob := ParseJob(arg)
+	switch {
+	case isFile:
+		s.Files = append(s.Files, arg)
+		return nil
+	case isDir && IsArchive(arg):
+		dir, _ := filepath.Abs(arg)
+		s.addDir(dir, nil)
+		return nil
+	case isJob:
+		return s.addJob(id, step)
+	case isDir:
+		files, err := traceFilesIn(arg)
+		s.Files = append(s.Files, files...)
+		return err
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%s is neither a file nor a job id", arg)
+	}
+	return err
+}
+
+// addJob adds a job, or all the elements of an array.
+func (s *selector) addJob(id, step string) error {
+	patterns := []string{quoteGlob(id)}
+	if isNumber(id) {
+		patterns = append(patterns, id+"_*")
+	}
+	matches := s.layout.entriesMatching(patterns...)
+	if len(matches) == 0 {
+		matches = s.elementWithOwnID(id)
+	}
+	if len(matches) == 0 {
+		return fmt.Errorf(`job %s is not in %s; "gpuwrap ls" lists the jobs that ran under gpuwrap`, id, s.layout.fill("*", "*"))
+	}
+	cluster := s.cluster
+	if !slices.ContainsFunc(matches, func(e Entry) bool { return e.Cluster == cluster }) {
+		cluster = matches[0].Cluster
+	}
+	var runs int
+	for _, entry := range matches {
+		if entry.Cluster == cluster {
+			runs += s.addEntry(entry, step, s.dirs)
+		}
+	}
+	if runs == 0 && step != "" {
+		return fmt.Errorf("step %s of job %s did not run under gpuwrap", step, id)
+	}
+	return nil
+}
+
+// elementWithOwnID finds an array element by the plain job id that Slurm also gives it.
+func (s *selector) elementWithOwnID(id string) []Entry {
+	if !isNumber(id) {
+		return nil
+	}
+	for _, entry := range s.layout.entriesMatching("*_*") {
+		runs := s.dirs.read(entry.Dirs[0]).runsByJob[entry.ID]
+		if len(runs) > 0 && runs[0].Manifest.Job == id {
+			return []Entry{entry}
+		}
+	}
+	return nil
+}
 
 // ParseJob splits 123, 123_4, 123.2 and the ids of local runs.
 func ParseJob(arg string) (id, step string, ok bool) {
@@ -65,110 +149,16 @@ func ParseJob(arg string) (id, step string, ok bool) {
 		return arg, "", !strings.ContainsAny(arg, "/.")
 	}
 	id, step, hasStep := strings.Cut(arg, ".")
-	isNumber := func(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
 	array, element, inArray := strings.Cut(id, "_")
+	validID := isNumber(array) && (!inArray || isNumber(element))
 	validStep := isNumber(step) || slices.Contains([]string{"batch", "interactive", "shell"}, step)
-	return id, step, isNumber(array) && (!inArray || isNumber(element)) && (!hasStep || validStep)
+	return id, step, validID && (!hasStep || validStep)
 }
+
+func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
 
 // NamesAStep reports whether an argument is of the form 123.2.
 func NamesAStep(arg string) bool {
 	_, step, isJob := ParseJob(arg)
 	return isJob && step != ""
-}
-
-func (l Layout) addJob(s *Selection, id, step, cluster string) error {
-	entries := l.Entries()
-	matches := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return e.ID != id && !strings.HasPrefix(e.ID, id+"_") })
-	if len(matches) == 0 {
-		matches = elementWithOwnID(entries, id)
-	}
-	if len(matches) == 0 {
-		return fmt.Errorf("job %s is not in %s; \"gpuwrap ls\" lists the jobs that ran under gpuwrap", id, l.place())
-	}
-	if !slices.ContainsFunc(matches, func(e Entry) bool { return e.Cluster == cluster }) {
-		cluster = matches[0].Cluster
-	}
-	before := len(s.Runs)
-	for _, entry := range matches {
-		if entry.Cluster == cluster {
-			s.AddEntry(entry, step)
-		}
-	}
-	if len(s.Runs) == before && step != "" {
-		return fmt.Errorf("step %s of job %s did not run under gpuwrap", step, id)
-	}
-	return nil
-}
-
-// elementWithOwnID finds an array element by the job id that Slurm also gives it.
-func elementWithOwnID(entries []Entry, id string) []Entry {
-	for _, entry := range entries {
-		if !strings.Contains(entry.ID, "_") {
-			continue
-		}
-		var contents Contents
-		if contents.AddEntry(entry, ""); len(contents.Runs) > 0 && contents.Runs[0].Manifest.Job == id {
-			return []Entry{entry}
-		}
-	}
-	return nil
-}
-
-// addTraceDir takes each capture in a plain directory once, in its most
-// finished form.
-func (s *Selection) addTraceDir(dir string) error {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	files := map[string]string{}
-	for _, forms := range [][]string{{".qdstrm", ".nsys-rep", ".sqlite"}, {".json.gz", ".json"}} {
-		for _, extension := range forms {
-			for _, entry := range entries {
-				if stem, ok := strings.CutSuffix(entry.Name(), extension); ok && !strings.HasPrefix(stem, ".") && !isRecord(entry.Name()) {
-					files[stem+forms[0]] = filepath.Join(dir, entry.Name())
-				}
-			}
-		}
-	}
-	// Ray keeps these three levels below its temporary directory, and people gather them by node.
-	for pattern, depth := quoteGlob(dir), 0; depth <= 5; pattern, depth = filepath.Join(pattern, "*"), depth+1 {
-		exports, _ := filepath.Glob(filepath.Join(pattern, RayExportPrefix+"*"))
-		for _, path := range exports {
-			// session_latest is a link to a session that is found anyway.
-			if target, err := filepath.EvalSymlinks(path); err == nil && !strings.HasSuffix(path, ".json.gz") {
-				files[target] = path
-			}
-		}
-		if len(files) > 0 {
-			break
-		}
-	}
-	if len(files) == 0 {
-		return fmt.Errorf("%s is not a job's archive, and holds no trace files", dir)
-	}
-	first := len(s.Files)
-	for _, path := range files {
-		s.Files = append(s.Files, path)
-	}
-	// By length first, so that rank10 follows rank9.
-	slices.SortFunc(s.Files[first:], func(a, b string) int {
-		if len(a) != len(b) {
-			return len(a) - len(b)
-		}
-		return strings.Compare(a, b)
-	})
-	return nil
-}
-
-// RayExportPrefix starts the names of Ray's task export files, rotated or not.
-const RayExportPrefix = "event_EXPORT_TASK"
-
-// IsRayExport recognises one by its name.
-func IsRayExport(name string) bool { return strings.HasPrefix(name, RayExportPrefix) }
-
-func isRecord(name string) bool {
-	isManifest, _ := filepath.Match(job.ManifestPattern, name)
-	return name == job.RunFile || isManifest || strings.HasSuffix(name, job.SummaryExt)
 }

@@ -3,6 +3,7 @@ package archive
 import (
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 )
 
@@ -20,19 +21,51 @@ const (
 // missedHeartbeats is how many rewrites a run on another node may miss before it counts as killed.
 const missedHeartbeats = 6
 
-// State judges a run by the best evidence at hand.
+// State judges a run by the best evidence at hand: its own last write, the Epilog's
+// manifest, its process if that is on this node, and else the age of its record.
 func (c *Contents) State(run Run) State {
 	if run.Finished {
 		return Finished
 	}
-	for _, manifest := range c.Manifests {
-		if manifest.Job == run.Manifest.Job && manifest.Node == run.Manifest.Node && manifest.EndedAt.After(run.StartedAt) {
-			return Killed
-		}
+	if c.lastEnd(run).After(run.StartedAt) {
+		return Killed
 	}
 	alive, known := proc.Host.Alive(run.Wrapper)
-	if alive || !known && time.Since(run.UpdatedAt) < missedHeartbeats*run.HeartbeatInterval() {
+	isRecent := time.Since(run.UpdatedAt) < missedHeartbeats*run.HeartbeatInterval()
+	if alive || !known && isRecent {
 		return Running
 	}
 	return Killed
+}
+
+// lastEnd is when an Epilog last ran for the run's job on the run's node.
+func (c *Contents) lastEnd(run Run) time.Time {
+	ends := c.ends
+	if ends.manifests != len(c.Manifests) {
+		// The caller filled in Manifests itself.
+		ends = endIndex{}
+		for _, manifest := range c.Manifests {
+			ends.add(manifest)
+		}
+	}
+	return ends.latest[jobOnNode{run.Manifest.Job, run.Manifest.Node}]
+}
+
+type jobOnNode struct{ job, node string }
+
+// endIndex spares each run of a large job array a search through all the manifests.
+type endIndex struct {
+	manifests int
+	latest    map[jobOnNode]time.Time
+}
+
+func (e *endIndex) add(manifest job.Manifest) {
+	if e.latest == nil {
+		e.latest = map[jobOnNode]time.Time{}
+	}
+	e.manifests++
+	key := jobOnNode{manifest.Job, manifest.Node}
+	if manifest.EndedAt.After(e.latest[key]) {
+		e.latest[key] = manifest.EndedAt
+	}
 }

@@ -20,9 +20,9 @@ const (
 	Unsupported      Obstacle = "unsupported"
 )
 
-// Counters is the Prolog's word on the counters.
+// Counters is what the Prolog decided about a job's use of the counters.
 type Counters struct {
-	// Asked is set for a job that wants the lease, or would get it unasked.
+	// Asked is set if the job asked for the lease, or the site gives it to every job.
 	Asked bool `json:"asked"`
 	// NeedsPause means that DCGM may hold the counters unless it is paused.
 	NeedsPause bool `json:"needs_pause"`
@@ -33,10 +33,10 @@ type Counters struct {
 	Detail   string   `json:"detail,omitempty"`
 }
 
-// CounterUse is what became of a task's wish for the counters.
+// CounterUse says whether a task collected the counters, and if not, why.
 type CounterUse struct {
 	Collected bool `json:"collected"`
-	// ByOtherTask means that a task with which it shares a GPU was elected.
+	// ByOtherTask means that another task on the same GPU collects them.
 	ByOtherTask bool     `json:"by_other_task,omitempty"`
 	Obstacle    Obstacle `json:"obstacle,omitempty"`
 	Detail      string   `json:"detail,omitempty"`

@@ -40,7 +40,7 @@ type Manifest struct {
 	Cgroup    string    `json:"cgroup,omitempty"`
 	Spool     string    `json:"spool,omitempty"`
 	StartedAt time.Time `json:"started_at"`
-	// BootID tells a spool that a reboot has orphaned.
+	// BootID shows whether the node has been restarted since.
 	BootID   string    `json:"boot_id,omitempty"`
 	Counters *Counters `json:"counters,omitempty"`
 	// Exclusive means that no other job can have these GPUs while this one lives.

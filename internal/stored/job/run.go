@@ -14,10 +14,10 @@ const (
 	SeriesFile = "usage.jsonl" // its usage over time
 )
 
-// Heartbeat is the longest that a small job's living wrapper leaves its record unchanged.
+// Heartbeat is the longest that a living wrapper leaves its record on the node unchanged.
 const Heartbeat = 30 * time.Second
 
-// The bounds of the time between two rewrites of a living run's record.
+// The bounds of the time between two rewrites of a living run's record in the archive.
 const (
 	DefaultHeartbeat = 15 * time.Second
 	MaxHeartbeat     = 10 * time.Minute
@@ -39,11 +39,12 @@ type Run struct {
 	Invocation string `json:"invocation"`
 	// Program is the workload's name, and its script's if it runs one.
 	Program string `json:"program"`
-	// Archive is the job's directory, which the Epilog cannot work out itself.
+	// Archive is the job's directory. The Epilog needs it, as it does not read the user's settings.
 	Archive string `json:"archive"`
 	// Keep exempts its raw traces from the quota.
 	Keep bool `json:"keep,omitempty"`
 	// RawDir, if set, takes the run's raw traces in place of its directory in the Archive.
+	// A reader looks there, but writes or deletes there only if its own settings name the same place.
 	RawDir string `json:"raw_dir,omitempty"`
 	// WorkDir is on the node, and holds what has not reached the archive.
 	WorkDir string   `json:"work_dir,omitempty"`
@@ -83,13 +84,13 @@ type Ray struct {
 	Failure string `json:"failure,omitempty"`
 }
 
-// Clock is the kernel's word on the node's wall clock.
+// Clock is how accurate the kernel believes the node's wall clock to be.
 type Clock struct {
 	Synchronized bool          `json:"synchronized"`
 	MaxError     time.Duration `json:"max_error_ns"`
 }
 
-// Identity names one process for good: ids are reused, start times are not.
+// Identity names one process. A pid alone would not, since pids are reused.
 type Identity struct {
 	PID        int    `json:"pid"`
 	StartTicks uint64 `json:"start_ticks"`
@@ -106,8 +107,8 @@ type Limits struct {
 	Affinity  string   `json:"affinity"`
 	CPUQuota  *float64 `json:"cpu_quota,omitempty"`
 	// MemoryBytes is the tightest limit up the cgroup tree, which other tasks
-	// may share; nil where there is none. MemoryCgroup carries it, unless it
-	// is a grant of Slurm's that nothing enforces.
+	// may share; nil where there is none. MemoryCgroup is the cgroup that has it,
+	// and is empty for a grant of Slurm's that nothing enforces.
 	MemoryBytes   *int64 `json:"memory_bytes,omitempty"`
 	MemoryCgroup  string `json:"memory_cgroup,omitempty"`
 	MemorySource  string `json:"memory_source,omitempty"`

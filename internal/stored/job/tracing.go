@@ -54,8 +54,9 @@ const (
 	WindowCapture = "capture" // gpuwrap capture
 )
 
-// Tracing is the wrapper's account of a run that was meant to be traced.
+// Tracing is the wrapper's record of a run that was meant to be traced.
 type Tracing struct {
+	// Nsys is the program that traced. A reader never runs it on this record's word.
 	Nsys        string `json:"nsys,omitempty"`
 	Flush       bool   `json:"flush"`
 	FollowForks bool   `json:"follow_forks"`
@@ -91,19 +92,19 @@ type Window struct {
 	// Cause and Detail say what cut the window short or lost it.
 	Cause  Cause  `json:"cause,omitempty"`
 	Detail string `json:"detail,omitempty"`
-	// Filled means that a default window closed at its size, with nothing lost.
+	// Filled means that a default window was closed because it had reached window_size. Nothing was lost.
 	Filled bool `json:"filled,omitempty"`
 	// Atypical means that the GPU's load in a default window proved unlike the run's.
 	Atypical bool `json:"atypical,omitempty"`
-	// Tails lists the processes that ended in the window with records that exit did not save.
+	// Tails lists the processes that ended during the window in a way that saves no records, such as a kill.
 	Tails []Tail `json:"tails,omitempty"`
 }
 
 // IsDefault reports whether gpuwrap chose the window, as a sample of the run.
 func (w Window) IsDefault() bool { return w.Kind == WindowStart || w.Kind == WindowSteady }
 
-// Tail is how far a process had got when it ended. Its records are all in the
-// trace only if one of gpuwrap's marks there has this Serial and Activity.
+// Tail is how far a process had got when it ended. Each time that gpuwrap saves a process's
+// records, it puts a mark in the trace. None is missing if a mark has this Serial and Activity.
 type Tail struct {
 	PID      int    `json:"pid"`
 	Serial   uint32 `json:"serial"`
@@ -112,8 +113,10 @@ type Tail struct {
 
 // The extensions of a window's files, in the order that they are made.
 const (
-	StreamExt  = ".qdstrm"
-	ReportExt  = ".nsys-rep"
+	StreamExt = ".qdstrm"
+	ReportExt = ".nsys-rep"
+	// ExportExt is nsys's SQLite export. gpuwrap keeps none, but "nsys stats" leaves one.
+	ExportExt  = ".sqlite"
 	SummaryExt = ".summary.json"
 	// RemovedExt is a line of text that says why the raw trace has gone.
 	RemovedExt = ".removed"

@@ -82,10 +82,15 @@ const NotKnown = 255
 // End is when the last bin ends.
 func (p Profile) End() int64 { return p.Start + p.Width*int64(len(p.Percent)) }
 
-// At returns the bin that holds a moment.
+// At returns the percentage at a moment, which is in Unix nanoseconds.
 func (p Profile) At(moment int64) byte {
-	if p.Width <= 0 || moment < p.Start || (moment-p.Start)/p.Width >= int64(len(p.Percent)) {
+	if p.Width <= 0 || moment < p.Start {
 		return NotKnown
 	}
-	return p.Percent[(moment-p.Start)/p.Width]
+	// The difference of two stored times may not fit in an int64.
+	bin := uint64(moment-p.Start) / uint64(p.Width)
+	if bin >= uint64(len(p.Percent)) {
+		return NotKnown
+	}
+	return p.Percent[bin]
 }

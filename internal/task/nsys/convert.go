@@ -1,23 +1,18 @@
 package nsys
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"os/exec"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
-	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/subprocess"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 )
 
@@ -41,8 +36,15 @@ func IsWholeStream(path string) bool {
 // ConversionCost estimates what importing and exporting a capture of this size
 // takes. It is a little above what was measured: see docs/measurements.md.
 func ConversionCost(size int64) (memory int64, duration time.Duration) {
-	events := max(size-units.MiB, 0)
-	return 96*units.MiB + 60*events, time.Second + time.Duration(float64(events)/float64(units.MiB)*0.6*float64(time.Second))
+	const (
+		emptyCapture  = units.MiB
+		baseMemory    = 96 * units.MiB
+		memoryPerByte = 60
+		timePerMiB    = 600 * time.Millisecond
+	)
+	eventBytes := max(size-emptyCapture, 0)
+	eventMiB := float64(eventBytes) / float64(units.MiB)
+	return baseMemory + memoryPerByte*eventBytes, time.Second + time.Duration(eventMiB*float64(timePerMiB))
 }
 
 // Converter turns nsys's files into ones that gpuwrap can read.
@@ -55,53 +57,69 @@ type Converter struct {
 
 // Import turns a .qdstrm into an .nsys-rep.
 func (c Converter) Import(ctx context.Context, stream, report string) error {
-	var tools []string
+	var all []string
 	for _, nsys := range c.Tools {
-		tools = append(tools, importers(nsys)...)
+		all = append(all, importers(nsys)...)
 	}
-	if len(tools) == 0 && len(c.Tools) > 0 {
-		return errors.New("there is no QdstrmImporter beside " + c.Tools[0])
+	if len(all) == 0 && len(c.Tools) > 0 {
+		return noImporter(c.Tools[0])
 	}
-	return tryEach(slices.Compact(tools), func(importer string) error {
-		_ = os.Remove(report) // the last try's
-		err := c.run(ctx, "QdstrmImporter", importer, "--input-file", stream, "--output-file", report)
-		// It also fails when it merely skipped some events, as the report then records.
-		exit, exited := errors.AsType[*exec.ExitError](err)
-		if info, statErr := os.Stat(report); statErr == nil && info.Size() > 0 && (err == nil || exited && exit.Exited()) {
-			return nil
-		}
-		if err == nil {
-			err = errors.New("QdstrmImporter wrote no report")
-		}
+	return tryEach(slices.Compact(all), func(importer string) error { return c.importWith(ctx, importer, stream, report) })
+}
+
+func noImporter(nsys string) error { return errors.New("there is no QdstrmImporter beside " + nsys) }
+
+func (c Converter) importWith(ctx context.Context, importer, stream, report string) error {
+	_ = os.Remove(report) // an earlier importer may have left one
+	err := c.run(ctx, "QdstrmImporter", importer, "--input-file", stream, "--output-file", report)
+	// It also exits with an error when it merely skipped some events. The report then says so.
+	if err != nil && !hasExited(err) {
 		return err
-	})
+	}
+	info, statErr := os.Stat(report)
+	if statErr == nil && info.Size() > 0 {
+		return nil
+	}
+	return cmp.Or(err, errors.New("QdstrmImporter wrote no report"))
+}
+
+// hasExited tells a program that chose its exit status from one that was killed or never started.
+func hasExited(err error) bool {
+	var status interface{ Exited() bool }
+	return errors.As(err, &status) && status.Exited()
 }
 
 // CheckImporter fails unless an importer that belongs to this nsys starts.
 func CheckImporter(ctx context.Context, nsys string, env []string) error {
-	err := errors.New("there is no QdstrmImporter beside " + nsys)
+	err := noImporter(nsys)
 	for _, importer := range importers(nsys) {
-		command := exec.CommandContext(ctx, importer, "--help")
-		command.Env = env
-		output, _ := command.CombinedOutput()
-		if bytes.Contains(output, []byte("--input-file")) {
+		var output strings.Builder
+		command := subprocess.Command{Path: importer, Args: []string{"--help"}, Env: env, Stdout: &output, Stderr: &output}
+		runErr := command.Run(ctx)
+		// Its exit status says nothing: it may fail even as it prints its help.
+		if strings.Contains(output.String(), "--input-file") {
 			return nil
 		}
-		err = errors.New("QdstrmImporter does not start: " + Complaint(string(output)))
+		reason := Complaint(output.String())
+		if reason == "" && runErr != nil {
+			reason = runErr.Error()
+		}
+		err = errors.New("QdstrmImporter does not start: " + reason)
 	}
 	return err
 }
 
 // Export turns an .nsys-rep into an SQLite file.
 func (c Converter) Export(ctx context.Context, report, export string) error {
+	output := "--output=" + strings.ReplaceAll(export, "%", "%%") // nsys expands % in a file's name
 	return tryEach(c.Tools, func(nsys string) error {
 		// An nsys that is too old fails, and leaves a valid file with no events.
 		_ = os.Remove(export)
-		return c.run(ctx, "nsys export", nsys, "export", "--type=sqlite", "--output="+strings.ReplaceAll(export, "%", "%%"), report)
+		return c.run(ctx, "nsys export", nsys, "export", "--type=sqlite", output, report)
 	})
 }
 
-// tryEach returns the first tool's error if all of them fail.
+// tryEach stops at the first tool that succeeds. If all fail, it returns the first one's error.
 func tryEach(tools []string, try func(string) error) error {
 	first := ErrNotFound
 	for i, tool := range tools {
@@ -117,53 +135,19 @@ func tryEach(tools []string, try func(string) error) error {
 }
 
 func (c Converter) run(ctx context.Context, what, path string, args ...string) error {
-	// The parent-death signal follows the thread.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	command := exec.CommandContext(ctx, path, args...)
-	command.Env = c.Env
-	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	command.WaitDelay = time.Second
 	var output strings.Builder
-	command.Stdout, command.Stderr = &output, &output
-	err := command.Start()
-	if err == nil {
-		// Should memory run out all the same, the kernel takes this and not a job.
-		_ = os.WriteFile("/proc/"+strconv.Itoa(command.Process.Pid)+"/oom_score_adj", []byte("1000"), 0)
-		err = command.Wait()
+	command := subprocess.Command{
+		Path:   path,
+		Args:   args,
+		Env:    c.Env,
+		Stdout: &output,
+		Stderr: &output,
+		// A second Ctrl-C ends gpuwrap outright, and must reach nsys's children too.
+		Foreground: true,
+		Expendable: true,
 	}
-	if err != nil {
+	if err := command.Run(ctx); err != nil {
 		return failure(what, err, output.String())
 	}
 	return nil
-}
-
-// failure adds what nsys said to how it ended.
-// Failure is an error of nsys, with all that it printed.
-type Failure struct {
-	error
-	Output string
-}
-
-// Unwrap gives the cause.
-func (f Failure) Unwrap() error { return f.error }
-
-func failure(what string, err error, output string) error {
-	if complaint := Complaint(output); complaint != "" {
-		return Failure{fmt.Errorf("%s: %w: %s", what, err, complaint), output}
-	}
-	return Failure{fmt.Errorf("%s: %w", what, err), output}
-}
-
-// Complaint picks the telling lines out of nsys's output.
-func Complaint(output string) string {
-	chatter := []string{"%", "mporter error status: Auto-import", "importer version", "Collecting data", "Generat", "Processing", "usage:", "Try 'nsys", "Throw in function", "Dynamic exception"}
-	var lines []string
-	for _, line := range strings.FieldsFunc(output, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		line = strings.TrimSpace(line)
-		if line != "" && len(lines) < 3 && !slices.ContainsFunc(chatter, func(phrase string) bool { return strings.Contains(line, phrase) }) {
-			lines = append(lines, line)
-		}
-	}
-	return text.Clip(strings.Join(lines, " "), 300)
 }

@@ -1,0 +1,49 @@
+package nsys
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+)
+
+// Failure is an error of nsys, with all that it printed.
+type Failure struct {
+	error
+	Output string
+}
+
+// Unwrap gives the cause.
+func (f Failure) Unwrap() error { return f.error }
+
+// failure adds what nsys said to how it ended.
+func failure(what string, err error, output string) error {
+	if complaint := Complaint(output); complaint != "" {
+		return Failure{fmt.Errorf("%s: %w: %s", what, err, complaint), output}
+	}
+	return Failure{fmt.Errorf("%s: %w", what, err), output}
+}
+
+// routinePhrases mark the lines of nsys's output that say nothing of what went wrong.
+var routinePhrases = []string{
+	"%", "mporter error status: Auto-import", "importer version", "Collecting data", "Generat", "Processing",
+	"usage:", "Try 'nsys", "Throw in function", "Dynamic exception",
+}
+
+// Complaint picks the first lines of nsys's output that may say what went wrong.
+func Complaint(output string) string {
+	const (
+		maxLines  = 3
+		maxLength = 300
+	)
+	var lines []string
+	for _, line := range strings.FieldsFunc(output, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		line = strings.TrimSpace(line)
+		isRoutine := slices.ContainsFunc(routinePhrases, func(phrase string) bool { return strings.Contains(line, phrase) })
+		if line != "" && !isRoutine && len(lines) < maxLines {
+			lines = append(lines, line)
+		}
+	}
+	return text.Clip(strings.Join(lines, " "), maxLength)
+}
