@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
@@ -25,20 +22,36 @@ const (
 	DueFlag        = "only-due"
 )
 
-// detachArchiver leaves the slow part to a process that does not hold the node:
-// slurmd waits for the hook's output to close, then kills its process group.
-func detachArchiver(configFile string, atOnce bool) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
+// The values of DueFlag.
+const (
+	onlyDueSpools = true
+	allSpools     = false
+)
+
+// startArchiver leaves Archive to a detached process.
+func startArchiver(node upkeep.Node, onlyDue bool) {
+	err := node.Detach(ArchiveCommand, "--config", node.ConfigFile, fmt.Sprintf("--%s=%t", DueFlag, onlyDue))
+	node.WarnIf("starting the archiver", err)
+}
+
+// Archive empties the spool of every job that has ended, and keeps those that cannot be
+// emptied within the site's limits. With onlyDue, it skips those that failed a short while ago.
+func Archive(node upkeep.Node, onlyDue bool) {
+	// slurmd's children inherit its immunity from the OOM killer, which a copy should not have.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("0"), 0)
+	archiveAll(node, onlyDue, asUser)
+}
+
+func archiveAll(node upkeep.Node, onlyDue bool, carryOut orderRunner) {
+	node.CloseSpools(nil, node.IsDamagedOrphan)
+	all := listWaiting(node, carryOut)
+	// One user's hung home must not hold up another's job.
+	var copies sync.WaitGroup
+	for _, w := range all {
+		copies.Go(func() { w.archive(onlyDue) })
 	}
-	archiver := exec.Command(self, "hook", ArchiveCommand, "--config", configFile, fmt.Sprint("--", DueFlag, "=", !atOnce))
-	archiver.Env = []string{}
-	archiver.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := archiver.Start(); err != nil {
-		return err
-	}
-	return archiver.Process.Release()
+	copies.Wait()
+	enforceLimit(all, node.Config.SpoolLimit)
 }
 
 // waiting is the spool of a job that has ended.
@@ -47,113 +60,101 @@ type waiting struct {
 	manifest job.Manifest
 	settings config.Config
 	log      upkeep.Log
+	carryOut orderRunner
 }
 
-// Archive empties the spool of every job that has ended, and keeps those that
-// cannot be emptied within the site's limits.
-func Archive(settings config.Config, log upkeep.Log, onlyDue bool) {
-	// slurmd's children inherit its immunity from the OOM killer.
-	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("0"), 0)
-	spools, err := spool.List(settings.SpoolDir)
-	if err != nil {
-		log.Warn(err)
-	}
-	var all []waiting
-	// One user's hung home must not hold up another's job.
-	var copies sync.WaitGroup
-	for _, s := range spools {
-		manifest, err := s.Manifest()
+func listWaiting(node upkeep.Node, carryOut orderRunner) (all []waiting) {
+	spools, _ := spool.List(node.Config.SpoolDir) // CloseSpools has logged any error
+	for _, one := range spools {
+		manifest, err := one.Manifest()
 		if err != nil || manifest.EndedAt.IsZero() {
 			continue
 		}
-		w := waiting{s, manifest, settings, upkeep.Log{Prefix: log.Prefix + ": job " + manifest.Job}}
-		all = append(all, w)
-		copies.Go(func() { w.tend(onlyDue) })
+		if manifest.Cluster == "" {
+			manifest.Cluster = clusterName(node)
+		}
+		all = append(all, waiting{one, manifest, node.Config, node.ForJob(manifest.Job), carryOut})
 	}
-	copies.Wait()
-	enforceLimit(all, settings.SpoolLimit)
+	return all
 }
 
+// clusterName places the runs of a spool that has lost both its manifest and their records.
+func clusterName(node upkeep.Node) string {
+	return cmp.Or(append(node.Slurm.Values("ClusterName"), "cluster")...)
+}
+
+// order has the job's user carry out a task, and returns the bytes that the spool holds afterwards.
 func (w waiting) order(task string) (int64, error) {
-	return asUser(Order{job.Format, task, w.Runs(), w.manifest, w.settings.Archive, w.settings.SpoolLimit})
+	return w.carryOut(Order{
+		Format:   job.Format,
+		Task:     task,
+		Runs:     w.Runs(),
+		Manifest: w.manifest,
+		Template: w.settings.Archive,
+		MaxFile:  w.settings.SpoolLimit,
+	})
 }
 
 // isDue spaces the tries out up to an hour, since each may write much before it fails.
 func isDue(last spool.Attempt) bool {
-	return last.Tries < 2 || time.Since(last.TriedAt) >= min(time.Duration(last.Tries*last.Tries)*30*time.Second, time.Hour)
+	pause := min(time.Duration(last.Tries*last.Tries)*30*time.Second, time.Hour)
+	return last.Tries < 2 || time.Since(last.TriedAt) >= pause
 }
 
-func (w waiting) tend(onlyDue bool) {
+// archive makes one try at emptying the spool, unless another archiver has it.
+func (w waiting) archive(onlyDue bool) {
 	claim, err := w.Claim()
 	if err != nil {
 		return
 	}
 	defer claim.Close()
-	attempt := w.LastAttempt()
-	if limit := w.settings.SpoolRetention; limit > 0 && attempt.Tries > 0 && time.Since(w.manifest.EndedAt) > limit {
+	last := w.LastAttempt()
+	retention := w.settings.SpoolRetention
+	switch {
+	case retention > 0 && last.Tries > 0 && time.Since(w.manifest.EndedAt) > retention:
 		w.drop(dropAll, "it has waited longer than spool_retention")
-		return
+	case onlyDue && !isDue(last):
+	case w.RemoveIfEmpty() != nil:
+		w.copyOut(last.Tries + 1)
 	}
-	if onlyDue && !isDue(attempt) || w.RemoveIfEmpty() == nil {
-		return
-	}
-	// Written first, so that a copy that hangs or is killed shows in the status.
-	attempt = spool.Attempt{Tries: attempt.Tries + 1, TriedAt: time.Now().UTC(), Error: spool.Unfinished}
+}
+
+func (w waiting) copyOut(try int) {
+	// Recorded first, so that a copy that hangs or is killed shows in the status.
+	attempt := spool.Attempt{Tries: try, TriedAt: time.Now().UTC(), Error: spool.Unfinished}
 	attempt.Bytes, _ = w.order(measure)
-	_ = w.Note(attempt)
+	_ = w.RecordAttempt(attempt)
+
 	left, err := w.order(copyOut)
 	if err == nil {
 		err = w.RemoveIfEmpty()
 	}
-	if err != nil {
-		attempt.Error, attempt.Bytes = err.Error(), cmp.Or(left, attempt.Bytes)
-		w.log.Warn(errors.Join(fmt.Errorf("%s stays for a later try: %w", w.Spool, err), w.Note(attempt)))
+	if err == nil {
+		return
 	}
+	attempt.Error = err.Error()
+	attempt.Bytes = cmp.Or(left, attempt.Bytes) // a child that was killed gave no size
+	recordErr := w.RecordAttempt(attempt)
+	w.log.Warn(errors.Join(fmt.Errorf("%s stays for a later try: %w", w.Spool, err), recordErr))
 }
 
-// drop returns the bytes that it freed.
+// drop deletes the files that a task names, logs that with its reason, and returns the bytes that are left.
 func (w waiting) drop(task, why string) int64 {
+	what := map[string]string{dropScratch: "the scratch files", dropRaw: "the raw traces", dropAll: "all the files"}[task]
 	attempt := w.LastAttempt()
 	left, err := w.order(task)
-	freed := max(attempt.Bytes-left, 0)
-	what := map[string]string{dropRaw: "the raw traces", dropAll: "all the files"}[task]
 	if err != nil {
 		w.log.Warn(fmt.Errorf("cannot drop %s in %s: %w", what, w.Spool, err))
-		return 0
+		return attempt.Bytes
 	}
+	freed := max(attempt.Bytes-left, 0)
 	if freed > 0 || task == dropAll {
-		w.log.Warn(fmt.Errorf("dropped %s of user %s, %s, as %s; archiving last failed with: %s", what, w.manifest.User, units.Size(freed), why, attempt.Error))
+		w.log.Warn(fmt.Errorf("dropped %s of user %s, %s, as %s; archiving last failed with: %s",
+			what, upkeep.UserOf(w.manifest), units.Size(freed), why, attempt.Error))
 	}
-	if attempt.Bytes = left; w.RemoveIfEmpty() != nil {
-		_ = w.Note(attempt)
+	if w.RemoveIfEmpty() != nil {
+		attempt.Bytes = left
+		_ = w.RecordAttempt(attempt)
 	}
-	return freed
-}
-
-// enforceLimit takes from the largest first, so that nobody's excess costs another's
-// files. Summaries and records go only if all the raw traces were not enough.
-func enforceLimit(all []waiting, limit int64) {
-	var total int64
-	sizes := map[spool.Spool]int64{}
-	for _, w := range all {
-		// A copy that is under way may well succeed. One that hangs ends at its deadline.
-		claim, err := w.Claim()
-		if err != nil {
-			continue
-		}
-		defer claim.Close()
-		if attempt := w.LastAttempt(); attempt.Error != spool.Unfinished {
-			sizes[w.Spool] = attempt.Bytes
-			total += attempt.Bytes
-		}
-	}
-	for _, task := range []string{dropRaw, dropAll} {
-		slices.SortFunc(all, func(a, b waiting) int { return cmp.Compare(sizes[b.Spool], sizes[a.Spool]) })
-		for _, w := range all {
-			if limit > 0 && total > limit && sizes[w.Spool] > 0 {
-				freed := w.drop(task, "the waiting spools exceed spool_limit")
-				total, sizes[w.Spool] = total-freed, sizes[w.Spool]-freed
-			}
-		}
-	}
+	return left
 }

@@ -2,116 +2,116 @@ package epilog
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/user"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/subprocess"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
-// Root never looks inside a spool's runs directory. It gives orders to a child that runs as the job's user.
 const (
-	measure = "measure"
-	copyOut = "copy"
-	dropRaw = "drop-raw"
-	dropAll = "drop-all"
+	// copyTimeout ends a copy to storage that hangs. The spool then stays.
+	copyTimeout = time.Hour
+	// localTimeout is for the orders that touch only the node's own disk.
+	localTimeout = 2 * time.Minute
 )
 
-// Order is one such task.
-type Order struct {
-	Format   int          `json:"format"`
-	Task     string       `json:"task"`
-	Runs     string       `json:"runs"`
-	Manifest job.Manifest `json:"manifest"`
-	// Template places a run whose record is lost, and MaxFile is the largest file that is copied.
-	Template string `json:"template"`
-	MaxFile  int64  `json:"max_file"`
-}
+// orderRunner has an order carried out, and returns the bytes that the spool holds afterwards.
+type orderRunner func(Order) (int64, error)
 
-const (
-	// copyDeadline ends a copy to storage that hangs. The spool then stays.
-	copyDeadline = time.Hour
-	// localDeadline is for the orders that touch only the node's own disk.
-	localDeadline = 2 * time.Minute
-)
-
-// asUser returns the bytes that the spool holds afterwards.
+// asUser is the real orderRunner: it starts gpuwrap again, as the job's user.
 func asUser(order Order) (int64, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return 0, err
 	}
+	timeout := localTimeout
+	if order.Task == copyOut {
+		timeout = copyTimeout
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return sendOrder(ctx, self, order)
+}
+
+// sendOrder is the other end of ServeOrder. The child dies with the caller, so it cannot outlive the claim on the spool.
+func sendOrder(ctx context.Context, program string, order Order) (int64, error) {
 	encoded, err := json.Marshal(order)
 	if err != nil {
 		return 0, err
 	}
-	credential, home := lookUp(order.Manifest)
-	if credential == nil {
-		return 0, fmt.Errorf("the group of user %d is unknown", order.Manifest.UID)
+	owner := lookUp(order.Manifest)
+	var stdout, stderr firstBytes
+	child := subprocess.Command{
+		Path:   program,
+		Args:   []string{"hook", DrainCommand},
+		Env:    []string{"HOME=" + owner.home, "USER=" + owner.name},
+		Dir:    "/",
+		Stdin:  bytes.NewReader(encoded),
+		Stdout: &stdout,
+		Stderr: &stderr,
 	}
-	deadline := localDeadline
-	if order.Task == copyOut {
-		deadline = copyDeadline
+	if owner.uid != os.Geteuid() {
+		if owner.gid < 0 {
+			return 0, fmt.Errorf("the group of user %d is unknown", owner.uid)
+		}
+		child.User = &syscall.Credential{Uid: uint32(owner.uid), Gid: uint32(owner.gid), Groups: owner.groups}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), deadline)
-	defer cancel()
-	child := exec.CommandContext(ctx, self, "hook", DrainCommand)
-	child.Dir, child.Env, child.WaitDelay = "/", []string{"HOME=" + home, "USER=" + order.Manifest.User}, time.Second
-	var answer, complaint firstBytes
-	child.Stdin, child.Stdout, child.Stderr = bytes.NewReader(encoded), &answer, &complaint
-	// It must not outlive the claim on the spool.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	child.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if order.Manifest.UID != os.Geteuid() {
-		child.SysProcAttr.Credential = credential
+
+	err = child.Run(ctx)
+	message := strings.TrimSpace(strings.ReplaceAll(string(stderr), "gpuwrap: ", ""))
+	if err != nil && message != "" && !errors.Is(err, subprocess.ErrNoAnswer) {
+		err = errors.New(message)
 	}
-	if err = child.Run(); ctx.Err() != nil {
-		err = fmt.Errorf("no answer in %v", deadline)
-	} else if said := strings.TrimSpace(strings.ReplaceAll(string(complaint), "gpuwrap: ", "")); err != nil && said != "" {
-		err = errors.New(said)
-	}
-	size, _ := strconv.ParseUint(strings.TrimSpace(string(answer)), 10, 50)
+	// The user can forge the answer, so it is kept too small for a sum of them to overflow.
+	size, _ := strconv.ParseUint(strings.TrimSpace(string(stdout)), 10, 50)
 	return int64(size), err
+}
+
+// identity is whom a child runs as. gid is negative if unknown.
+type identity struct {
+	uid, gid   int
+	groups     []uint32
+	name, home string
 }
 
 // lookUp adds what the user database knows. Some sites' nodes have none, and
 // then the job's own ids must do.
-func lookUp(manifest job.Manifest) (credential *syscall.Credential, home string) {
-	gid := manifest.GID
-	var groups []uint32
-	if account, err := user.LookupId(strconv.Itoa(manifest.UID)); err == nil {
-		home = account.HomeDir
-		if primary, err := strconv.Atoi(account.Gid); err == nil && gid < 0 {
-			gid = primary
-		}
-		names, _ := account.GroupIds()
-		for _, name := range names {
-			if id, err := strconv.ParseUint(name, 10, 32); err == nil {
-				groups = append(groups, uint32(id))
-			}
+func lookUp(manifest job.Manifest) identity {
+	found := identity{uid: manifest.UID, gid: manifest.GID, name: manifest.User}
+	entry, err := user.LookupId(strconv.Itoa(manifest.UID))
+	if err != nil {
+		return found
+	}
+	found.name = cmp.Or(found.name, entry.Username)
+	found.home = entry.HomeDir
+	if primary, err := strconv.Atoi(entry.Gid); err == nil && found.gid < 0 {
+		found.gid = primary
+	}
+	groups, _ := entry.GroupIds()
+	for _, group := range groups {
+		if id, err := strconv.ParseUint(group, 10, 32); err == nil {
+			found.groups = append(found.groups, uint32(id))
 		}
 	}
-	if gid < 0 {
-		return nil, ""
-	}
-	return &syscall.Credential{Uid: uint32(manifest.UID), Gid: uint32(gid), Groups: groups}, home
+	return found
 }
 
-// firstBytes bounds what root keeps of a user's process's output.
+// firstBytes bounds what root keeps of the output of a user's process.
 type firstBytes []byte
 
 func (b *firstBytes) Write(data []byte) (int, error) {
 	const limit = 1000
-	*b = append(*b, data[:min(len(data), limit-len(*b))]...)
+	room := limit - len(*b)
+	*b = append(*b, data[:min(len(data), room)]...)
 	return len(data), nil
 }

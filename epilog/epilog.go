@@ -1,4 +1,5 @@
-// Package epilog is what gpuwrap does on a node, as root, after a job ends.
+// Package epilog is what gpuwrap does on a node, as root, after a job ends: Slurm's
+// Epilog, the timer that makes up for a missed one, and the archiver that both start.
 //
 // An Epilog may run twice, or without its Prolog, and Slurm's GPU variables may
 // be wrong by then. So it works from saved state alone, and each step is harmless
@@ -7,7 +8,6 @@ package epilog
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -16,50 +16,70 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 )
 
-// meterTimeout keeps the node from waiting long for a figure that is only logged.
-const meterTimeout = 1500 * time.Millisecond
+const (
+	// finishTime is kept free of waiting, for the files and log lines that come last.
+	finishTime = 700 * time.Millisecond
+	// meterTimeout keeps the node from waiting long for a figure that is only logged.
+	meterTimeout = 1500 * time.Millisecond
+)
 
-// Run takes each step whatever became of the ones before it.
-func Run(call upkeep.Hook) {
-	node := upkeep.NodeOf(call)
-	own := node.End(call.ID, upkeep.ByEpilog)
-	ended := append(node.Reclaim(), own...)
+// Run is the Epilog. It takes each step whatever became of the ones before it.
+func Run(ctx context.Context, hook upkeep.Hook) {
+	node := hook.Node
+	ctx, cancel := upkeep.Leaving(ctx, finishTime)
+	defer cancel()
 
-	var slow sync.WaitGroup
-	defer slow.Wait()
-	slow.Go(func() {
-		defer call.Recover()
-		ctx, cancel := call.Within(time.Second)
-		defer cancel()
-		if err := node.Settle(ctx); err != nil {
-			call.Warn(err)
-		}
-	})
-	slow.Go(func() {
-		defer call.Recover()
-		var devices []gpu.Device
-		if len(own) > 0 && len(own[0].StartEnergy) > 0 {
-			devices, _ = upkeep.ListGPUs(meterTimeout) // the energy is then logged as unknown
-		}
-		node.Account(ended, devices)
-	})
+	ending := findEnding(hook)
+	own := node.Withdraw(ending)
 
-	if node.CloseSpools(func(s spool.Spool) bool { return s.Job() == call.ID || upkeep.Includes(ended, s) || node.IsOrphan(s) }) {
-		if err := detachArchiver(call.ConfigFile, false); err != nil {
-			call.Warn(fmt.Errorf("starting the archiver: %w", err))
-		}
+	// These wait for different things: the ledger and DCGM, NVML, and the spool's disk.
+	sideBySide(node.Log,
+		func() { release(ctx, node, ending) },
+		func() { account(ctx, node, own) },
+		func() {
+			archiveLater(node, own, func(s spool.Spool) bool { return isEnded(hook, ending, s) || node.IsOrphan(s) })
+		},
+	)
+}
+
+func sideBySide(log upkeep.Log, steps ...func()) {
+	var running sync.WaitGroup
+	for _, step := range steps {
+		running.Go(func() {
+			defer log.Recover()
+			step()
+		})
+	}
+	running.Wait()
+}
+
+// release frees the job's GPUs and lease, and those of any job that left without its Epilog.
+func release(ctx context.Context, node upkeep.Node, ending upkeep.Ending) {
+	node.Release(ctx, ending)
+	reclaimed := node.Reclaim(ctx)
+	if err := node.Settle(ctx); err != nil {
+		node.Warn(err)
+	}
+	if len(reclaimed) > 0 {
+		node.Account(reclaimed, nil)
+		archiveLater(node, reclaimed, nil)
 	}
 }
 
-// Tend is what the timer does: the work of Epilogs that never ran or did not finish.
-// atOnce retries even the archives that have only just failed.
-func Tend(node upkeep.Node, configFile string, atOnce bool) {
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
-	defer cancel()
-	node.Reconcile(ctx)
-	if len(node.Waiting()) > 0 {
-		if err := detachArchiver(configFile, atOnce); err != nil {
-			node.Warn(fmt.Errorf("starting the archiver: %w", err))
-		}
+// account logs the job, with the energy that it used.
+func account(ctx context.Context, node upkeep.Node, own []upkeep.Ended) {
+	var devices []gpu.Device
+	if len(own) > 0 && len(own[0].StartEnergy) > 0 {
+		ctx, cancel := context.WithTimeout(ctx, meterTimeout)
+		defer cancel()
+		devices, _ = node.ListGPUs(ctx) // after a failure, the energy is logged as unknown
+	}
+	node.Account(own, devices)
+}
+
+// archiveLater closes spools as Node.CloseSpools does, and starts the archiver if any holds files.
+func archiveLater(node upkeep.Node, ended []upkeep.Ended, also func(spool.Spool) bool) {
+	if node.CloseSpools(ended, also) {
+		startArchiver(node, onlyDueSpools)
 	}
 }

@@ -1,6 +1,7 @@
 package prolog
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,67 +12,94 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/system/cgroup"
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
-	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
-func describe(call upkeep.Hook, node upkeep.Node) job.Manifest {
-	manifest := job.NewManifest(job.ByProlog, call.Job)
-	manifest.User, manifest.UID, manifest.GID, manifest.BootID = call.User, call.UID, call.GID, proc.Host.BootID()
-	// Only under PrologFlags=RunInJob does the job have a cgroup yet.
-	if groups, err := cgroup.Self("/"); err == nil {
-		if id, path := groups.Memory.SlurmJob(); id == call.ID {
-			manifest.Cgroup = path
-		}
-	}
-	given, err := call.Env.JobGPUs()
-	if err != nil {
-		call.Warn(err)
-	}
-	if given.Count == 0 {
-		return manifest
-	}
-	// A hook cannot tell shards from a whole GPU, so the node's setup decides.
-	gres := node.Slurm.GRES(call.Node)
-	given.Shared = given.Shared || gres.Sharing
-	nodes, _ := slurm.ExpandList(call.NodeList)
-	manifest.GPUs = gpu.Allocated(given)
-	manifest.Exclusive = !given.Shared && (len(nodes) <= 1 || node.Slurm.PrologAtAlloc())
+// describe makes the job's manifest, with the lease that it should get.
+func describe(ctx context.Context, hook upkeep.Hook) job.Manifest {
+	manifest := job.NewManifest(job.ByProlog, hook.Job.Job)
+	manifest.User = hook.Job.User
+	manifest.UID = hook.Job.UID
+	manifest.GID = hook.Job.GID
+	manifest.BootID = hook.Node.Proc.BootID()
+	manifest.Cgroup = jobCgroup(hook.Job.ID)
 
-	devices, err := upkeep.ListGPUs(gpu.InventoryTimeout)
+	given, err := hook.Env.JobGPUs()
+	if err != nil {
+		hook.Node.Warn(err)
+	}
+	if given.Count > 0 {
+		describeGPUs(ctx, hook, given, &manifest)
+	}
+	return manifest
+}
+
+// jobCgroup is "" except under PrologFlags=RunInJob, as only then does the job have a cgroup yet.
+func jobCgroup(jobID string) string {
+	groups, err := cgroup.Self("/")
+	if err != nil {
+		return ""
+	}
+	if id, path := groups.Memory.SlurmJob(); id == jobID {
+		return path
+	}
+	return ""
+}
+
+func describeGPUs(ctx context.Context, hook upkeep.Hook, given slurm.GPUs, manifest *job.Manifest) {
+	node := hook.Node
+	// A hook cannot tell shards from a whole GPU, so the node's setup decides.
+	gres := node.Slurm.GRES(node.Name)
+	given.Shared = given.Shared || gres.Sharing
+	manifest.GPUs = gpu.Allocated(given)
+
+	// Without PrologFlags=Alloc, the Prolog of a job on several nodes can be told of another node's GPUs.
+	nodes, _ := slurm.ExpandList(hook.Job.NodeList)
+	numbersAreCertain := len(nodes) <= 1 || node.Slurm.PrologAtAlloc()
+	manifest.Exclusive = !given.Shared && numbersAreCertain
+
+	devices, err := node.ListGPUs(ctx)
 	if err != nil {
 		manifest.GPUNote = err.Error()
 	} else {
 		manifest.GPUNote = gpu.Identify(manifest.GPUs, devices, gres)
 	}
 	if manifest.GPUNote != "" {
-		call.Warn(errors.New("GPUs are recorded without UUIDs: " + manifest.GPUNote))
+		node.Warn(errors.New("GPUs are recorded without UUIDs: " + manifest.GPUNote))
 	}
-	inspect(call, &manifest, devices)
-	manifest.Counters = planLease(call, devices)
-	return manifest
+	manifest.StartEnergy = readMeters(manifest.GPUs, devices)
+	manifest.Foreign = findForeign(node.Log, manifest.GPUs, devices)
+	manifest.Counters = planLease(hook, devices)
 }
 
-// inspect reads the energy meters, and looks for what other jobs left on the GPUs.
-func inspect(call upkeep.Hook, manifest *job.Manifest, devices []gpu.Device) {
-	manifest.StartEnergy = map[string]float64{}
-	foreign := map[int]bool{}
-	for _, own := range manifest.GPUs {
-		for _, device := range devices {
-			if device.UUID == own.Physical() && device.Energy != nil {
-				manifest.StartEnergy[device.UUID] = *device.Energy
-			}
+// readMeters gives the energy meter of each of the job's cards, by UUID.
+func readMeters(own []job.GPU, devices []gpu.Device) map[string]float64 {
+	meters := map[string]float64{}
+	for _, g := range own {
+		if joules, known := gpu.EnergyOf(devices, g.Physical()); known {
+			meters[g.Physical()] = joules
 		}
-		for _, unit := range gpu.Units(devices) {
-			for _, process := range unit.Processes {
-				if unit.UUID == own.UUID && !own.Shared && !process.IsMPSServer() {
-					foreign[process.PID] = true
-					manifest.Foreign.MemoryBytes += process.MemoryBytes
-				}
+	}
+	return meters
+}
+
+// findForeign counts and logs the processes that other jobs left on GPUs which should be this job's alone.
+func findForeign(log upkeep.Log, own []job.GPU, devices []gpu.Device) job.Foreign {
+	pids := map[int]bool{}
+	var bytes int64
+	for _, unit := range gpu.Units(devices) {
+		if !slices.ContainsFunc(own, func(g job.GPU) bool { return g.UUID == unit.UUID && !g.Shared }) {
+			continue
+		}
+		for _, process := range unit.Processes {
+			if !process.IsMPSServer() {
+				pids[process.PID] = true
+				bytes += process.MemoryBytes
 			}
 		}
 	}
-	if manifest.Foreign.Processes = len(foreign); len(foreign) > 0 {
-		call.Warn(fmt.Errorf("its GPUs are not empty: processes %v hold %s", slices.Sorted(maps.Keys(foreign)), units.Size(manifest.Foreign.MemoryBytes)))
+	if len(pids) > 0 {
+		log.Warn(fmt.Errorf("its GPUs are not empty: processes %v hold %s", slices.Sorted(maps.Keys(pids)), units.Size(bytes)))
 	}
+	return job.Foreign{Processes: len(pids), MemoryBytes: bytes}
 }

@@ -17,17 +17,22 @@ import (
 func RunForTask(configFile string, out io.Writer) {
 	defer func() { _ = recover() }()
 	settings, _ := config.ForHook(configFile)
-	kernel, _ := limits.Read("/")
-	env := environ.List(os.Environ())
+	kernel, _ := limits.ReadKernel("/")
+	printLimits(out, settings, os.Environ(), kernel)
+}
+
+// printLimits prints the commands with which Slurm changes the task's environment.
+func printLimits(out io.Writer, settings config.Config, env environ.List, kernel limits.Kernel) {
 	task := limits.FindTask(env, kernel)
 	if task.Slurm == nil || !settings.Serves(task.Slurm.Partition) {
 		return
 	}
-	adjusted := task.Plan(env, limits.Options{Off: settings.NoAdjust, Plain: true}).Env
+	adjusted := task.PlanEnv(env, limits.EnvOptions{Off: settings.NoAdjust, VariablesOnly: true}).Env
 	for _, name := range adjusted.Dropped(env) {
 		fmt.Fprintln(out, "unset", name)
 	}
 	for _, entry := range adjusted.Changes(env) {
+		// Slurm would take a value's second line for a command.
 		if !strings.Contains(entry, "\n") {
 			fmt.Fprintln(out, "export", entry)
 		}

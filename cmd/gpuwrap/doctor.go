@@ -8,11 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/node/doctor"
-	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
-	"github.com/gpuwrap/gpuwrap/internal/system/proc"
-	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
 func doctorCommand() *cli.Command {
@@ -28,36 +24,44 @@ func doctorCommand() *cli.Command {
 }
 
 func runDoctor(c *cli.Context) error {
-	var result doctor.Result
+	examine := examineNode
 	if c.Args().Present() {
-		r, err := buildReport(c, c.Args().Slice()...)
-		if err != nil {
-			return err
-		}
-		result = doctor.Job(r)
-	} else {
-		d := doctor.Doctor{Env: nsys.RemoveInjection(os.Environ()), Proc: proc.Host, Trace: c.Bool("trace")}
-		var site config.Config
-		site, d.SiteFault = config.ForHook(c.String("config"))
-		d.Node = nodeSteward(site, upkeep.Log{Prefix: "doctor"})
-		d.Settings, d.UserFault = config.ForUser(c.String("config"), os.Getenv, func(error) {})
-		if err := applyFlags(c, &d.Settings); err != nil {
-			return err
-		}
-		ctx, stop := interruptible()
-		defer stop()
-		if result = d.Run(ctx); ctx.Err() != nil {
-			return errInterrupted
-		}
+		examine = examineJob
 	}
-	var err error
+	result, err := examine(c)
+	if err != nil {
+		return err
+	}
 	if c.Bool("json") {
 		err = printJSON(c, result)
 	} else {
 		_, err = fmt.Fprintln(c.App.Writer, strings.Join(result.Lines(), "\n"))
 	}
 	if err == nil && result.Count(doctor.Problem) > 0 {
-		return failure{errors.New("")} // the output has said it all
+		return asFailure(errors.New("")) // the output already names the problems
 	}
 	return err
+}
+
+func examineNode(c *cli.Context) (doctor.Result, error) {
+	d := doctor.New(c.String("config"), os.Environ())
+	d.Trace = c.Bool("trace")
+	if err := applyFlags(c, &d.Settings); err != nil {
+		return doctor.Result{}, err
+	}
+	ctx, stop := interruptible()
+	defer stop()
+	result := d.Run(ctx)
+	if ctx.Err() != nil {
+		return doctor.Result{}, errInterrupted
+	}
+	return result, nil
+}
+
+func examineJob(c *cli.Context) (doctor.Result, error) {
+	r, err := buildReport(c, c.Args().Slice()...)
+	if err != nil {
+		return doctor.Result{}, err
+	}
+	return doctor.Job(r), nil
 }

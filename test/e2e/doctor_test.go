@@ -1,21 +1,19 @@
 package e2e
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/node/doctor"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
-// troubles lists the checks that are not well, as id:status, and has each say its fix.
+// troubles lists the warnings and problems as id:status, and checks that each has a fix.
 func troubles(t *testing.T, p *Process) string {
 	t.Helper()
 	var result doctor.Result
@@ -35,31 +33,42 @@ func TestDoctorNamesEachFault(t *testing.T) {
 	Need(t, anyNsys() != "", "nsys")
 	hooks := fmt.Sprintf("Prolog=%s/libexec/gpuwrap/prolog\nEpilog=%[1]s/libexec/gpuwrap/epi*\n", prefix)
 	const rest = "PrologFlags=X11,contain\nTaskPlugin=task/affinity,task/cgroup\n"
-	for want, spoil := range map[string]func(node){
-		"":                                     func(node) {},
-		"configuration:problem":                func(n node) { n.configure("lease_limt = '1h'") },
-		"hooks:problem":                        func(n node) { WriteFile(t, n.path("slurm.conf"), rest+strings.Replace(hooks, "epi*", "gone", 1)) },
-		"hooks:warning":                        func(n node) { WriteFile(t, n.path("slurm.conf"), rest) },
-		"prolog-flags:warning cgroups:warning": func(n node) { WriteFile(t, n.path("slurm.conf"), hooks) },
-		"directories:problem":                  func(n node) { Must(t, cmp.Or(os.Mkdir(n.path("spool"), 0), os.Chmod(n.path("spool"), 0o777))) },
-		"nvml:warning hostengine:warning":      func(n node) { Must(t, os.Remove(n.path("nvml"))) },
-		"nsys:problem":                         func(n node) { WriteFile(t, n.path(".config/gpuwrap/gpuwrap.toml"), "nsys = '/bin/true'") },
-		"leases:problem": func(n node) {
-			n.configure("lease_limit = '500ms'")
+	slurmConf := func(content string) func(node) {
+		return func(n node) { WriteFile(n.t, n.path("slurm.conf"), content) }
+	}
+	for name, c := range map[string]struct {
+		spoil func(node)
+		want  string
+	}{
+		"a sound node":       {func(node) {}, ""},
+		"a misspelt setting": {func(n node) { n.configure("lease_limt = '1h'") }, "configuration:problem"},
+		"a missing Epilog":   {slurmConf(rest + strings.Replace(hooks, "epi*", "gone", 1)), "hooks:problem"},
+		"no hooks":           {slurmConf(rest), "hooks:warning"},
+		"no confinement":     {slurmConf(hooks), "prolog-flags:warning cgroups:warning"},
+		"no driver":          {func(n node) { Must(n.t, os.Remove(n.path("nvml"))) }, "nvml:warning hostengine:warning"},
+		"a spool that anybody can write": {func(n node) {
+			Must(n.t, os.Mkdir(n.path("spool"), 0))
+			Must(n.t, os.Chmod(n.path("spool"), 0o777))
+		}, "directories:problem"},
+		"a program that is not nsys": {func(n node) {
+			WriteFile(n.t, n.path(".config/gpuwrap/gpuwrap.toml"), "nsys = '/bin/true'")
+		}, "nsys:problem"},
+		"an overdue lease": {func(n node) {
 			n.job(7, "0", asks).hook("prolog")
-			time.Sleep(500 * time.Millisecond)
-		},
-		"exporter:problem": func(n node) {
-			Start(n.t, exec.Command(WriteFile(t, n.path("dcgm-exporter"), "#!/bin/bash\necho up; read -t 60 <> <(:)"))).Await("up")
-		},
+			n.outliveLease()
+		}, "leases:problem"},
+		"an exporter with its own engine": {func(n node) {
+			exporter := WriteFile(n.t, n.path("dcgm-exporter"), "#!/bin/bash\necho up; read -t 60 <> <(:)")
+			Start(n.t, exec.Command(exporter)).Await("up")
+		}, "exporter:problem"},
 	} {
-		t.Run(want, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			n := newDCGMNode(t)
 			WriteFile(t, n.path("slurm.conf"), hooks+rest)
 			WriteFile(t, n.path("cgroup.conf"), "ConstrainCores=yes\nConstrainRAMSpace=YES\nConstrainDevices=yes")
 			WriteFile(t, n.path(".config/gpuwrap/gpuwrap.toml"), "nsys = '"+anyNsys()+"'")
-			spoil(n)
-			Equal(t, "troubles", troubles(t, n.with("SLURM_JOB_ID=").gpuwrap("doctor --json --config site.toml")), want)
+			c.spoil(n)
+			Equal(t, "troubles", troubles(t, n.with("SLURM_JOB_ID=").gpuwrap("doctor --json --config site.toml")), c.want)
 		})
 	}
 }
@@ -82,7 +91,7 @@ func TestDoctorsTraceAndItsCheckOfAJob(t *testing.T) {
 	Equal(t, "troubles", troubles(t, u.gpuwrap("doctor --json", u.report().Jobs[0].Job)), "traces:problem")
 }
 
-// This is what "go install" gives.
+// "go install" gives the program without its other parts.
 func TestALoneBinaryWorksAndSaysWhatItLacks(t *testing.T) {
 	u := newTracingUser(t)
 	lone := u.path("go/bin/gpuwrap")

@@ -1,8 +1,8 @@
-// Package formats keeps files as each released format has them. They are never rewritten.
+// Package formats checks that today's gpuwrap reads the files of every released format.
+// Its directories hold such files, and must never be rewritten.
 package formats
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -19,26 +19,43 @@ import (
 
 func TestFormat1Archive(t *testing.T) {
 	r := report.Build(t.Context(), archive.Layout{}.Select([]string{"1/archive"}, ""), summarize.Finished{})
-	Equal(t, "problems", fmt.Sprint(r.Problems), "[]")
-	Equal(t, "the job", fmt.Sprint(r.Jobs[0].Job, r.Jobs[0].Name, r.Tasks[0].Node, *r.Tasks[0].ExitCode), "7trainn13")
-	Equal(t, "its traces", fmt.Sprint(r.Traces[0].NVTXRanges, r.Traces[1].Kernels, r.Traces[1].BusyNS, r.Account.Steps), "9 1140 245165847 12")
-	Equal(t, "its GPU", fmt.Sprint(r.GPUs[0].UUID, r.GPUs[0].Stats[job.Power].Peak), "GPU-stub400")
-	Equal(t, "its findings", testbed.Findings(r), "input-starved no-counters no-cuda traces-pruned")
+	Equal(t, "problems", len(r.Problems), 0)
+	Equal(t, "the job's id", r.Jobs[0].Job, "7")
+	Equal(t, "the job's name", r.Jobs[0].Name, "train")
+	Equal(t, "the task's node", r.Tasks[0].Node, "n1")
+	Equal(t, "the task's exit code", *r.Tasks[0].ExitCode, 3)
+	Equal(t, "the first trace's ranges", r.Traces[0].NVTXRanges, 9)
+	Equal(t, "the second trace's kernels", r.Traces[1].Kernels, 1140)
+	Equal(t, "the second trace's busy time", r.Traces[1].BusyNS, 245165847)
+	Equal(t, "steps", r.Account.Steps, 12)
+	Equal(t, "the GPU", r.GPUs[0].UUID, "GPU-stub")
+	Equal(t, "its peak power", r.GPUs[0].Stats[job.Power].Peak, 400)
+	Equal(t, "findings", testbed.Findings(r), "input-starved no-counters no-cuda traces-pruned")
+}
+
+func TestFormat1Series(t *testing.T) {
 	set, err := series.Read(Glob("1/archive/runs/*", job.SeriesFile)[0])
 	Must(t, err)
-	Equal(t, "its series", fmt.Sprint(len(set), set["GPU-stub"].Stats()[job.Utilization].Mean), "2 80")
+	Equal(t, "sources", len(set), 2)
+	Equal(t, "the GPU's mean utilisation", set["GPU-stub"].Stats()[job.Utilization].Mean, 80)
 }
 
 func TestFormat1Node(t *testing.T) {
 	held, err := ledger.Store{Dir: "1/state", BootID: "boot"}.Read()
 	Must(t, err)
 	r := held.Reservations[0]
-	Equal(t, "the reservation", fmt.Sprintln(r.Job, r.GPUs[0].UUID, r.Exclusive, held.WantsPause(), r.Lease.Until.Sub(r.Since).Round(time.Minute)), "7 GPU-stub true true 1h0m0s\n")
+	Equal(t, "the reservation's job", r.Job, "7")
+	Equal(t, "its GPU", r.GPUs[0].UUID, "GPU-stub")
+	Equal(t, "it is exclusive", r.Exclusive, true)
+	Equal(t, "it wants a pause", held.WantsPause(), true)
+	Equal(t, "its lease's length", r.Lease.Until.Sub(r.Since).Round(time.Minute), time.Hour)
+
 	announced, err := spool.Announced("1/state", "7")
 	Must(t, err)
 	Equal(t, "the manifest's lease", ledger.ReservationOf(announced).Lease.Until, r.Lease.Until)
 	waiting := spool.Spool(Glob("1/spool/*")[0])
 	manifest, err := waiting.Manifest()
 	Must(t, err)
-	Equal(t, "the spool", fmt.Sprint(manifest.User, waiting.LastAttempt().Tries), "user12")
+	Equal(t, "the spool's user", manifest.User, "user1")
+	Equal(t, "the spool's tries", waiting.LastAttempt().Tries, 2)
 }

@@ -4,137 +4,126 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
-	"github.com/gpuwrap/gpuwrap/internal/base/text"
-	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/base/install"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
-	"github.com/gpuwrap/gpuwrap/internal/system/proc"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
-// Status is the outcome of a check.
-type Status string
-
-// A Warning costs some benefit, and a Problem costs traces or harms the node.
 const (
-	OK      Status = "ok"
-	Skipped Status = "skipped"
-	Warning Status = "warning"
-	Problem Status = "problem"
+	checkTimeout = 15 * time.Second
+	// traceTimeout replaces checkTimeout when a real trace is taken.
+	traceTimeout = 2 * time.Minute
 )
-
-// Check is one finding of the doctor. Several may share an ID.
-type Check struct {
-	ID     string `json:"id"`
-	Status Status `json:"status"`
-	Detail string `json:"detail"`
-	Fix    string `json:"fix,omitempty"`
-}
-
-// Result is the JSON form.
-type Result struct {
-	Schema int     `json:"schema"`
-	Checks []Check `json:"checks"`
-}
-
-// Count is the number of checks with a status.
-func (r Result) Count(status Status) (n int) {
-	for _, check := range r.Checks {
-		if check.Status == status {
-			n++
-		}
-	}
-	return n
-}
 
 // Doctor examines the node that it runs on, as the user that it runs as.
 type Doctor struct {
-	// Node has the site's settings, and Settings the user's.
-	Node     upkeep.Node
+	// Settings are the user's.
 	Settings config.Config
-	// SiteFault and UserFault are what is wrong with those.
-	SiteFault, UserFault error
-	Env                  environ.List
-	Proc                 proc.FS
 	// Trace asks for a real one-second trace.
 	Trace bool
+
+	// node has the site's settings.
+	node upkeep.Node
+	// siteErr and userErr are what is wrong with the two sets of settings.
+	siteErr, userErr error
+	env              environ.List
+
+	// root is the directory that holds /proc and /sys, and self is gpuwrap's program.
+	root, self string
+	// leastFree is the free space that the spool and the archive need.
+	leastFree int64
+	// findPart is install.Find.
+	findPart func(part string) (string, error)
 }
 
-// exam collects the outcomes of one check.
-type exam struct {
-	id     string
-	checks []Check
-}
-
-func (e *exam) add(status Status, detail, fix string) {
-	e.checks = append(e.checks, Check{e.id, status, detail, fix})
-}
-
-func (e *exam) ok(format string, args ...any) { e.add(OK, fmt.Sprintf(format, args...), "") }
-
-// otherwise reports that all is well, unless something has been said.
-func (e *exam) otherwise(format string, args ...any) {
-	if len(e.checks) == 0 {
-		e.ok(format, args...)
+// New returns the doctor of the calling user, who has the environment env.
+func New(configFile string, env environ.List) Doctor {
+	d := Doctor{env: nsys.RemoveInjection(env), root: "/", leastFree: roomForWindows, findPart: install.Find}
+	d.self, _ = os.Executable() // the checks that need it report the failure to run ""
+	d.node, d.siteErr = upkeep.NewNode(configFile, env.Get, upkeep.Log{Prefix: "doctor"})
+	d.Settings, d.userErr = config.ForUser(configFile, env.Get, func(error) {})
+	// The doctor is no hook: it looks for NVML as the caller's own jobs would.
+	d.node.ListGPUs = func(context.Context) ([]gpu.Device, error) {
+		return gpu.List(gpu.Within(gpu.InventoryTimeout), d.env)
 	}
+	return d
 }
 
-// Run does the checks side by side. One that hangs, as on a dead mount, is a problem.
+// checker makes the checks that have one ID.
+type checker struct {
+	id  string
+	run func(context.Context, *outcomes)
+}
+
+// Run makes every check of the node.
 func (d Doctor) Run(ctx context.Context) Result {
-	patience := 15 * time.Second
+	timeout := checkTimeout
 	if d.Trace {
-		patience = 2 * time.Minute
+		timeout = traceTimeout
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	return runAll(ctx, timeout, d.checkers())
+}
+
+func (d Doctor) checkers() []checker {
+	return []checker{
+		{"configuration", d.configuration},
+		{"hooks", d.hooks},
+		{"prolog-flags", d.prologFlags},
+		{"cgroups", d.cgroups},
+		{"job", d.currentJob},
+		{"directories", d.directories},
+		{"archive", d.archive},
+		{"nvml", d.nvml},
+		{"hostengine", d.hostengine},
+		{"exporter", d.exporter},
+		{"counter-permission", d.permission},
+		{"nsys", d.nsys},
+		{"flush-library", d.libraries},
+		{"leases", d.leases},
+		{"archives-waiting", d.waiting},
+		{"trace", d.trace},
+	}
+}
+
+// runAll runs the checkers side by side. One that hangs, as on a dead mount, is a problem.
+func runAll(ctx context.Context, timeout time.Duration, checkers []checker) Result {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	checks := []struct {
-		id  string
-		run func(context.Context, *exam)
-	}{
-		{"configuration", d.configuration}, {"hooks", d.hooks}, {"prolog-flags", d.prologFlags}, {"cgroups", d.cgroups}, {"job", d.currentJob},
-		{"directories", d.directories}, {"archive", d.archive}, {"nvml", d.nvml}, {"hostengine", d.hostengine}, {"exporter", d.exporter},
-		{"counter-permission", d.permission}, {"nsys", d.nsys}, {"flush-library", d.libraries}, {"leases", d.leases},
-		{"archives-waiting", d.waiting}, {"trace", d.trace},
-	}
-	outcomes := make([]chan []Check, len(checks))
-	for i, check := range checks {
-		outcomes[i] = make(chan []Check, 1)
+	found := make([]chan []Check, len(checkers))
+	for i, c := range checkers {
+		found[i] = make(chan []Check, 1)
 		go func() {
-			e := exam{id: check.id}
-			check.run(ctx, &e)
-			outcomes[i] <- e.checks
+			out := outcomes{id: c.id}
+			c.run(ctx, &out)
+			found[i] <- out.checks
 		}()
 	}
 	result := Result{Schema: 1}
-	for i, outcome := range outcomes {
-		select {
-		case <-ctx.Done():
-			if len(outcome) == 0 {
-				result.Checks = append(result.Checks, Check{checks[i].id, Problem, fmt.Sprint("the check did not finish in ", patience), "Look for a hung mount or driver."})
-				continue
-			}
-			result.Checks = append(result.Checks, <-outcome...)
-		case found := <-outcome:
-			result.Checks = append(result.Checks, found...)
+	for i, c := range checkers {
+		checks, finished := await(ctx, found[i])
+		if !finished {
+			checks = []Check{{c.id, Problem, fmt.Sprint("the check did not finish in ", timeout), "Look for a hung mount or driver."}}
 		}
+		result.Checks = append(result.Checks, checks...)
 	}
 	return result
 }
 
-// Lines is the text form.
-func (r Result) Lines() (lines []string) {
-	const indent = 30
-	for _, check := range r.Checks {
-		start := fmt.Sprintf("%-8s %s", check.Status, check.ID)
-		words := text.Wrap(check.Detail, 110-indent)
-		if check.Fix != "" {
-			words = append(words, text.Wrap("Fix: "+check.Fix, 110-indent)...)
-		}
-		for _, line := range words {
-			lines, start = append(lines, fmt.Sprintf("%-*s%s", indent, start, line)), ""
-		}
+// await takes checks that are ready even if ctx has ended, as it has after an earlier checker hung.
+func await(ctx context.Context, found <-chan []Check) (checks []Check, finished bool) {
+	select {
+	case checks = <-found:
+		return checks, true
+	case <-ctx.Done():
 	}
-	return append(lines, units.Plural(r.Count(Problem), "problem")+", "+units.Plural(r.Count(Warning), "warning"))
+	if len(found) == 0 {
+		return nil, false
+	}
+	return <-found, true
 }

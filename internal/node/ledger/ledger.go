@@ -20,8 +20,8 @@ type Ledger struct {
 	Reservations []Reservation `json:"reservations"`
 }
 
-// Reservation is one job's GPUs on this node. It is keyed on the job alone,
-// because Slurm raises the restart count before a requeued job's Epilog.
+// Reservation is one job's GPUs on this node. A job has at most one. Since tells the
+// attempts of a requeued job apart, because Slurm raises the restart count before the Epilog.
 type Reservation struct {
 	Job   string    `json:"job"`
 	GPUs  []job.GPU `json:"gpus"`
@@ -36,13 +36,13 @@ type Reservation struct {
 // Lease is a job's right to the counters.
 type Lease struct {
 	Until time.Time `json:"until"`
-	// Pauses is false where a pause would be useless.
+	// Pauses says whether the lease needs DCGM paused. It does not where DCGM leaves the counters free.
 	Pauses bool `json:"pauses"`
-	// Pending holds until DCGM has been paused.
+	// Pending is true until DCGM has been paused.
 	Pending bool `json:"pending,omitempty"`
 }
 
-// ReservationOf is the reservation that a manifest speaks of.
+// ReservationOf returns the reservation that a manifest describes.
 func ReservationOf(manifest job.Manifest) Reservation {
 	r := Reservation{Job: manifest.Job, GPUs: manifest.GPUs, Since: manifest.StartedAt, Exclusive: manifest.Exclusive}
 	if c := manifest.Counters; c != nil && !c.LeaseUntil.IsZero() {
@@ -53,33 +53,24 @@ func ReservationOf(manifest job.Manifest) Reservation {
 
 // Reserve adds a reservation, in place of any that the job had.
 func (l *Ledger) Reserve(reservation Reservation) {
-	l.Release(reservation.Job)
+	l.Reservations = slices.DeleteFunc(l.Reservations, func(r Reservation) bool { return r.Job == reservation.Job })
 	l.Reservations = append(l.Reservations, reservation)
 }
 
-// Release removes the job's reservation, if it has one.
-func (l *Ledger) Release(jobID string) {
-	l.Reservations = slices.DeleteFunc(l.Reservations, func(r Reservation) bool { return r.Job == jobID })
+// Release removes the job's reservation, unless it was made after startedBy and so belongs to a later attempt.
+func (l *Ledger) Release(jobID string, startedBy time.Time) {
+	l.Reservations = slices.DeleteFunc(l.Reservations, func(r Reservation) bool {
+		return r.Job == jobID && !r.Since.After(startedBy)
+	})
 }
 
 // Find returns the job's reservation, or nil.
 func (l *Ledger) Find(jobID string) *Reservation {
-	if at := slices.IndexFunc(l.Reservations, func(r Reservation) bool { return r.Job == jobID }); at >= 0 {
-		return &l.Reservations[at]
-	}
-	return nil
-}
-
-// Confirm returns the job's lease if it has been granted, and drops one that is still pending.
-func (l *Ledger) Confirm(jobID string) *Lease {
-	r := l.Find(jobID)
-	if r == nil || r.Lease == nil {
+	at := slices.IndexFunc(l.Reservations, func(r Reservation) bool { return r.Job == jobID })
+	if at < 0 {
 		return nil
 	}
-	if r.Lease.Pending {
-		r.Lease = nil
-	}
-	return r.Lease
+	return &l.Reservations[at]
 }
 
 // Displaces reports whether Slurm could have made this reservation only after
@@ -88,13 +79,15 @@ func (r Reservation) Displaces(older Reservation) bool {
 	if r.Job == older.Job || !r.Exclusive || !older.Exclusive || !older.Since.Before(r.Since) {
 		return false
 	}
-	return slices.ContainsFunc(r.GPUs, func(a job.GPU) bool {
-		return slices.ContainsFunc(older.GPUs, func(b job.GPU) bool {
-			if a.UUID != "" && b.UUID != "" {
-				return a.UUID == b.UUID
-			}
-			return a.Position != nil && b.Position != nil && *a.Position == *b.Position
-		})
+	return slices.ContainsFunc(r.GPUs, older.holds)
+}
+
+func (r Reservation) holds(gpu job.GPU) bool {
+	return slices.ContainsFunc(r.GPUs, func(own job.GPU) bool {
+		if own.UUID != "" && gpu.UUID != "" {
+			return own.UUID == gpu.UUID
+		}
+		return own.Position != nil && gpu.Position != nil && *own.Position == *gpu.Position
 	})
 }
 
@@ -103,10 +96,19 @@ func (l *Ledger) WantsPause() bool {
 	return slices.ContainsFunc(l.Reservations, func(r Reservation) bool { return r.Lease != nil && r.Lease.Pauses })
 }
 
-func (l *Ledger) expireLeases(now time.Time) {
-	for i := range l.Reservations {
-		if r := &l.Reservations[i]; r.Lease != nil && !now.Before(r.Lease.Until) {
-			r.Lease = nil
+func (l *Ledger) hasPendingLease() bool {
+	return slices.ContainsFunc(l.Reservations, Reservation.leaseIsPending)
+}
+
+func (r Reservation) leaseIsPending() bool { return r.Lease != nil && r.Lease.Pending }
+
+// expireLeases ends the leases whose time is up, and reports whether there were any.
+func (l *Ledger) expireLeases(now time.Time) (expired bool) {
+	for i, r := range l.Reservations {
+		if r.Lease != nil && !now.Before(r.Lease.Until) {
+			l.Reservations[i].Lease = nil
+			expired = true
 		}
 	}
+	return expired
 }

@@ -17,21 +17,33 @@ import (
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 )
 
+// memoryDir is t.TempDir on a tmpfs. On a disk these tests take ten times as long.
+func memoryDir(t *testing.T) string {
+	dir, err := os.MkdirTemp("/dev/shm", "gpuwrap-ledger-") //nolint:usetesting // see above
+	Must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
 // world is a node on which hooks take turns at every step, and may be killed at any.
 type world struct {
 	t      *testing.T
 	random *rand.Rand
 	store  Store
-	clock  time.Time
+	now    time.Time
 	// announced stands for the manifests, and promised for the leases that jobs were told of.
 	announced map[string]Reservation
 	promised  map[string]time.Time
 	paused    bool
-	// forgot holds from a hostengine's restart until the next pause.
-	forgot, faulty bool
-	seen           map[string]int
+	// restarted is true from a hostengine's restart, which ends its pause, until the next pause.
+	restarted bool
+	// faulty makes some of DCGM's calls fail.
+	faulty bool
+	// seen counts what came up, to show that the test reaches each case.
+	seen map[string]int
 }
 
+// killed is the panic that ends a hook.
 type killed struct{}
 
 // engine is DCGM, as one hook reaches it.
@@ -40,44 +52,57 @@ type engine struct {
 	yield func()
 }
 
-func (e engine) throw(to bool) error {
+func (e engine) Pause(context.Context) error  { return e.set(true) }
+func (e engine) Resume(context.Context) error { return e.set(false) }
+
+func (e engine) set(paused bool) error {
+	const (
+		refuses = iota
+		hangsBeforeActing
+		hangsAfterActing
+		obeys
+	)
 	e.yield()
 	defer e.yield()
-	fault := 9
+	behaviour := obeys
 	if e.faulty {
-		fault = e.random.IntN(12)
+		behaviour = min(e.random.IntN(12), obeys)
 	}
-	switch fault {
-	case 0:
+	switch behaviour {
+	case refuses:
 		return dcgm.ErrRefused
-	case 1:
+	case hangsBeforeActing:
 		return errors.New("no answer")
 	}
-	if !to && e.store.PausedSince().IsZero() {
+	if !paused && !e.store.owesResume() {
 		e.t.Fatal("resumed what gpuwrap did not pause")
 	}
-	e.paused, e.forgot = to, e.forgot && !to
-	if fault == 2 {
+	e.paused = paused
+	if paused {
+		e.restarted = false
+	}
+	if behaviour == hangsAfterActing {
 		return errors.New("no answer")
 	}
 	return nil
 }
 
-func (e engine) Pause(context.Context) error  { return e.throw(true) }
-func (e engine) Resume(context.Context) error { return e.throw(false) }
+// hook is the part of a Prolog, an Epilog or the timer that uses the ledger.
+type hook func(jobID string, s Store, e engine)
 
 func (w *world) prolog(id string, s Store, e engine) {
-	delete(w.announced, id)
+	w.announced[id] = Reservation{Job: id}
 	delete(w.promised, id)
 	r := Reservation{Job: id}
 	if w.random.IntN(3) > 0 {
-		r.Lease = &Lease{Until: w.clock.Add(time.Hour), Pauses: true, Pending: true}
+		r.Lease = &Lease{Until: w.now.Add(time.Hour), Pauses: true, Pending: true}
 	}
-	Must(w.t, s.Update(w.t.Context(), func(l *Ledger) { l.Reserve(r) }))
+	reserve(w.t, s, r)
 	_ = s.Settle(w.t.Context(), e)
-	var lease *Lease
-	Must(w.t, s.Update(w.t.Context(), func(l *Ledger) { lease = l.Confirm(id) }))
-	if w.announced[id] = (Reservation{Job: id, Lease: lease}); lease != nil {
+	lease, err := s.Confirm(w.t.Context(), id)
+	Must(w.t, err)
+	if lease != nil {
+		w.announced[id] = Reservation{Job: id, Lease: lease}
 		w.promised[id] = lease.Until
 		w.seen["leases"]++
 	}
@@ -86,15 +111,20 @@ func (w *world) prolog(id string, s Store, e engine) {
 func (w *world) epilog(id string, s Store, e engine) {
 	delete(w.announced, id)
 	delete(w.promised, id)
-	Must(w.t, s.Update(w.t.Context(), func(l *Ledger) { l.Release(id) }))
+	Must(w.t, s.Update(w.t.Context(), func(l *Ledger) { l.Release(id, w.now) }))
 	_ = s.Settle(w.t.Context(), e)
 }
 
 func (w *world) timer(_ string, s Store, e engine) { _ = s.Settle(w.t.Context(), e) }
 
-// start returns a function that runs a hook for one step, and one that kills it.
-func (w *world) start(id string, hook func(string, Store, engine)) (step func() (struct{}, bool), kill func()) {
-	return iter.Pull(func(yield func(struct{}) bool) {
+// process is a hook that has started. step runs it to its next yield, and returns false once it has ended.
+type process struct {
+	step func() (struct{}, bool)
+	kill func()
+}
+
+func (w *world) start(id string, run hook) process {
+	step, kill := iter.Pull(func(yield func(struct{}) bool) {
 		defer func() {
 			if fault := recover(); fault != nil && fault != (killed{}) {
 				panic(fault)
@@ -106,28 +136,25 @@ func (w *world) start(id string, hook func(string, Store, engine)) (step func() 
 				panic(killed{}) // which frees its locks, as a death does
 			}
 		}
-		hook(id, s, engine{w, s.yield})
+		run(id, s, engine{w, s.yield})
 	})
+	return process{step, kill}
 }
 
 func (w *world) checkPausedWhileLeased() {
 	for id, until := range w.promised {
-		if w.clock.Before(until) && !w.paused && !w.forgot {
+		if w.now.Before(until) && !w.paused && !w.restarted {
 			w.t.Fatalf("job %s holds a lease, and DCGM runs", id)
 		}
 	}
 }
 
-// interleave runs the hooks of up to three jobs at once.
+// interleave runs the hooks of two or three jobs at once.
 func (w *world) interleave() {
-	type process struct {
-		step func() (struct{}, bool)
-		kill func()
-	}
+	hooks := []hook{w.prolog, w.prolog, w.epilog, w.epilog, w.epilog, w.timer}
 	var running []process
 	for _, id := range w.random.Perm(4)[:2+w.random.IntN(2)] {
-		step, kill := w.start(strconv.Itoa(id), []func(string, Store, engine){w.prolog, w.prolog, w.epilog, w.epilog, w.epilog, w.timer}[w.random.IntN(6)])
-		running = append(running, process{step, kill})
+		running = append(running, w.start(strconv.Itoa(id), hooks[w.random.IntN(len(hooks))]))
 	}
 	for len(running) > 0 {
 		at := w.random.IntN(len(running))
@@ -142,12 +169,15 @@ func (w *world) interleave() {
 	}
 }
 
-func (w *world) mishap() {
+// disturb restarts the hostengine or the node, or damages the ledger. Mostly it only lets time pass.
+func (w *world) disturb() {
 	switch w.random.IntN(40) {
 	case 0:
-		w.paused, w.forgot = false, true
+		w.paused = false
+		w.restarted = true
 	case 1:
-		w.store.BootID, w.paused = strconv.Itoa(w.random.Int()), false
+		w.store.BootID = strconv.Itoa(w.random.Int())
+		w.paused = false
 		clear(w.announced)
 		clear(w.promised)
 	case 2:
@@ -155,28 +185,28 @@ func (w *world) mishap() {
 	case 3:
 		_ = os.Remove(w.store.Path())
 	default:
-		w.clock = w.clock.Add(time.Duration(w.random.IntN(10)) * time.Minute)
+		w.now = w.now.Add(time.Duration(w.random.IntN(10)) * time.Minute)
 	}
 }
 
+func (w *world) announcedReservations() (all []Reservation) {
+	for _, id := range slices.Sorted(maps.Keys(w.announced)) {
+		all = append(all, w.announced[id])
+	}
+	return all
+}
+
 func TestDCGMIsPausedExactlyWhileALeaseIsHeld(t *testing.T) {
-	dir, err := os.MkdirTemp("/dev/shm", "gpuwrap-model-") //nolint:usetesting // a disk makes it ten times slower
-	Must(t, err)
-	defer os.RemoveAll(dir)
 	w := &world{
-		t: t, random: rand.New(rand.NewPCG(5, 5)), clock: time.Now(),
+		t: t, random: rand.New(rand.NewPCG(5, 5)), now: time.Now(),
 		announced: map[string]Reservation{}, promised: map[string]time.Time{}, seen: map[string]int{},
 	}
-	w.store = Store{Dir: dir, Warn: func(error) {}, now: func() time.Time { return w.clock }, Recover: func() (all []Reservation) {
-		for _, id := range slices.Sorted(maps.Keys(w.announced)) {
-			all = append(all, w.announced[id])
-		}
-		return all
-	}}
-	for range 10000 {
+	w.store = Store{Dir: memoryDir(t), Warn: func(error) {}, Recover: w.announcedReservations, clock: func() time.Time { return w.now }}
+	rounds := Rounds(10000)
+	for range rounds {
 		w.faulty = true
 		w.interleave()
-		w.mishap()
+		w.disturb()
 		if w.random.IntN(3) > 0 {
 			continue // let the damage of several rounds pile up
 		}
@@ -184,7 +214,7 @@ func TestDCGMIsPausedExactlyWhileALeaseIsHeld(t *testing.T) {
 		w.timer("", w.store, engine{w, func() {}})
 		ledger, err := w.store.Read()
 		Must(t, err)
-		if w.paused != ledger.WantsPause() || w.paused == w.store.PausedSince().IsZero() {
+		if w.paused != ledger.WantsPause() || w.paused != w.store.owesResume() {
 			t.Fatalf("after the timer, paused is %v with %+v", w.paused, ledger)
 		}
 		w.checkPausedWhileLeased()
@@ -192,6 +222,6 @@ func TestDCGMIsPausedExactlyWhileALeaseIsHeld(t *testing.T) {
 	}
 	t.Log(w.seen)
 	for _, what := range []string{"leases", "kills", "paused true", "paused false"} {
-		Equal(t, what+" came up often", w.seen[what] > 300, true)
+		Equal(t, what+" came up in over 3% of the rounds", w.seen[what] > rounds*3/100, true)
 	}
 }

@@ -12,23 +12,26 @@ import (
 )
 
 // Switch is DCGM's pause: one switch for the node, which nobody can query.
+// Its calls should give up a little before their context ends, so that their outcome can still be recorded.
 type Switch interface {
 	Pause(context.Context) error
 	Resume(context.Context) error
 }
 
-// recordPatience lets the outcome of a dcgmi that used up its time be written down.
-const recordPatience = 200 * time.Millisecond
-
-// The mark says that gpuwrap may have paused DCGM. It is made before a pause and
-// removed after a resume, so a kill at any point leaves a resume owed and never
-// forgotten. It is a link to the boot's id, which no half write can damage.
+// mark is the file that says that gpuwrap may have paused DCGM. It is made before a pause
+// and removed after a resume, so a kill at any point cannot make gpuwrap forget to resume.
+// It is a symbolic link to the boot's id, because a link cannot be half written.
 func (s Store) mark() string { return filepath.Join(s.Dir, "dcgm.paused") }
+
+func (s Store) markTarget() string { return "boot-" + s.BootID }
+
+func (s Store) owesResume() bool { return !s.PausedSince().IsZero() }
 
 // PausedSince returns when gpuwrap paused DCGM, or the zero time if it owes no resume.
 func (s Store) PausedSince() time.Time {
 	info, err := os.Lstat(s.mark())
-	if boot, _ := os.Readlink(s.mark()); err != nil || boot != "boot-"+s.BootID {
+	target, _ := os.Readlink(s.mark())
+	if err != nil || target != s.markTarget() {
 		return time.Time{}
 	}
 	return info.ModTime()
@@ -39,69 +42,104 @@ func (s Store) PausedSince() time.Time {
 //
 // It has a lock of its own, so that a hung dcgmi keeps nobody from the ledger.
 func (s Store) Settle(ctx context.Context, engine Switch) error {
-	ledger, err := s.current(ctx)
-	if err != nil || !ledger.WantsPause() && s.PausedSince().IsZero() {
+	before, err := s.Current(ctx)
+	if err != nil {
 		return err
+	}
+	if !before.WantsPause() && !s.owesResume() {
+		return nil
 	}
 	lock, err := s.lock(ctx, "pause")
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	// The pause is repeated each time, as a hostengine that restarts forgets it.
-	var failure error
-	for paused, resumed := false, false; ; {
-		if ledger, err = s.current(ctx); err != nil {
-			return errors.Join(failure, err)
+
+	// The leases may change while dcgmi runs, so look again after each call.
+	var failures error
+	var triedPause, triedResume bool
+	for {
+		ledger, err := s.Current(ctx)
+		if err != nil {
+			return errors.Join(failures, err)
 		}
-		switch wanted := ledger.WantsPause(); {
-		case wanted && !paused:
-			err, paused = s.pause(ctx, engine, ledger), true
-		case !wanted && !resumed && !s.PausedSince().IsZero():
-			err, resumed = s.resume(ctx, engine), true
+		// The pause is repeated, because a hostengine that restarts forgets it. There is
+		// no need to if another caller has just paused DCGM for the pending leases.
+		justPaused := before.hasPendingLease() && !ledger.hasPendingLease()
+		switch {
+		case ledger.WantsPause() && !triedPause && !justPaused:
+			triedPause = true
+			err = s.pause(ctx, engine, ledger)
+		case !ledger.WantsPause() && !triedResume && s.owesResume():
+			triedResume = true
+			err = s.resume(ctx, engine)
 		default:
-			return failure
+			return failures
 		}
-		failure = errors.Join(failure, err)
+		failures = errors.Join(failures, err)
 	}
 }
 
-func (s Store) current(ctx context.Context) (ledger Ledger, err error) {
-	err = s.Update(ctx, func(l *Ledger) { ledger = *l })
-	return ledger, err
+// Confirm returns the job's lease if it has been granted. It drops one that is still
+// pending, so that DCGM is not paused later for a job that was told it has no lease.
+func (s Store) Confirm(ctx context.Context, jobID string) (*Lease, error) {
+	ledger, err := s.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reservation := ledger.Find(jobID)
+	if reservation != nil && reservation.leaseIsPending() {
+		err = s.Update(ctx, func(l *Ledger) {
+			reservation = l.Find(jobID)
+			if reservation != nil && reservation.leaseIsPending() {
+				reservation.Lease = nil
+			}
+		})
+	}
+	if err != nil || reservation == nil {
+		return nil, err
+	}
+	return reservation.Lease, nil
 }
 
+// pause pauses DCGM, and grants every pending lease. If that fails, it drops the
+// pending leases that are in asked; a newer one gets a try of its own.
 func (s Store) pause(ctx context.Context, engine Switch, asked Ledger) error {
-	var err error
-	first := s.PausedSince().IsZero()
-	if first {
-		_ = os.Remove(s.mark())
-		err = os.Symlink("boot-"+s.BootID, s.mark())
+	pauseErr := s.markAndPause(ctx, engine)
+	recordErr := s.Update(ctx, func(l *Ledger) {
+		for i, r := range l.Reservations {
+			if !r.leaseIsPending() {
+				continue
+			}
+			if pauseErr == nil {
+				r.Lease.Pending = false
+			} else if asked.Find(r.Job) != nil {
+				l.Reservations[i].Lease = nil
+			}
+		}
+	})
+	return errors.Join(pauseErr, recordErr)
+}
+
+// markAndPause returns nil if the counters are free afterwards.
+func (s Store) markAndPause(ctx context.Context, engine Switch) error {
+	markIsNew := !s.owesResume()
+	if markIsNew {
+		_ = os.Remove(s.mark()) // an earlier boot's
+		if err := os.Symlink(s.markTarget(), s.mark()); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = engine.Pause(ctx)
-	}
-	absent := errors.Is(err, dcgm.ErrNoEngine) || errors.Is(err, dcgm.ErrNoProfiling)
-	if first && (absent || errors.Is(err, dcgm.ErrRefused)) {
+	err := engine.Pause(ctx)
+	nothingToPause := errors.Is(err, dcgm.ErrNoEngine) || errors.Is(err, dcgm.ErrNoProfiling)
+	if markIsNew && (nothingToPause || errors.Is(err, dcgm.ErrRefused)) {
 		s.step()
 		_ = os.Remove(s.mark())
 	}
-	if absent {
-		err = nil // nothing holds the counters
+	if nothingToPause {
+		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordPatience)
-	defer cancel()
-	return errors.Join(err, s.Update(ctx, func(l *Ledger) {
-		for i := range l.Reservations {
-			switch r := &l.Reservations[i]; {
-			case r.Lease == nil || !r.Lease.Pending:
-			case err == nil:
-				r.Lease.Pending = false
-			case asked.Find(r.Job) != nil:
-				r.Lease = nil
-			}
-		}
-	}))
+	return err
 }
 
 func (s Store) resume(ctx context.Context, engine Switch) error {

@@ -2,9 +2,7 @@ package upkeep
 
 import (
 	"math"
-	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
@@ -12,8 +10,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 )
 
-// namedGPUs keeps the line within what every syslog carries.
-const namedGPUs = 16
+// maxNamedGPUs keeps the line short enough for any syslog.
+const maxNamedGPUs = 16
 
 // accountingLine is logged once for each GPU job.
 type accountingLine struct {
@@ -35,53 +33,58 @@ type accountingLine struct {
 	EndedBy string `json:"ended_by"`
 }
 
-// Account logs the GPU jobs among ended. devices is NVML's view now, if it has one.
-func (s Node) Account(ended []Ended, devices []gpu.Device) {
+// Account logs the GPU jobs among ended. devices is what NVML shows now, or nil.
+func (n Node) Account(ended []Ended, devices []gpu.Device) {
 	for _, e := range ended {
-		if len(e.GPUs) == 0 {
-			continue
+		if len(e.GPUs) > 0 {
+			n.record(accountFor(e, devices))
 		}
-		line := accountingLine{
-			Format: 1, Event: "job-end", Job: e.Job, User: text.Clip(e.User, 64), UID: e.UID, Node: text.Clip(e.Node, 64),
-			GPUCount: len(e.GPUs), Start: e.StartedAt, End: e.EndedAt, EndedBy: e.How,
-			Seconds: float64(e.EndedAt.Sub(e.StartedAt).Milliseconds()) / 1000,
-		}
-		for i, g := range e.GPUs {
-			if line.Shared = line.Shared || g.Shared || g.Parent != ""; i < namedGPUs {
-				line.GPUs = append(line.GPUs, text.Clip(g.Label(), 48))
-			}
-		}
-		// After a missed Epilog, nobody knows when the job stopped drawing power.
-		if e.How == ByEpilog {
-			line.Energy = energy(e.Manifest, devices)
-		}
-		s.Record(line)
 	}
 }
 
+func accountFor(e Ended, devices []gpu.Device) accountingLine {
+	line := accountingLine{
+		Format:   1,
+		Event:    "job-end",
+		Job:      e.Job,
+		User:     text.Clip(e.User, 64),
+		UID:      e.UID,
+		Node:     text.Clip(e.Node, 64),
+		GPUCount: len(e.GPUs),
+		Start:    e.StartedAt,
+		End:      e.EndedAt,
+		Seconds:  float64(e.EndedAt.Sub(e.StartedAt).Milliseconds()) / 1000,
+		Shared:   slices.ContainsFunc(e.GPUs, func(g job.GPU) bool { return g.Shared || g.Parent != "" }),
+		EndedBy:  e.How,
+	}
+	for _, g := range e.GPUs[:min(len(e.GPUs), maxNamedGPUs)] {
+		line.GPUs = append(line.GPUs, text.Clip(g.Label(), 48))
+	}
+	// After a missed Epilog, nobody knows when the job stopped drawing power.
+	if e.How == ByEpilog {
+		line.Energy = energy(e.Manifest, devices)
+	}
+	return line
+}
+
+// energy is what the job's cards have used since its Prolog, in joules, or nil if that is unknown for any.
 func energy(manifest job.Manifest, devices []gpu.Device) *float64 {
 	var joules float64
 	counted := map[string]bool{}
 	for _, g := range manifest.GPUs {
 		card := g.Physical()
-		start, read := manifest.StartEnergy[card]
-		at := slices.IndexFunc(devices, func(d gpu.Device) bool { return d.UUID == card && d.Energy != nil })
+		if counted[card] {
+			continue // another slice of the same card
+		}
+		counted[card] = true
+		start, knownAtStart := manifest.StartEnergy[card]
+		end, knownAtEnd := gpu.EnergyOf(devices, card)
 		// A meter starts over when the driver is reloaded.
-		if !read || at < 0 || *devices[at].Energy < start {
+		if !knownAtStart || !knownAtEnd || end < start {
 			return nil
 		}
-		if !counted[card] {
-			joules, counted[card] = joules+*devices[at].Energy-start, true
-		}
+		joules += end - start
 	}
 	joules = math.Round(joules)
 	return &joules
-}
-
-// ListGPUs asks NVML. It passes on what a site's own script has set, but not
-// Slurm's variables, since the job's user chooses some of their values.
-func ListGPUs(timeout time.Duration) ([]gpu.Device, error) {
-	return gpu.List(gpu.Within(timeout), slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return strings.HasPrefix(entry, "SLURM") || strings.HasPrefix(entry, "SPANK") || strings.HasPrefix(entry, "CUDA_")
-	}))
 }

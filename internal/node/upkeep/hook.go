@@ -1,8 +1,5 @@
 package upkeep
 
-// This file is the frame that the Prolog and Epilog run in. A hook that
-// fails or hangs drains its node, so here a fault is only ever logged.
-
 import (
 	"context"
 	"errors"
@@ -12,60 +9,67 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
 // HookDeadline bounds a whole hook, well inside Slurm's default MessageTimeout.
 const HookDeadline = 7 * time.Second
 
-// Hook is one run of a hook for one job.
+// Hook is one run of the Prolog or the Epilog, for one job.
 type Hook struct {
-	slurm.Hook
-	Env        slurm.Env
-	Config     config.Config
-	ConfigFile string
-	Log
-	// Started is when the HookDeadline began to run.
+	Job     slurm.Hook
+	Env     slurm.Env
+	Node    Node
 	Started time.Time
 }
 
-// RunHook calls steps, and returns by the deadline whatever they do.
-func RunHook(name, configFile string, steps func(Hook)) {
-	call := Hook{Env: os.Getenv, ConfigFile: configFile, Started: time.Now()}
-	var err error
-	call.Hook, err = call.Env.ReadHook()
-	if call.ID != "" {
-		name += ": job " + call.ID
+// RunHook calls steps with the hook's one context, and returns when that ends, whatever
+// they do. A hook that fails or hangs drains its node, so a fault is only ever logged.
+func RunHook(name, configFile string, steps func(context.Context, Hook)) {
+	// slurmd also drains the node if a signal ends the hook.
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, HookDeadline)
+	defer cancel()
+	runHook(ctx, Log{Prefix: name}, os.Getenv, configFile, steps)
+}
+
+func runHook(ctx context.Context, log Log, env slurm.Env, configFile string, steps func(context.Context, Hook)) {
+	started := time.Now()
+	job, err := env.ReadHook()
+	if job.ID != "" {
+		log = log.ForJob(job.ID)
 	}
-	log := Log{name}
-	call.Log = log
 	if err != nil {
-		call.Warn(err)
+		log.Warn(err)
 		return
 	}
-	// slurmd drains the node for a hook that a signal ends.
-	signalled, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
-	defer stop()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		defer call.Recover()
-		if call.Config, err = config.ForHook(configFile); err != nil {
-			call.Warn(err)
+		defer log.Recover()
+		node, err := NewNode(configFile, env, log)
+		if err != nil {
+			log.Warn(err)
 		}
-		steps(call)
+		steps(ctx, Hook{Job: job, Env: env, Node: node, Started: started})
 	}()
 	select {
 	case <-done:
-	case <-signalled.Done():
-		log.Warn(errors.New("ended by a signal; the timer finishes its work"))
-	case <-time.After(HookDeadline):
-		log.Warn(fmt.Errorf("gave up after %v", HookDeadline))
+	case <-ctx.Done():
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			log.Warn(fmt.Errorf("gave up after %v", HookDeadline))
+		} else {
+			log.Warn(errors.New("ended by a signal; the timer finishes its work"))
+		}
 	}
 }
 
-// Within ends early enough to leave the hook this much of its time.
-func (c Hook) Within(spare time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithDeadline(context.Background(), c.Started.Add(HookDeadline-spare))
+// Leaving returns a context that ends early enough to leave spare time before the deadline of ctx.
+func Leaving(ctx context.Context, spare time.Duration) (context.Context, context.CancelFunc) {
+	deadline, hasDeadline := ctx.Deadline()
+	if !hasDeadline {
+		return context.WithCancel(ctx)
+	}
+	return context.WithDeadline(ctx, deadline.Add(-spare))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/node/ledger"
 )
 
+// mappingName matches the file of a GPU, such as 0, or of a MIG instance, such as 0.2.
 var mappingName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9]+(\.[0-9]+)?$`) })
 
 // writeMapping tells dcgm-exporter which jobs have which GPU: a file for each
@@ -28,14 +29,24 @@ func writeMapping(dir string, reservations []ledger.Reservation) error {
 	if err := safefile.CheckOwnDir(dir); err != nil {
 		return err
 	}
-	// A free GPU's file is emptied: one that vanishes would fail a scrape.
-	files := map[string]string{}
+	files := jobsByFile(reservations)
+	// A free GPU's file is emptied and not removed, because a file that vanishes would fail a scrape.
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		if mappingName().MatchString(entry.Name()) {
+		_, inUse := files[entry.Name()]
+		if !inUse && mappingName().MatchString(entry.Name()) {
 			files[entry.Name()] = ""
 		}
 	}
+	for name, jobs := range files {
+		err = errors.Join(err, writeIfChanged(filepath.Join(dir, name), jobs))
+	}
+	return err
+}
+
+// jobsByFile gives the content of each GPU's file, by the file's name.
+func jobsByFile(reservations []ledger.Reservation) map[string]string {
+	files := map[string]string{}
 	for _, r := range reservations {
 		for _, gpu := range r.GPUs {
 			if gpu.Index == nil {
@@ -50,15 +61,16 @@ func writeMapping(dir string, reservations []ledger.Reservation) error {
 			}
 		}
 	}
-	for name, jobs := range files {
-		path := filepath.Join(dir, name)
-		if old, readErr := os.ReadFile(path); readErr == nil && string(old) == jobs {
-			continue
-		}
-		err = errors.Join(err, safefile.Write(path, func(file *os.File) error {
-			_, err := file.WriteString(jobs)
-			return errors.Join(err, safefile.Public(file))
-		}))
+	return files
+}
+
+func writeIfChanged(path, content string) error {
+	if old, err := os.ReadFile(path); err == nil && string(old) == content {
+		return nil
 	}
-	return err
+	fill := func(file *os.File) error {
+		_, err := file.WriteString(content)
+		return err
+	}
+	return safefile.Write(path, fill, safefile.Public)
 }

@@ -3,120 +3,138 @@ package upkeep
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/node/ledger"
-	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
-	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
 const (
 	// prologGrace is how long the site's other prologs may delay a job's extern step.
 	prologGrace = 30 * time.Minute
-	// announceGrace is far longer than any hook lives.
-	announceGrace = time.Minute
+	// hookGrace is far longer than any hook lives.
+	hookGrace = time.Minute
 )
 
-// Stale is a job that is proven to have left the node without its Epilog.
-type Stale struct {
-	Job    string `json:"job"`
-	Reason string `json:"reason"`
+// Reconcile is the timer's round. It does the work of Epilogs that never ran or did not finish.
+func (n Node) Reconcile(ctx context.Context) {
+	if !n.hasNoState() {
+		// This writes the exporter's mapping again, should it have been lost.
+		n.WarnIf("updating the ledger", n.Update(ctx, func(*ledger.Ledger) {}))
+	}
+	ended := n.Reclaim(ctx)
+	if err := n.Settle(ctx); err != nil {
+		n.Warn(err)
+	}
+	n.Account(ended, nil)
+	n.CloseSpools(ended, n.IsOrphan)
 }
 
-// FindStale changes nothing. What is unknown is never taken for gone.
-func (s Node) FindStale(current ledger.Ledger, steps slurm.Steps) (stale []Stale) {
-	contained := s.Slurm.Contains() && steps.Known
-	boot := proc.Host.BootID()
+// Reclaim ends the jobs that are proven to have left the node without their Epilog.
+// It takes the ledger's lock only if it has something to change.
+func (n Node) Reclaim(ctx context.Context) (ended []Ended) {
+	if n.hasNoState() {
+		return nil
+	}
+	current, err := n.currentLedger(ctx)
+	if err != nil {
+		n.WarnIf("reading the ledger", err)
+		return nil
+	}
+	// Read after the ledger, so that a step which the ledger has seen is missing only if it has ended.
+	steps := n.steps()
+	n.noteSteps(ctx, current, steps)
+	for _, stale := range n.findStale(current, steps) {
+		n.Note("reclaiming job %s: %s", stale.Job, stale.How)
+		ended = append(ended, n.End(ctx, stale)...)
+	}
+	return ended
+}
+
+func (n Node) currentLedger(ctx context.Context) (ledger.Ledger, error) {
+	if err := safefile.CheckOwnDir(n.Config.StateDir); err != nil {
+		return ledger.Ledger{}, err
+	}
+	return n.Ledger().Current(ctx)
+}
+
+// noteSteps sets StepSeen, in current and in the ledger's file, for the jobs that have a step.
+func (n Node) noteSteps(ctx context.Context, current ledger.Ledger, steps slurm.Steps) {
+	if !n.Slurm.Contains() {
+		return
+	}
+	var seen []ledger.Reservation
+	for i, r := range current.Reservations {
+		// While a job's Prolog runs, a socket can only be that of an earlier attempt.
+		if !r.StepSeen && steps.Has(r.Job) && time.Since(r.Since) > HookDeadline {
+			current.Reservations[i].StepSeen = true
+			seen = append(seen, r)
+		}
+	}
+	if len(seen) == 0 {
+		return
+	}
+	err := n.Update(ctx, func(l *ledger.Ledger) {
+		for _, r := range seen {
+			if stored := l.Find(r.Job); stored != nil && stored.Since.Equal(r.Since) {
+				stored.StepSeen = true
+			}
+		}
+	})
+	n.WarnIf("noting which jobs have started", err)
+}
+
+// findStale lists the jobs that are proven to have gone, and changes nothing.
+func (n Node) findStale(current ledger.Ledger, steps slurm.Steps) (stale []Ending) {
+	boot := n.Proc.BootID()
 	jobs := slices.Clone(current.Reservations)
-	manifests := map[string]job.Manifest{}
-	for _, manifest := range spool.AllAnnounced(s.Config.StateDir) {
-		if manifests[manifest.Job] = manifest; current.Find(manifest.Job) == nil {
+	rebooted := map[string]bool{}
+	for _, manifest := range spool.AllAnnounced(n.Config.StateDir) {
+		rebooted[manifest.Job] = manifest.BootID != boot
+		// A job without GPUs has only its manifest.
+		if current.Find(manifest.Job) == nil {
 			jobs = append(jobs, ledger.Reservation{Job: manifest.Job, Since: manifest.StartedAt})
 		}
 	}
 	for _, r := range jobs {
-		manifest, announced := manifests[r.Job]
-		// One that is only damaged proves nothing.
-		var err error
-		if !announced {
-			_, err = spool.Announced(s.Config.StateDir, r.Job)
+		var proof string
+		switch {
+		case rebooted[r.Job]:
+			proof = "the node was rebooted"
+		case isDisplaced(r, current):
+			proof = "its GPU was given to another job"
+		case n.shouldHaveSteps(r, steps):
+			proof = "none of its steps is left"
+		case time.Since(r.Since) > hookGrace && n.isWithdrawn(r.Job):
+			proof = "one of its hooks was cut short"
 		}
-		var reason string
-		switch age := time.Since(r.Since); {
-		case announced && manifest.BootID != boot:
-			reason = "the node was rebooted"
-		case slices.ContainsFunc(current.Reservations, func(newer ledger.Reservation) bool { return newer.Displaces(r) }):
-			reason = "its GPU was given to another job"
-		case contained && (r.StepSeen || steps.Has(r.Job) && age > announceGrace || age > prologGrace):
-			reason = "none of its steps is left"
-		case errors.Is(err, fs.ErrNotExist) && age > announceGrace:
-			reason = "one of its hooks was cut short"
-		}
-		if reason != "" && !steps.Alive(r.Job) {
-			stale = append(stale, Stale{r.Job, reason})
+		// A living step outweighs every proof.
+		if proof != "" && !steps.Alive(r.Job) {
+			stale = append(stale, Ending{Job: r.Job, StartedBy: r.Since, How: proof})
 		}
 	}
 	return stale
 }
 
-// Reclaim does the Epilog's work for the jobs that had none.
-func (s Node) Reclaim() (ended []Ended) {
-	if s.Unused() {
-		return nil
-	}
-	var current ledger.Ledger
-	var steps slurm.Steps
-	err := s.Update(func(l *ledger.Ledger) {
-		// Read under the lock, so that it is no older than any StepSeen.
-		steps = s.Slurm.Steps(s.Node)
-		for i := range l.Reservations {
-			r := &l.Reservations[i]
-			r.StepSeen = r.StepSeen || steps.Has(r.Job) && s.Slurm.Contains() && time.Since(r.Since) > HookDeadline
-		}
-		current = *l
-	})
-	if err != nil {
-		s.Warn(fmt.Errorf("reading the ledger: %w", err))
-		return nil
-	}
-	for _, stale := range s.FindStale(current, steps) {
-		s.Note("reclaiming job %s: %s", stale.Job, stale.Reason)
-		ended = append(ended, s.End(stale.Job, stale.Reason)...)
-	}
-	return ended
+func isDisplaced(r ledger.Reservation, current ledger.Ledger) bool {
+	return slices.ContainsFunc(current.Reservations, func(newer ledger.Reservation) bool { return newer.Displaces(r) })
 }
 
-// IsOrphan reports whether a spool's job has ended, though nothing has closed the spool.
-func (s Node) IsOrphan(one spool.Spool) bool {
-	manifest, err := one.Manifest()
-	if info, statErr := os.Stat(string(one)); errors.Is(err, fs.ErrNotExist) && statErr == nil {
-		return time.Since(info.ModTime()) > announceGrace // its Prolog was killed as it made it
-	} else if err != nil || !manifest.EndedAt.IsZero() {
+// shouldHaveSteps reports whether the job, if it were still here, would have its extern step by now.
+func (n Node) shouldHaveSteps(r ledger.Reservation, steps slurm.Steps) bool {
+	if !steps.Known || !n.Slurm.Contains() {
 		return false
 	}
-	announced, err := spool.Announced(s.Config.StateDir, manifest.Job)
-	withdrawn := errors.Is(err, fs.ErrNotExist) || err == nil && announced.Spool != manifest.Spool
-	young := manifest.BootID == proc.Host.BootID() && time.Since(manifest.StartedAt) < announceGrace
-	return withdrawn && !young && !s.Slurm.Steps(s.Node).Alive(manifest.Job)
+	age := time.Since(r.Since)
+	return r.StepSeen || age > prologGrace || age > hookGrace && steps.Has(r.Job)
 }
 
-// Reconcile is the timer's round.
-func (s Node) Reconcile(ctx context.Context) {
-	ended := s.Reclaim()
-	if err := s.Settle(ctx); err != nil {
-		s.Warn(err)
-	}
-	s.Account(ended, nil)
-	s.CloseSpools(func(one spool.Spool) bool { return Includes(ended, one) || s.IsOrphan(one) })
-}
-
-// Includes reports whether a spool belongs to one of the ended jobs.
-func Includes(ended []Ended, one spool.Spool) bool {
-	return slices.ContainsFunc(ended, func(e Ended) bool { return e.Spool == string(one) })
+// isWithdrawn reports whether the job's manifest is gone. One that is only damaged proves nothing.
+func (n Node) isWithdrawn(jobID string) bool {
+	_, err := spool.Announced(n.Config.StateDir, jobID)
+	return errors.Is(err, fs.ErrNotExist)
 }

@@ -2,7 +2,7 @@ package upkeep
 
 import (
 	"cmp"
-	"slices"
+	"os"
 	"strconv"
 	"time"
 
@@ -42,44 +42,71 @@ type Waiting struct {
 	User  string    `json:"user"`
 	Spool string    `json:"spool"`
 	Since time.Time `json:"since"`
+	// Damaged means that the spool's manifest cannot be used. Error then says why.
+	Damaged bool `json:"damaged,omitempty"`
 	spool.Attempt
 }
 
-// Status changes nothing.
-func (s Node) Status() Status {
-	status := Status{Schema: 1, Jobs: []Holding{}, Waiting: s.Waiting(), Problems: []string{}}
-	current, err := s.Ledger().Read()
+// Status reads the node's state, and changes nothing.
+func (n Node) Status() Status {
+	status := Status{Schema: 1, Jobs: []Holding{}, Waiting: n.Waiting(), Problems: []string{}}
+	current, err := n.Ledger().Read()
 	if err != nil {
 		status.Problems = append(status.Problems, err.Error())
 	}
-	if since := s.Ledger().PausedSince(); !since.IsZero() {
-		status.PausedSince, status.ResumeDue = &since, !current.WantsPause()
+	if since := n.Ledger().PausedSince(); !since.IsZero() {
+		status.PausedSince = &since
+		status.ResumeDue = !current.WantsPause()
 	}
-	stale := s.FindStale(current, s.Slurm.Steps(s.Node))
+	proofs := map[string]string{}
+	for _, stale := range n.findStale(current, n.steps()) {
+		proofs[stale.Job] = stale.How
+	}
 	for _, r := range current.Reservations {
-		holding := Holding{Reservation: r}
-		if manifest, err := spool.Announced(s.Config.StateDir, r.Job); err == nil {
-			holding.User, holding.Foreign = cmp.Or(manifest.User, strconv.Itoa(manifest.UID)), manifest.Foreign
-		}
-		if at := slices.IndexFunc(stale, func(s Stale) bool { return s.Job == r.Job }); at >= 0 {
-			holding.Stale = stale[at].Reason
+		holding := Holding{Reservation: r, Stale: proofs[r.Job]}
+		// Only root and the job's owner can read the manifest.
+		if manifest, err := spool.Announced(n.Config.StateDir, r.Job); err == nil {
+			holding.User = UserOf(manifest)
+			holding.Foreign = manifest.Foreign
 		}
 		status.Jobs = append(status.Jobs, holding)
 	}
 	return status
 }
 
-// Waiting lists the spools that are due. It is nil if the caller may not list them.
-func (s Node) Waiting() []Waiting {
-	spools, err := spool.List(s.Config.SpoolDir)
+// Waiting lists the spools of ended jobs. It is nil if the caller may not list them.
+func (n Node) Waiting() []Waiting {
+	spools, err := spool.List(n.Config.SpoolDir)
 	if err != nil {
 		return nil
 	}
-	waiting := []Waiting{}
+	all := []Waiting{}
 	for _, one := range spools {
-		if manifest, err := one.Manifest(); err == nil && !manifest.EndedAt.IsZero() {
-			waiting = append(waiting, Waiting{manifest.Job, manifest.User, string(one), manifest.EndedAt, one.LastAttempt()})
+		if one.IsBeingMade(hookGrace) {
+			continue
+		}
+		waiting := Waiting{Job: one.Job(), Spool: string(one), Attempt: one.LastAttempt()}
+		manifest, damage := one.Manifest()
+		switch {
+		case damage == nil && !manifest.EndedAt.IsZero():
+			waiting.User = UserOf(manifest)
+			waiting.Since = manifest.EndedAt
+			all = append(all, waiting)
+		case damage != nil && n.isAbandoned(one):
+			inferred, inferErr := one.InferManifest()
+			info, statErr := os.Stat(string(one))
+			if inferErr != nil || statErr != nil {
+				continue // it holds no files, or has just been removed
+			}
+			waiting.User = UserOf(inferred)
+			waiting.Since = info.ModTime().UTC()
+			waiting.Damaged = true
+			waiting.Error = damage.Error()
+			all = append(all, waiting)
 		}
 	}
-	return waiting
+	return all
 }
+
+// UserOf names a job's user, by number if the name is unknown.
+func UserOf(manifest job.Manifest) string { return cmp.Or(manifest.User, strconv.Itoa(manifest.UID)) }

@@ -34,7 +34,7 @@ func (s Spool) LastAttempt() Attempt {
 	return file.Attempt
 }
 
-// Note records a try.
-func (s Spool) Note(attempt Attempt) error {
+// RecordAttempt replaces the LastAttempt.
+func (s Spool) RecordAttempt(attempt Attempt) error {
 	return safefile.WriteJSON(s.attemptFile(), attemptFile{job.Format, attempt})
 }

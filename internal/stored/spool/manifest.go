@@ -1,62 +1,67 @@
 package spool
 
 import (
-	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"syscall"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
-func manifestPath(stateDir, jobID string) string {
-	return filepath.Join(stateDir, "jobs", jobID+".json")
-}
+// Inferred is the Source of a manifest that stands in for a damaged one. It knows only the job and its user.
+const Inferred = "inferred"
 
-// Announce puts the manifest where the job's tasks look for it.
-func Announce(stateDir string, manifest job.Manifest) error {
-	path := manifestPath(stateDir, manifest.Job)
-	for _, dir := range []string{stateDir, filepath.Dir(path)} {
-		if err := safefile.EnsureOwnDir(dir); err != nil {
-			return err
-		}
+func (s Spool) manifestFile() string { return filepath.Join(string(s), "manifest.json") }
+
+// Manifest reads the spool's own copy. The archiver runs as the user that it names,
+// so one that does not fit the spool counts as damaged.
+func (s Spool) Manifest() (job.Manifest, error) {
+	manifest, err := readManifest(s.manifestFile())
+	if err != nil {
+		return job.Manifest{}, err
 	}
-	return safefile.WriteJSON(path, manifest, readableBy(manifest.UID, manifest.GID))
-}
-
-// Announced returns the manifest that the Prolog wrote for a running job.
-func Announced(stateDir, jobID string) (job.Manifest, error) {
-	return readManifest(manifestPath(stateDir, jobID))
-}
-
-// AllAnnounced returns the manifests of the jobs that are thought to run here.
-func AllAnnounced(stateDir string) (manifests []job.Manifest) {
-	entries, _ := os.ReadDir(filepath.Dir(manifestPath(stateDir, "")))
-	for _, entry := range entries {
-		if manifest, err := Announced(stateDir, strings.TrimSuffix(entry.Name(), ".json")); err == nil {
-			manifests = append(manifests, manifest)
-		}
+	runs, err := os.Lstat(s.Runs())
+	ownerDiffers := err == nil && int(ids(runs).Uid) != manifest.UID
+	if manifest.Job != s.Job() || ownerDiffers {
+		return job.Manifest{}, fmt.Errorf("%s describes another job or user", s.manifestFile())
 	}
-	return manifests
+	return manifest, nil
 }
 
-// Withdraw removes what Announce wrote. Of several callers, one is told that it was there.
-func Withdraw(stateDir, jobID string) (was bool, err error) {
-	path := manifestPath(stateDir, jobID)
-	err = safefile.CheckOwnDir(filepath.Dir(path))
-	if err == nil {
-		err = os.Remove(path)
+// InferManifest makes a manifest from the spool's name and from the owner of its runs directory.
+func (s Spool) InferManifest() (job.Manifest, error) {
+	dir, err := os.Lstat(string(s))
+	if err != nil {
+		return job.Manifest{}, err
 	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+	runs, err := os.Lstat(s.Runs())
+	if err != nil {
+		return job.Manifest{}, err
 	}
-	return err == nil, err
+	manifest := job.Manifest{
+		Format: job.Format, Source: Inferred, Job: s.Job(), Spool: string(s),
+		UID: int(ids(runs).Uid), GID: int(ids(runs).Gid),
+	}
+	// Where Slurm named no group, the directory kept root's, which the user must not get.
+	if ids(runs).Gid == ids(dir).Gid {
+		manifest.GID = -1
+	}
+	return manifest, nil
 }
 
-func readManifest(path string) (job.Manifest, error) {
-	var manifest job.Manifest
-	err := safefile.ReadJSON(path, job.Format, &manifest)
-	return manifest, err
+// WriteManifest replaces the spool's own copy.
+func (s Spool) WriteManifest(manifest job.Manifest) error {
+	return safefile.WriteJSON(s.manifestFile(), manifest)
 }
+
+// Close writes the manifest with the job's end in it, which makes the spool due for archiving.
+func (s Spool) Close(manifest job.Manifest) error {
+	manifest.EndedAt = time.Now().UTC()
+	return s.WriteManifest(manifest)
+}
+
+func ids(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }

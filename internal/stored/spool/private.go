@@ -5,24 +5,15 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 )
 
 // readableBy lets one user read a file that stays root's. Where the file system
 // has no access lists, the user's group gets that right.
-func readableBy(uid, gid int) func(*os.File) error {
+func readableBy(uid, gid int) safefile.Step {
 	return func(file *os.File) error {
-		const version, noID = 2, ^uint32(0)
-		const owner, user, group, mask, other = 0x01, 0x02, 0x04, 0x10, 0x20
-		acl := binary.LittleEndian.AppendUint32(nil, version)
-		for _, entry := range []struct {
-			tag, rights uint16
-			id          uint32
-		}{{owner, 6, noID}, {user, 4, uint32(uid)}, {group, 0, noID}, {mask, 4, noID}, {other, 0, noID}} {
-			acl = binary.LittleEndian.AppendUint16(acl, entry.tag)
-			acl = binary.LittleEndian.AppendUint16(acl, entry.rights)
-			acl = binary.LittleEndian.AppendUint32(acl, entry.id)
-		}
-		if unix.Fsetxattr(int(file.Fd()), "system.posix_acl_access", acl, 0) == nil {
+		if unix.Fsetxattr(int(file.Fd()), "system.posix_acl_access", accessList(uid), 0) == nil {
 			return nil
 		}
 		if err := file.Chown(-1, gid); err != nil {
@@ -30,4 +21,38 @@ func readableBy(uid, gid int) func(*os.File) error {
 		}
 		return file.Chmod(0o640)
 	}
+}
+
+// accessList is "user::rw-,user:UID:r--,group::---,mask::r--,other::---" in the kernel's encoding.
+func accessList(uid int) []byte {
+	const (
+		version = 2
+		noID    = ^uint32(0)
+
+		tagOwner = 0x01
+		tagUser  = 0x02
+		tagGroup = 0x04
+		tagMask  = 0x10
+		tagOther = 0x20
+
+		read  = 4
+		write = 2
+	)
+	entries := []struct {
+		tag, rights uint16
+		id          uint32
+	}{
+		{tagOwner, read | write, noID},
+		{tagUser, read, uint32(uid)},
+		{tagGroup, 0, noID},
+		{tagMask, read, noID},
+		{tagOther, 0, noID},
+	}
+	list := binary.LittleEndian.AppendUint32(nil, version)
+	for _, entry := range entries {
+		list = binary.LittleEndian.AppendUint16(list, entry.tag)
+		list = binary.LittleEndian.AppendUint16(list, entry.rights)
+		list = binary.LittleEndian.AppendUint32(list, entry.id)
+	}
+	return list
 }

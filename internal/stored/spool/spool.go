@@ -13,7 +13,6 @@ package spool
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -36,7 +35,8 @@ func (s Spool) Job() string {
 	return id
 }
 
-func (s Spool) manifestFile() string { return filepath.Join(string(s), "manifest.json") }
+// finishedMode lets the job's user through. Create sets it last.
+const finishedMode = 0o711
 
 // Create makes a spool for the manifest's job and user.
 func Create(root string, manifest job.Manifest) (Spool, error) {
@@ -50,12 +50,12 @@ func Create(root string, manifest job.Manifest) (Spool, error) {
 	s := Spool(dir)
 	manifest.Spool = dir
 	err = errors.Join(
-		safefile.WriteJSON(s.manifestFile(), manifest),
+		s.WriteManifest(manifest),
 		os.Mkdir(s.Runs(), 0o700),
 		os.Lchown(s.Runs(), manifest.UID, manifest.GID),
 	)
 	if err == nil {
-		err = os.Chmod(dir, 0o711)
+		err = os.Chmod(dir, finishedMode)
 	}
 	if err != nil {
 		_ = s.RemoveIfEmpty()
@@ -64,12 +64,16 @@ func Create(root string, manifest job.Manifest) (Spool, error) {
 	return s, nil
 }
 
+// IsBeingMade reports whether Create has begun the spool within the given time, and not finished it.
+func (s Spool) IsBeingMade(within time.Duration) bool {
+	info, err := os.Lstat(string(s))
+	return err == nil && info.Mode()&finishedMode != finishedMode && time.Since(info.ModTime()) < within
+}
+
 // List returns every spool under root.
 func List(root string) ([]Spool, error) {
-	if err := safefile.CheckOwnDir(root); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	if err := safefile.CheckOwnDir(root); err != nil {
+		return nil, unlessMissing(err)
 	}
 	entries, err := os.ReadDir(root)
 	var spools []Spool
@@ -82,17 +86,25 @@ func List(root string) ([]Spool, error) {
 	return spools, err
 }
 
-// Manifest reads the spool's own copy.
-func (s Spool) Manifest() (job.Manifest, error) { return readManifest(s.manifestFile()) }
-
-// Close records the job's end, which makes the spool due for archiving.
-func (s Spool) Close() error {
-	manifest, err := s.Manifest()
-	if err != nil || !manifest.EndedAt.IsZero() {
+// Sync makes the spool and its manifest outlive a crash of the node. On a busy disk it can
+// block for long, and no signal ends it. A spool that has gone needs no sync.
+func (s Spool) Sync() error {
+	manifest, err := safefile.OpenRegular(s.manifestFile(), syscall.O_NOFOLLOW)
+	if err != nil {
+		return unlessMissing(err)
+	}
+	defer manifest.Close()
+	if err := manifest.Sync(); err != nil {
 		return err
 	}
-	manifest.EndedAt = time.Now().UTC()
-	return safefile.WriteJSON(s.manifestFile(), manifest)
+	// The first Prolog on a node also makes the root, which is a name in its parent.
+	root := filepath.Dir(string(s))
+	for _, dir := range []string{string(s), root, filepath.Dir(root)} {
+		if err := safefile.SyncDir(dir); err != nil {
+			return unlessMissing(err)
+		}
+	}
+	return nil
 }
 
 // Claim takes the spool for one archiver, until the result is closed.
@@ -110,7 +122,7 @@ func (s Spool) Claim() (*os.File, error) {
 
 // RemoveIfEmpty deletes a spool in which the user has no files, and fails otherwise.
 func (s Spool) RemoveIfEmpty() error {
-	if err := syscall.Rmdir(s.Runs()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := unlessMissing(syscall.Rmdir(s.Runs())); err != nil {
 		return &os.PathError{Op: "remove", Path: s.Runs(), Err: err}
 	}
 	// All else in it is root's own, half-written files of a killed hook included.

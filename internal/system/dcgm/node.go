@@ -25,18 +25,24 @@ func FindEngines(fs proc.FS) (found Engines) {
 		case "nv-hostengine":
 			found.Hostengine = true
 		case "dcgm-exporter":
-			if stat, err := fs.Stat(pid); err == nil && stat.Gone() {
-				continue
-			}
-			env, _ := fs.Environ(pid)
-			remote := slices.ContainsFunc(append(fs.Arguments(pid), env...), func(word string) bool {
-				name, _, _ := strings.Cut(word, "=")
-				return name == "-r" || strings.TrimLeft(name, "-") == "remote-hostengine-info" || name == "DCGM_REMOTE_HOSTENGINE_INFO"
-			})
-			found.EmbeddedExporter = found.EmbeddedExporter || !remote
+			found.EmbeddedExporter = found.EmbeddedExporter || embedsEngine(fs, pid)
 		}
 	}
 	return found
+}
+
+// embedsEngine reports whether an exporter is running, and was not pointed at a hostengine.
+func embedsEngine(fs proc.FS, pid int) bool {
+	if stat, err := fs.Stat(pid); err == nil && stat.Gone() {
+		return false
+	}
+	env, _ := fs.Environ(pid)
+	return !slices.ContainsFunc(append(fs.Arguments(pid), env...), namesHostengine)
+}
+
+func namesHostengine(flagOrVariable string) bool {
+	name, _, _ := strings.Cut(flagOrVariable, "=")
+	return name == "-r" || strings.TrimLeft(name, "-") == "remote-hostengine-info" || name == "DCGM_REMOTE_HOSTENGINE_INFO"
 }
 
 // AdminOnly reports whether the driver keeps the counters from ordinary users.

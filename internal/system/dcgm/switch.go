@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -17,7 +16,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/config"
 )
 
-// Errors after which the switch is known to be where it was.
+// After these errors, a pause or resume is known to have had no effect.
 var (
 	// ErrNoEngine means that no hostengine answered.
 	ErrNoEngine = errors.New("no hostengine answers")
@@ -36,6 +35,7 @@ const (
 	exitNotRoot       = 256 - 29
 	exitNoModule      = 256 - 33
 	exitCannotProfile = 256 - 36
+	exitBySignal      = -1
 )
 
 // Switch is one hostengine's pause switch.
@@ -44,7 +44,7 @@ type Switch struct{ Dcgmi, Host string }
 // Of returns the site's switch.
 func Of(settings config.Config) Switch { return Switch{settings.Dcgmi, settings.DCGMHost} }
 
-// Installed reports whether there is a switch to throw.
+// Installed reports whether dcgmi is there, and the site lets gpuwrap use it.
 func (s Switch) Installed() bool {
 	_, err := os.Stat(s.Dcgmi)
 	return err == nil && s.Host != ""
@@ -70,23 +70,32 @@ func (s Switch) run(ctx context.Context, args ...string) error {
 	}
 	dcgmi := subprocess.Command{Path: s.Dcgmi, Args: args, Env: []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, Dir: "/"}
 	output, err := dcgmi.Output(ctx)
-	exit, exited := errors.AsType[*exec.ExitError](err)
-	if !exited {
-		if err != nil {
-			return fmt.Errorf("dcgmi: %w", err)
-		}
+	if err == nil {
 		return nil
 	}
-	said := text.Clip(strings.Join(strings.Fields(string(output)), " "), 300)
+	exit, exited := errors.AsType[exitError](err)
+	if !exited {
+		return fmt.Errorf("dcgmi: %w", err)
+	}
+	message := text.Clip(strings.Join(strings.Fields(string(output)), " "), 300)
+	return fmt.Errorf("%w (dcgmi: %s)", classify(exit), message)
+}
+
+// exitError is the error of a program that ran and failed.
+type exitError interface {
+	error
+	ExitCode() int
+}
+
+func classify(exit exitError) error {
 	switch exit.ExitCode() {
 	case exitNoConnection:
-		err = ErrNoEngine
+		return ErrNoEngine
 	case exitUnsupported, exitNoModule, exitCannotProfile, exitNotRoot:
-		err = ErrNoProfiling
-	case exitTimeout, -1:
-		// The engine may have acted all the same.
+		return ErrNoProfiling
+	case exitTimeout, exitBySignal:
+		return exit // the engine may have acted all the same
 	default:
-		err = ErrRefused
+		return ErrRefused
 	}
-	return fmt.Errorf("%w (dcgmi: %s)", err, said)
 }

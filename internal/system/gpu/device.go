@@ -34,7 +34,7 @@ type Device struct {
 	CapFile  string `json:"cap_file,omitempty"`
 }
 
-// Process holds a compute context.
+// Process is one that has a compute context on a GPU.
 type Process struct {
 	PID int `json:"pid"`
 	// MemoryBytes is 0 where the driver does not say.
@@ -65,11 +65,21 @@ func AllHaveGPM(devices []Device) bool {
 	return len(devices) > 0 && !slices.ContainsFunc(devices, func(d Device) bool { return !d.GPM })
 }
 
+// EnergyOf returns the meter of the card with this UUID, in joules.
+func EnergyOf(devices []Device, uuid string) (joules float64, known bool) {
+	for _, device := range devices {
+		if device.UUID == uuid && device.Energy != nil {
+			return *device.Energy, true
+		}
+	}
+	return 0, false
+}
+
 // Sample is one line of "gpuwrap-gpu watch": one GPU or slice at one moment.
 type Sample struct {
 	UUID   string                 `json:"uuid"`
 	Values map[job.Metric]float64 `json:"values,omitempty"`
-	// Unknown gives a reason when it first holds, and not again until it changes.
+	// Unknown says why a metric is missing. A reason is sent once, and again only if it changes.
 	Unknown      map[job.Metric]string `json:"unknown,omitempty"`
 	ActivityFrom string                `json:"activity_from,omitempty"`
 	Processes    []Process             `json:"processes,omitempty"`
@@ -104,7 +114,7 @@ func CapFile(table string, minor, gpuInstance, computeInstance int) string {
 	return ""
 }
 
-// IsMPSServer recognises the one process that holds a GPU on others' behalf.
+// IsMPSServer reports whether the process is NVIDIA's MPS server, which holds a GPU on its clients' behalf.
 func (p Process) IsMPSServer() bool {
 	return strings.HasPrefix(proc.Host.Name(p.PID), "nvidia-cuda-mps")
 }

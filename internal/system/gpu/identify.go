@@ -10,7 +10,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
-// Allocated lists the GPUs that Slurm speaks of, as far as its variables tell.
+// Allocated lists a job's or task's GPUs, with what Slurm's variables say of each.
 func Allocated(given slurm.GPUs) []job.GPU {
 	gpus := make([]job.GPU, given.Count)
 	for i := range gpus {
@@ -57,9 +57,14 @@ func Identify(gpus []job.GPU, devices []Device, gres slurm.GRES) (note string) {
 }
 
 func describe(gpu *job.GPU, unit Device) {
-	gpu.UUID, gpu.Name, gpu.MemoryBytes, gpu.Index = unit.UUID, unit.Name, unit.MemoryBytes, &unit.Index
+	gpu.UUID = unit.UUID
+	gpu.Name = unit.Name
+	gpu.MemoryBytes = unit.MemoryBytes
+	gpu.Index = &unit.Index
 	if unit.Parent != "" {
-		gpu.Parent, gpu.Profile, gpu.Instance = unit.Parent, unit.Profile, &unit.Instance
+		gpu.Parent = unit.Parent
+		gpu.Profile = unit.Profile
+		gpu.Instance = &unit.Instance
 	}
 }
 
@@ -67,19 +72,22 @@ func describe(gpu *job.GPU, unit Device) {
 // position whose device is hidden or unknown holds a Device with no UUID.
 func inSlurmOrder(devices []Device, gres slurm.GRES) []Device {
 	var listed []Device
-	units, allFound := Units(devices), true
+	units := Units(devices)
+	allFound := true
 	for _, files := range gres.Files {
 		var unit Device
 		if at := slices.IndexFunc(units, func(u Device) bool { return u.isAt(files) }); at >= 0 {
 			unit = units[at]
 		}
-		listed, allFound = append(listed, unit), allFound && unit.UUID != ""
+		listed = append(listed, unit)
+		allFound = allFound && unit.UUID != ""
 	}
 	if len(listed) > 0 && !gres.AutoDetect {
 		return listed
 	}
 	// NVML's order says nothing once some GPUs are hidden.
-	if !allFound || len(listed) == 0 && slices.ContainsFunc(devices, func(d Device) bool { return d.Minor >= len(devices) }) {
+	minorsHaveGaps := slices.ContainsFunc(devices, func(d Device) bool { return d.Minor >= len(devices) })
+	if !allFound || len(listed) == 0 && minorsHaveGaps {
 		return nil
 	}
 	if len(listed) == 0 {
@@ -129,13 +137,13 @@ func Visible(devices []Device, variable string, isSet bool) []job.GPU {
 		gpus = append(gpus, job.GPU{})
 		describe(&gpus[len(gpus)-1], device)
 	}
+	units := Units(devices)
 	if !isSet {
-		for _, unit := range Units(devices) {
+		for _, unit := range units {
 			add(unit)
 		}
 		return gpus
 	}
-	units := Units(devices)
 	for name := range strings.SplitSeq(variable, ",") {
 		name = strings.TrimSpace(name)
 		at := slices.IndexFunc(units, func(d Device) bool {
