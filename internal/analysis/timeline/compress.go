@@ -10,7 +10,11 @@ import (
 	"github.com/klauspost/compress/gzip"
 )
 
-// compressor writes gzipped files, one after another, beside the goroutine that fills them.
+// blockSize is how much JSON is handed to the compressor at a time.
+const blockSize = 512 << 10
+
+// compressor writes gzipped files, one after another, in a goroutine of its own. A few
+// blocks go round: the caller fills them, and the goroutine empties them.
 type compressor struct {
 	full  chan block
 	empty chan []byte
@@ -18,6 +22,7 @@ type compressor struct {
 	err   atomic.Pointer[error]
 }
 
+// block is a piece of a file.
 type block struct {
 	file   string
 	data   []byte
@@ -30,32 +35,55 @@ func startCompressor(dir string) *compressor {
 	for range blocks {
 		c.empty <- make([]byte, 0, blockSize+blockSize/8)
 	}
-	go func() {
-		defer close(c.done)
-		var file *os.File
-		var err error
-		buffered := bufio.NewWriterSize(nil, 128<<10)
-		zipped, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
-		for b := range c.full {
-			if err == nil && file == nil {
-				file, err = os.OpenFile(filepath.Join(dir, b.file), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-				buffered.Reset(file)
-				zipped.Reset(buffered)
-			}
-			if err == nil {
-				_, err = zipped.Write(b.data)
-			}
-			if err == nil && b.isLast {
-				err, file = cmp.Or(zipped.Close(), buffered.Flush(), file.Close()), nil
-			}
-			if failure := err; failure != nil {
-				c.err.Store(&failure)
-			}
-			c.empty <- b.data[:0]
-		}
-		_ = file.Close() // open only after a failure
-	}()
+	go c.run(dir)
 	return c
+}
+
+func (c *compressor) run(dir string) {
+	defer close(c.done)
+	zipped, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	files := gzipFiles{dir: dir, buffered: bufio.NewWriterSize(nil, 128<<10), zipped: zipped}
+	for b := range c.full {
+		// After a failure the blocks still go round, so that the caller never waits for ever.
+		if c.failure() == nil {
+			if err := files.write(b); err != nil {
+				c.err.Store(&err)
+			}
+		}
+		c.empty <- b.data[:0]
+	}
+	if files.open != nil {
+		_ = files.open.Close() // left unfinished by a failure
+	}
+}
+
+// gzipFiles uses the same buffers for one file after another.
+type gzipFiles struct {
+	dir      string
+	open     *os.File
+	buffered *bufio.Writer
+	zipped   *gzip.Writer
+}
+
+func (f *gzipFiles) write(b block) error {
+	if f.open == nil {
+		file, err := os.OpenFile(filepath.Join(f.dir, b.file), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		f.open = file
+		f.buffered.Reset(file)
+		f.zipped.Reset(f.buffered)
+	}
+	if _, err := f.zipped.Write(b.data); err != nil {
+		return err
+	}
+	if !b.isLast {
+		return nil
+	}
+	err := cmp.Or(f.zipped.Close(), f.buffered.Flush(), f.open.Close())
+	f.open = nil
+	return err
 }
 
 func (c *compressor) emptyBlock() []byte { return <-c.empty }
@@ -66,6 +94,7 @@ func (c *compressor) write(file string, data []byte, isLast bool) []byte {
 	return c.emptyBlock()
 }
 
+// failure is the first error so far.
 func (c *compressor) failure() error {
 	if err := c.err.Load(); err != nil {
 		return *err
@@ -73,6 +102,7 @@ func (c *compressor) failure() error {
 	return nil
 }
 
+// close waits until all is written.
 func (c *compressor) close() error {
 	close(c.full)
 	<-c.done

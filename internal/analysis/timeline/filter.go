@@ -21,7 +21,7 @@ type Filter struct {
 	MinLength int64
 }
 
-// Moment is in nanoseconds: since the timeline's start, or in Unix time.
+// Moment is a time in nanoseconds: Unix time if it is Absolute, and else since the timeline's start.
 type Moment struct {
 	NS       int64
 	Absolute bool
@@ -39,6 +39,7 @@ func ParseMoment(words string) (*Moment, error) {
 	return &Moment{NS: int64(since)}, err
 }
 
+// since counts from zero, the timeline's start. A nil Moment gives otherwise.
 func (m *Moment) since(zero, otherwise int64) int64 {
 	switch {
 	case m == nil:
@@ -54,7 +55,7 @@ func Kinds() []string {
 	return []string{"kernel", "graph", "copy", "memset", "cuda", "nvtx", "mpi", "ray", usageCategory, "other"}
 }
 
-// ParseKinds also takes the categories that the events are written with.
+// ParseKinds reads a list of Kinds. It also takes the categories that the events are written with.
 func ParseKinds(list string) (kinds []string, err error) {
 	for word := range strings.SplitSeq(strings.ToLower(list), ",") {
 		word = strings.TrimSpace(word)
@@ -72,6 +73,7 @@ func ParseKinds(list string) (kinds []string, err error) {
 	return kinds, nil
 }
 
+// kindOf returns one of Kinds.
 func kindOf(event *trace.Event) string {
 	switch original := event.Original; {
 	case event.Kind != trace.Other:

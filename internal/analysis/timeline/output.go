@@ -1,7 +1,6 @@
 package timeline
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,18 +12,39 @@ import (
 
 const stagingPrefix = ".gpuwrap-timeline-"
 
-func isPart(name string) bool {
-	matches, _ := filepath.Match("part-[0-9]*.json.gz", name)
-	return matches
+// partFile is the name of a part. They count from 0.
+func partFile(number int) string { return fmt.Sprintf("part-%05d.json.gz", number) }
+
+// looksLikeOutput also holds for other programs' files that a reader of parts would take for ours.
+func looksLikeOutput(name string) bool {
+	looksLikePart, _ := filepath.Match("part-[0-9]*.json.gz", name) // the pattern is valid
+	return looksLikePart || name == IndexFile || name == OverviewFile
 }
 
-// output is a directory in which files appear only once all are whole.
+// earlierFiles returns the names of the files of the timeline in dir, if its index shows
+// that there is one. The index may be somebody else's, as in an unpacked archive, and
+// these files will be deleted. So it gives only the number of parts, never a name.
+func earlierFiles(dir string) map[string]bool {
+	var index Index
+	if err := safefile.ReadJSON(filepath.Join(dir, IndexFile), IndexFormat, &index); err != nil || index.Clock == "" {
+		return nil
+	}
+	names := map[string]bool{IndexFile: true, OverviewFile: true}
+	for number := range index.Parts {
+		names[partFile(number)] = true
+	}
+	return names
+}
+
+// output is a directory in which files appear only once all are whole. Until
+// then they are in staging, a hidden directory within it.
 type output struct {
 	dir, staging string
-	// earlier lists what a former timeline left, which the new one replaces.
+	// earlier lists the files of the timeline that the new one replaces, with its index last.
 	earlier []string
 }
 
+// stage prepares dir. It fails if that would cost an input, or any file but an earlier timeline's.
 func stage(dir string, inputs []*Input) (*output, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
@@ -33,51 +53,62 @@ func stage(dir string, inputs []*Input) (*output, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Only an index proves that files are an earlier timeline's.
-	var earlier Index
-	ours := map[string]bool{}
-	if safefile.ReadJSON(filepath.Join(dir, IndexFile), IndexFormat, &earlier) == nil && earlier.Clock != "" {
-		ours[IndexFile], ours[OverviewFile] = true, true
-		for _, part := range earlier.Parts {
-			ours[part.File] = true
-		}
-	}
+	isEarlier := earlierFiles(dir)
 	o := &output{dir: dir}
-	var files []os.FileInfo
 	for _, entry := range slices.Backward(entries) {
-		switch name := entry.Name(); {
+		name := entry.Name()
+		path := filepath.Join(dir, name)
+		switch {
 		case strings.HasPrefix(name, stagingPrefix):
-			_ = os.RemoveAll(filepath.Join(dir, name)) // of a run that was killed
-		case ours[name]:
-			o.earlier = append(o.earlier, filepath.Join(dir, name))
-			if info, err := entry.Info(); err == nil {
-				files = append(files, info)
-			}
-		case name == IndexFile || name == OverviewFile || isPart(name):
-			return nil, fmt.Errorf("%s is not of an earlier timeline, and is in the way; choose another directory", filepath.Join(dir, name))
+			_ = os.RemoveAll(path) // left by a run that was killed
+		case isEarlier[name]:
+			o.earlier = append(o.earlier, path)
+		case looksLikeOutput(name):
+			return nil, fmt.Errorf("%s is not of an earlier timeline, and is in the way; choose another directory", path)
 		}
 	}
-	for _, in := range inputs {
-		if info, err := os.Stat(in.Path); err == nil && slices.ContainsFunc(files, func(f os.FileInfo) bool { return os.SameFile(f, info) }) {
-			return nil, fmt.Errorf("the input %s would be overwritten; choose another directory", in.Path)
-		}
+	if err := o.checkNoInputIsReplaced(inputs); err != nil {
+		return nil, err
 	}
 	o.staging, err = os.MkdirTemp(dir, stagingPrefix)
 	return o, err
 }
 
-// commit moves the index last, so that one which is there speaks of whole parts.
-func (o *output) commit() error {
-	entries, err := os.ReadDir(o.staging)
+func (o *output) checkNoInputIsReplaced(inputs []*Input) error {
+	var replaced []os.FileInfo
 	for _, path := range o.earlier {
-		err = cmp.Or(err, os.Remove(path))
-	}
-	for _, entry := range slices.Backward(entries) {
-		if err == nil {
-			err = os.Rename(filepath.Join(o.staging, entry.Name()), filepath.Join(o.dir, entry.Name()))
+		if info, err := os.Lstat(path); err == nil {
+			replaced = append(replaced, info)
 		}
 	}
-	return err
+	for _, in := range inputs {
+		input, err := os.Stat(in.Path)
+		isInput := func(file os.FileInfo) bool { return os.SameFile(file, input) }
+		if err == nil && slices.ContainsFunc(replaced, isInput) {
+			return fmt.Errorf("the input %s would be overwritten; choose another directory", in.Path)
+		}
+	}
+	return nil
+}
+
+// commit puts the new files in place of the earlier ones. It goes backward by name,
+// so that the new index appears only after all that it lists.
+func (o *output) commit() error {
+	entries, err := os.ReadDir(o.staging)
+	if err != nil {
+		return err
+	}
+	for _, path := range o.earlier {
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+	}
+	for _, entry := range slices.Backward(entries) {
+		if err := os.Rename(filepath.Join(o.staging, entry.Name()), filepath.Join(o.dir, entry.Name())); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (o *output) discard() { _ = os.RemoveAll(o.staging) }

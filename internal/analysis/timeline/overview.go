@@ -11,71 +11,93 @@ const (
 	overviewRows = 128
 )
 
-// activity is a row's busy time if it is a GPU, and else its count of events, over time.
+// activity has, for each bin of time, a GPU's busy time or another process's count of events.
 type activity struct {
-	bins    []int64
-	reached int64
+	bins []int64
+	// busyUntil is how far a GPU's time has been counted, so that work which overlaps counts once.
+	busyUntil int64
 }
 
 // overview is a small trace of the whole job, with a bar for each part.
 type overview struct {
-	width     int64
-	all       []int64
+	binWidth int64
+	// events counts those of the whole job in each bin.
+	events    []int64
 	processes []*process
 }
 
+// newOverview gives rows to the GPUs first, and to other processes while there is room.
 func newOverview(processes []*process, last int64) *overview {
-	o := &overview{width: last/overviewBins + 1, all: make([]int64, overviewBins)}
-	// GPUs have the first claim on a row.
+	o := &overview{binWidth: last/overviewBins + 1, events: make([]int64, overviewBins)}
 	for _, isGPU := range []bool{true, false} {
 		for _, p := range processes {
 			if p.isGPU == isGPU && len(o.processes) < overviewRows {
-				p.summary.bins, o.processes = make([]int64, overviewBins), append(o.processes, p)
+				p.activity.bins = make([]int64, overviewBins)
+				o.processes = append(o.processes, p)
 			}
 		}
 	}
 	return o
 }
 
+// add counts an event. Events come in order of start.
 func (o *overview) add(e *sortedEvent) {
-	bin, row := min(uint64(e.start/o.width), overviewBins-1), e.thread.process
-	o.all[bin]++
-	switch a := &row.summary; {
-	case a.bins == nil:
-	case !row.isGPU:
+	bin := min(uint64(e.start/o.binWidth), overviewBins-1)
+	o.events[bin]++
+	owner := e.thread.process
+	a := &owner.activity
+	switch {
+	case a.bins == nil: // it has no row
+	case !owner.isGPU:
 		a.bins[bin]++
 	case e.flags&onGPU != 0:
-		for from, end := max(e.start, a.reached), e.start+e.length; from < end && bin < overviewBins; bin++ {
-			if to := min(int64(bin+1)*o.width, end); to > from {
-				a.bins[bin], from, a.reached = a.bins[bin]+to-from, to, to
+		from := max(e.start, a.busyUntil)
+		end := e.start + e.length
+		for ; from < end && bin < overviewBins; bin++ {
+			to := min(int64(bin+1)*o.binWidth, end)
+			if to > from {
+				a.bins[bin] += to - from
+				a.busyUntil = to
+				from = to
 			}
 		}
 	}
 }
 
+// render appends the overview's JSON. The whole job is its process 0.
 func (o *overview) render(out []byte, index *Index) []byte {
-	counter := func(pid int, name string, bins []int64, scale float64) {
-		for bin, value := range bins {
-			out = appendMicroseconds(fmt.Appendf(out, ",\n"+`{"ph":"C","name":%q,"pid":%d,"ts":`, name, pid), int64(bin)*o.width)
-			out = fmt.Appendf(out, `,"args":{"value":%.4g}}`, scale*float64(value)/float64(o.width))
-		}
-	}
-	out = appendProcessName(append(out, partHeader...), &process{name: "whole job"})
+	out = append(out, partHeader...)
+	out = appendProcessName(out, &process{name: "whole job"})
 	out = append(out, ",\n"+`{"ph":"M","name":"thread_name","pid":0,"tid":0,"args":{"name":"parts"}}`...)
 	for _, part := range index.Parts {
-		out = appendMicroseconds(fmt.Appendf(out, ",\n"+`{"ph":"X","cat":"part","name":%q,"pid":0,"tid":0,"ts":`, part.File), part.StartNS)
-		out = fmt.Appendf(appendMicroseconds(append(out, `,"dur":`...), part.LastStartNS-part.StartNS), `,"args":{"events":%d}}`, part.Events)
+		out = fmt.Appendf(out, ",\n"+`{"ph":"X","cat":"part","name":%q,"pid":0,"tid":0,"ts":`, part.File)
+		out = appendMicroseconds(out, part.StartNS)
+		out = append(out, `,"dur":`...)
+		out = appendMicroseconds(out, part.LastStartNS-part.StartNS)
+		out = fmt.Appendf(out, `,"args":{"events":%d}}`, part.Events)
 	}
-	counter(0, "events per second", o.all, 1e9)
+	out = o.appendCounter(out, 0, "events per second", o.events, 1e9)
 	for _, p := range o.processes {
-		if !slices.ContainsFunc(p.summary.bins, func(value int64) bool { return value > 0 }) {
+		if !slices.ContainsFunc(p.activity.bins, func(value int64) bool { return value > 0 }) {
 			continue
 		}
-		if out = appendProcessName(append(out, ','), p); p.isGPU {
-			counter(p.id, "busy percent", p.summary.bins, 100)
+		out = append(out, ',')
+		out = appendProcessName(out, p)
+		if p.isGPU {
+			out = o.appendCounter(out, p.id, "busy percent", p.activity.bins, 100)
 		} else {
-			counter(p.id, "events per second", p.summary.bins, 1e9)
+			out = o.appendCounter(out, p.id, "events per second", p.activity.bins, 1e9)
 		}
 	}
 	return append(out, partFooter...)
+}
+
+// appendCounter writes each bin's value per nanosecond, times scale.
+func (o *overview) appendCounter(out []byte, pid int, name string, bins []int64, scale float64) []byte {
+	for bin, value := range bins {
+		out = fmt.Appendf(out, ",\n"+`{"ph":"C","name":%q,"pid":%d,"ts":`, name, pid)
+		out = appendMicroseconds(out, int64(bin)*o.binWidth)
+		out = fmt.Appendf(out, `,"args":{"value":%.4g}}`, scale*float64(value)/float64(o.binWidth))
+	}
+	return out
 }

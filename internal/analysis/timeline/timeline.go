@@ -3,16 +3,17 @@
 //
 // Every input is read once into an external sort. The sorted events then fill
 // one part after another, so neither memory nor open files grow with the job.
+//
+// Write has the steps: gather lists the inputs, an encoder turns their events into
+// records, align puts them on one clock, and a splitter writes the sorted records.
 package timeline
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
-	"runtime"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/spill"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/summarize"
@@ -24,7 +25,7 @@ import (
 // DefaultMaxSize is below the 256 MB at which chrome://tracing has been known to fail.
 const DefaultMaxSize = 200 * units.MiB
 
-// LeastMaxSize has room for an event and the names of its track.
+// LeastMaxSize is the smallest MaxSize. It has room for one event and the names of its row.
 const LeastMaxSize = 4 * units.KiB
 
 // Options say what to write, and where.
@@ -34,6 +35,21 @@ type Options struct {
 	Filter  Filter
 	// Converter makes .nsys-rep files readable, and shows the progress.
 	Converter *summarize.Summarizer
+}
+
+// Check reports a fault in the options, in the terms of the command's flags.
+func (o Options) Check() error {
+	from := o.Filter.From
+	to := o.Filter.To
+	switch {
+	case o.Dir == "":
+		return errors.New("name the directory to write in: gpuwrap timeline -o DIR")
+	case o.MaxSize < LeastMaxSize:
+		return fmt.Errorf("--max-size must be at least %s; write it with a unit, as in 200MiB", units.Size(LeastMaxSize))
+	case from != nil && to != nil && from.Absolute == to.Absolute && from.NS > to.NS:
+		return errors.New("--from is later than --to")
+	}
+	return nil
 }
 
 // ErrNothing means that no input held an event.
@@ -77,17 +93,4 @@ func Write(ctx context.Context, selection archive.Selection, options Options) (*
 		return index, err
 	}
 	return index, output.commit()
-}
-
-func (b *builder) readAll(ctx context.Context, inputs []*Input) error {
-	for _, in := range inputs {
-		b.Converter.Progress.Expect(in.Path)
-	}
-	group, reading := errgroup.WithContext(ctx)
-	// Each holds a sorter's buffers, so more of them would break the memory bound.
-	group.SetLimit(min(runtime.GOMAXPROCS(0), 3))
-	for number, in := range inputs {
-		group.Go(func() error { return b.read(reading, number, in) })
-	}
-	return cmp.Or(group.Wait(), ctx.Err())
 }

@@ -11,92 +11,74 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/jsonscan"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
-	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
-// place is where an event is in its own file's terms.
+// place is where an event is, in its own file's terms.
 type place struct {
 	isGPU bool
-	// lane is the stream or the thread.
-	pid, device, lane int
-	// These are set for an event that is only in a JSON trace's terms.
+	// tid is the thread, or on a GPU the stream.
+	pid, device, tid int
+	// node, process and thread are the texts that a JSON trace has for them.
 	node, process, thread string
-	isForeign             bool
+	// textOnly means that the event has only those texts, and no numbers.
+	textOnly bool
 }
 
 func placeOf(event *trace.Event) place {
 	switch original := event.Original; {
 	case event.Kind.OnGPU():
-		return place{isGPU: true, pid: event.PID, device: event.Device, lane: event.Stream}
+		return place{isGPU: true, pid: event.PID, device: event.Device, tid: event.Stream}
 	case event.Kind == trace.Other && event.PID == 0:
-		return place{node: original.Node, process: original.Process, thread: original.Thread, isForeign: true}
+		return place{node: original.Node, process: original.Process, thread: original.Thread, textOnly: true}
 	case original != nil && event.Kind != trace.Other:
-		return place{pid: event.PID, lane: event.TID, process: original.Process, thread: original.Thread}
+		return place{pid: event.PID, tid: event.TID, process: original.Process, thread: original.Thread}
 	}
-	return place{pid: event.PID, lane: event.TID}
+	return place{pid: event.PID, tid: event.TID}
 }
 
-// track is a place of one input. Several may turn out to be one thread.
+// track stands for one place of one input in the records. Its row is known only once
+// the input has been read, and several tracks may turn out to share a row.
 type track struct {
 	number int64
-	// arrows, above a correlation id, is unique to the input and its process.
-	arrows int64
-	thread *thread
+	// arrowBase is added to a correlation id to make an arrow's id, which must be unique
+	// across inputs and processes.
+	arrowBase int64
+	thread    *thread
 }
 
-// process and thread are the rows that a viewer shows.
-type process struct {
-	name, node string
-	// rank is -1 for what belongs to none.
-	rank    int
-	isGPU   bool
-	id      int
-	threads map[string]*thread
-	// namedIn is the last part that was told its name.
-	namedIn int
-	summary activity
-}
-
-type thread struct {
-	process *process
-	name    string
-	// ids is its process and thread, as JSON.
-	ids     []byte
-	namedIn int
-	// open holds the stretches under way, innermost last. Viewers drop one that
-	// overlaps another without nesting, so such a one goes to overflow.
-	open     [][2]int64
-	overflow *thread
-	lane     int
-}
-
+// tracks holds the tracks of all inputs, and the rows that they lead to.
 type tracks struct {
-	mu        sync.Mutex
-	all       []*track
-	arrows    map[[2]int]int64
-	processes map[string]*process
-	threads   int
+	mu  sync.Mutex
+	all []*track
+	// arrowBases is keyed by input and pid.
+	arrowBases map[[2]int]int64
+	processes  map[string]*process
+	// lastID is the highest id given to a process or a thread.
+	lastID int
 }
 
 func (t *tracks) add(input int, p place) *track {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.arrows == nil {
-		t.arrows, t.processes = map[[2]int]int64{}, map[string]*process{}
+	if t.arrowBases == nil {
+		t.arrowBases = map[[2]int]int64{}
+		t.processes = map[string]*process{}
 	}
 	owner := [2]int{input, p.pid}
 	if p.process != "" {
-		owner[1] = 0 // as its GPU events have it
+		owner[1] = 0 // in a JSON trace, the GPU events at the arrows' tips have no pid
 	}
-	if t.arrows[owner] == 0 {
-		t.arrows[owner] = int64(len(t.arrows)+1) << 32
+	if t.arrowBases[owner] == 0 {
+		t.arrowBases[owner] = int64(len(t.arrowBases)+1) << 32
 	}
-	t.all = append(t.all, &track{number: int64(len(t.all)), arrows: t.arrows[owner]})
-	return t.all[len(t.all)-1]
+	added := &track{number: int64(len(t.all)), arrowBase: t.arrowBases[owner]}
+	t.all = append(t.all, added)
+	return added
 }
 
-// name is called once an input has been read, as its rank and labels may come last.
-func (t *tracks) name(places map[place]*track, number int, in *Input, info trace.Info) {
+// assignRows gives each of an input's tracks its row. It is called once the input has
+// been read, as a file's rank and labels may come after its events.
+func (t *tracks) assignRows(places map[place]*track, input int, in *Input, info trace.Info) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	gpus := map[string]bool{}
@@ -107,114 +89,77 @@ func (t *tracks) name(places map[place]*track, number int, in *Input, info trace
 	}
 	for p, track := range places {
 		// PyTorch files its annotations of GPU work under the GPU's number.
-		if p.isForeign && gpus[p.process] {
-			p.isGPU, p.device, p.thread = true, int(jsonscan.Int([]byte(p.process))), "annotations of stream "+p.thread
+		if p.textOnly && gpus[p.process] {
+			p.isGPU = true
+			p.device = int(jsonscan.Int([]byte(p.process)))
+			p.thread = "annotations of stream " + p.thread
 		}
-		owner, threadName := describe(p, in, info)
-		key := owner.name
-		if in.run == nil && owner.rank >= 0 {
-			key += "\x00" + strconv.Itoa(number) // two loose files may claim one rank
+		described := describeProcess(p, in, info)
+		key := described.name
+		if in.run == nil && described.rank != noRank {
+			key += "\x00" + strconv.Itoa(input) // two loose files may claim one rank
 		}
 		if t.processes[key] == nil {
-			owner.threads = map[string]*thread{}
-			t.processes[key] = &owner
+			t.processes[key] = described
 		}
-		if threads := t.processes[key].threads; threads[threadName] == nil {
-			threads[threadName] = &thread{process: t.processes[key], name: text.Clip(threadName, 120)}
-		}
-		track.thread = t.processes[key].threads[threadName]
+		track.thread = t.processes[key].threadNamed(describeThread(p, info))
 	}
 }
 
-func describe(p place, in *Input, info trace.Info) (owner process, threadName string) {
-	owner = process{node: cmp.Or(in.Node, p.node), rank: in.rankOf(p.pid), isGPU: p.isGPU}
-	pid, tid := cmp.Or(p.process, strconv.Itoa(p.pid)), cmp.Or(p.thread, strconv.Itoa(p.lane))
-	if p.isForeign {
-		pid, tid = p.process, p.thread
-	}
-	isNumber := func(s string) bool { _, err := strconv.Atoi(s); return err == nil }
-	var what string
-	switch {
-	case p.isGPU:
-		what, threadName = strings.TrimSpace(fmt.Sprintf("GPU %d %s", p.device, info.GPUs[p.device].Name)), cmp.Or(p.thread, "stream "+tid)
-		if p.pid != 0 {
-			what += " of pid " + pid
-		}
-	case isNumber(pid):
-		what = strings.TrimSpace(info.Labels[[2]string{pid}] + " pid " + pid)
-	default:
-		what = cmp.Or(info.Labels[[2]string{pid}], pid, "unnamed process")
-	}
-	if label := info.Labels[[2]string{pid, tid}]; !p.isGPU && isNumber(tid) && !strings.Contains(label, tid) {
-		threadName = strings.TrimSpace(label + " thread " + tid)
-	} else if !p.isGPU {
-		threadName = cmp.Or(label, tid)
-	}
-	// Ray's files are many to a node, and are no ranks.
-	if in.run == nil && p.isForeign && (p.process == trace.RayProcess || isRayThread(p.thread)) {
-		owner.rank = -1
-	}
-	var parts []string
-	for _, part := range []string{in.label, owner.node, fmt.Sprint("rank ", owner.rank), what} {
-		if part != "" && part != "rank -1" {
-			parts = append(parts, text.Clip(part, 80))
-		}
-	}
-	owner.name = strings.Join(parts, " / ")
-	return owner, threadName
-}
-
-func isRayThread(name string) bool {
-	return strings.HasPrefix(name, "worker:") || strings.HasPrefix(name, "driver:")
-}
-
-// number gives the rows their ids, in an order that does not depend on which input was read first.
-func (t *tracks) number() []*process {
+// assignIDs numbers the rows, in an order that does not depend on which input was read
+// first. It returns the processes in that order.
+func (t *tracks) assignIDs() []*process {
 	keys := slices.SortedFunc(maps.Keys(t.processes), func(a, b string) int {
 		return cmp.Or(t.processes[a].rank-t.processes[b].rank, strings.Compare(a, b))
 	})
 	ordered := make([]*process, len(keys))
 	for i, key := range keys {
-		ordered[i], t.processes[key].id = t.processes[key], i+1
+		ordered[i] = t.processes[key]
+		ordered[i].id = i + 1
 	}
-	// Some viewers take a thread with a process's id for that process's main one.
-	t.threads = len(keys)
+	// Threads count on from there, as some viewers take a thread with a process's id for its main one.
+	t.lastID = len(keys)
 	for _, p := range ordered {
 		for _, name := range slices.Sorted(maps.Keys(p.threads)) {
-			t.identify(p.threads[name])
+			t.assignThreadID(p.threads[name])
 		}
 	}
 	return ordered
 }
 
-func (t *tracks) identify(row *thread) {
-	t.threads++
-	row.ids = fmt.Appendf(nil, `,"pid":%d,"tid":%d`, row.process.id, t.threads)
+func (t *tracks) assignThreadID(row *thread) {
+	t.lastID++
+	row.ids = fmt.Appendf(nil, `,"pid":%d,"tid":%d`, row.process.id, t.lastID)
 }
 
-// fit returns the first lane of a thread in which a stretch nests. Stretches come in order of start.
-func (t *tracks) fit(row *thread, start, end int64) *thread {
-	const maxLanes, maxDepth = 256, 512
-	for name := row.name; ; row = row.overflow {
+// fit returns the row for an event: first, or else the first of its overflow rows in
+// which the event nests. Events come in order of start.
+func (t *tracks) fit(first *thread, start, end int64) *thread {
+	const maxOverflows, maxDepth = 256, 512
+	for row := first; ; row = row.overflow {
 		open := row.open
-		for len(open) > 0 && open[len(open)-1][1] <= start {
+		for len(open) > 0 && open[len(open)-1].end <= start {
 			open = open[:len(open)-1]
+		}
+		row.open = open
+		if row.overflowNumber == maxOverflows {
+			return row
 		}
 		// Of two that start together, the longer is the outer one.
 		at := len(open)
-		for at > 0 && open[at-1][0] == start && open[at-1][1] < end {
+		for at > 0 && open[at-1].start == start && open[at-1].end < end {
 			at--
 		}
-		if row.open = open; row.lane == maxLanes {
-			return row
-		}
-		if (at == 0 || open[at-1][1] >= end) && len(open) < maxDepth {
-			row.open = slices.Insert(open, at, [2]int64{start, end})
+		nests := at == 0 || open[at-1].end >= end
+		if nests && len(open) < maxDepth {
+			row.open = slices.Insert(open, at, interval{start, end})
 			return row
 		}
 		if row.overflow == nil {
-			row.overflow = &thread{process: row.process, name: fmt.Sprintf("%s (overlap %d)", name, row.lane+1), lane: row.lane + 1}
-			t.identify(row.overflow)
+			number := row.overflowNumber + 1
+			name := fmt.Sprintf("%s (overlap %d)", first.name, number)
+			row.overflow = &thread{process: row.process, name: name, overflowNumber: number}
+			t.assignThreadID(row.overflow)
 		}
 	}
 }
