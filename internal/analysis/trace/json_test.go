@@ -16,9 +16,11 @@ import (
 
 const (
 	kernelJSON = `{"ph":"X","cat":"kernel","name":"k","pid":0,"tid":7,"ts":1.5,"dur":2,"args":{"device":3,"correlation":9}}`
-	rayLine    = `{"event_data":{"profile_events":{"component_id":"AQI=","component_type":"worker","events":[{"end_time":"1798189136180506118",` +
-		`"event_name":"task::f","extra_data":"{\"name\": \"main.f\", \"task_id\": \"c8\", \"type\": \"x\"}","start_time":"1798189136172613551"}],` +
-		`"node_ip_address":"10.0.0.1"},"state_updates":{"state_ts_ns":{"8":"1798189136105372164"}},"task_id":"yA=="},"source_type":"EXPORT_TASK"}` + "\n"
+	// rayLine has one span and one change of state.
+	rayLine = `{"event_data":{"profile_events":{"component_id":"AQI=","component_type":"worker","events":[` +
+		`{"end_time":"1798189136180506118","event_name":"task::f","start_time":"1798189136172613551",` +
+		`"extra_data":"{\"name\": \"main.f\", \"task_id\": \"c8\", \"type\": \"x\"}"}],"node_ip_address":"10.0.0.1"},` +
+		`"state_updates":{"state_ts_ns":{"8":"1798189136105372164"}},"task_id":"yA=="},"source_type":"EXPORT_TASK"}` + "\n"
 )
 
 // collector keeps copies of the events that it is shown.

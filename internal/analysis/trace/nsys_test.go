@@ -43,7 +43,10 @@ func nvtxTable(rows string) string {
 
 func TestEventsOfAnExport(t *testing.T) {
 	onGPU := func(kind Kind, name string, bytes int64, pageable bool) Event {
-		return Event{Kind: kind, Name: name, Start: 10, End: 20, PID: 5, Device: 1, Stream: 8, Correlation: 9, Bytes: bytes, Pageable: pageable}
+		return Event{
+			Kind: kind, Name: name, Start: 10, End: 20,
+			PID: 5, Device: 1, Stream: 8, Correlation: 9, Bytes: bytes, Pageable: pageable,
+		}
 	}
 	onHost := func(kind Kind, name string, end int64) Event {
 		return Event{Kind: kind, Name: name, Start: 10, End: end, PID: 5, TID: 7}
