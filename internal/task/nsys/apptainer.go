@@ -8,32 +8,26 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 )
 
-// ForApptainer adds to set what carries it into a container, even under
-// --cleanenv and --contain: a copy of each variable, and a bind for each path
-// that they name. prefix is APPTAINER or SINGULARITY, and dir is nsys's TMPDIR.
+// ForApptainer extends set, the result of Injection.Variables, so that it reaches into a
+// container even under --cleanenv and --contain. It adds a copy of each variable, and a bind
+// for each path that they name. prefix is APPTAINER or SINGULARITY, and dir is nsys's TMPDIR.
 func ForApptainer(prefix string, env, set environ.List, dir string) environ.List {
 	paths := []string{dir}
 	var copies environ.List
 	for _, entry := range set {
 		name, value, _ := strings.Cut(entry, "=")
 		if name == preloadVar {
-			// The user's own preloads are the host's business.
+			// The user's own preloads are meant for the host, and stay outside.
 			value = set.Get(preloadedVar)
 		}
 		if _, chosen := env.Lookup(prefix + "ENV_" + name); !chosen {
 			copies = append(copies, prefix+"ENV_"+name+"="+value)
 		}
 		for _, path := range splitPreload(value) {
-			// A library needs its neighbours, such as CUPTI.
-			if strings.Contains(filepath.Base(path), ".so") {
-				path = filepath.Dir(path)
-			}
-			within := func(bound string) bool { return path == bound || strings.HasPrefix(path, bound+"/") }
-			if filepath.IsAbs(path) && !strings.Contains(path, ",") && !slices.ContainsFunc(paths, within) {
-				paths = append(paths, path)
-			}
+			paths = addBind(paths, path)
 		}
 	}
+	// Leaving the session must unset these variables too.
 	if env.Get(prefix+"_MOUNT") == "" {
 		set = set.With(addedVar + "=" + set.Get(addedVar) + " " + prefix + "_MOUNT")
 	}
@@ -41,8 +35,21 @@ func ForApptainer(prefix string, env, set environ.List, dir string) environ.List
 	return set.With(append(copies, ApptainerBinds(prefix, env, paths...))...)
 }
 
-// ApptainerBinds returns the variable that adds paths to a container. Apptainer
-// joins its three bind variables, and this is the one that nobody sets by hand.
+// addBind adds path to bound, unless it cannot be bound or is covered already.
+func addBind(bound []string, path string) []string {
+	// A library needs its neighbours, such as CUPTI.
+	if strings.Contains(filepath.Base(path), ".so") {
+		path = filepath.Dir(path)
+	}
+	covers := func(dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
+	if !filepath.IsAbs(path) || strings.Contains(path, ",") || slices.ContainsFunc(bound, covers) {
+		return bound
+	}
+	return append(bound, path)
+}
+
+// ApptainerBinds returns the variable that adds paths to a container. Apptainer joins
+// its three variables for binds. This is the one that a job's script is least likely to overwrite.
 func ApptainerBinds(prefix string, env environ.List, paths ...string) string {
 	var mounts []string
 	for _, path := range paths {

@@ -1,33 +1,74 @@
-// Package nsys finds and drives NVIDIA Nsight Systems.
 package nsys
 
 import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // ErrNotFound means that no nsys is installed anywhere usual.
 var ErrNotFound = errors.New("nsys is not on PATH or in the usual places")
 
+// placesInToolkit are where nsys lies below a CUDA toolkit or a conda environment.
+var placesInToolkit = []string{"bin/nsys", "nsight-compute*/host/target-linux-*/nsys", "nsight-compute/*/host/target-linux-*/nsys"}
+
+// usualPlaces are where installers put it, below the root.
+var usualPlaces = []string{
+	"opt/nvidia/nsight-systems*/*/bin/nsys",
+	"usr/local/cuda/bin/nsys",
+	"usr/local/cuda*/bin/nsys",
+	"opt/nvidia/hpc_sdk/*/*/profilers/Nsight_Systems/bin/nsys",
+	"usr/local/bin/nsys",
+	"usr/bin/nsys",
+	"opt/nvidia/nsight-compute/*/host/target-linux-*/nsys",
+	"usr/local/cuda*/nsight-compute*/host/target-linux-*/nsys",
+}
+
+// importerPlaces are where the importer lies, seen from the directory of nsys.
+var importerPlaces = []string{"../host-linux-*", "../linux-desktop-*", "../nsight-systems*/host-linux-*", "../../../nsight-systems/host-linux-*"}
+
 // Find returns the nsys to trace with: the chosen one if there is a choice,
 // and otherwise the first of Candidates.
 func Find(chosen string, getenv func(string) string) (string, error) {
 	if chosen != "" {
-		path, err := exec.LookPath(chosen)
+		path, err := locate(chosen, getenv("PATH"))
 		if err != nil {
-			return "", fmt.Errorf("cannot run nsys %s: %w", chosen, errors.Unwrap(err))
+			return "", fmt.Errorf("cannot run nsys %s: %w", chosen, err)
 		}
 		return filepath.Abs(path)
 	}
-	for _, candidate := range Candidates("/", getenv) {
-		return candidate, nil
+	candidates := Candidates("/", getenv)
+	if len(candidates) == 0 {
+		return "", ErrNotFound
 	}
-	return "", ErrNotFound
+	return candidates[0], nil
+}
+
+// locate checks a program's path, or looks a bare name up in the absolute directories of searchPath.
+func locate(program, searchPath string) (string, error) {
+	if strings.Contains(program, "/") {
+		return program, checkProgram(program)
+	}
+	for _, dir := range filepath.SplitList(searchPath) {
+		path := filepath.Join(dir, program)
+		if filepath.IsAbs(dir) && checkProgram(path) == nil {
+			return path, nil
+		}
+	}
+	return "", errors.New("it is not on PATH")
+}
+
+// checkProgram fails unless path is a file that this user may run.
+func checkProgram(path string) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file")
+	}
+	return unix.Access(path, unix.X_OK)
 }
 
 // Candidates lists the installed copies of nsys: those on PATH, then those in the
@@ -41,21 +82,12 @@ func Candidates(root string, getenv func(string) string) []string {
 	}
 	for _, variable := range []string{"CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX"} {
 		if prefix := getenv(variable); filepath.IsAbs(prefix) {
-			for _, below := range []string{"bin/nsys", "nsight-compute*/host/target-linux-*/nsys", "nsight-compute/*/host/target-linux-*/nsys"} {
+			for _, below := range placesInToolkit {
 				patterns = append(patterns, filepath.Join(prefix, below))
 			}
 		}
 	}
-	for _, place := range []string{
-		"opt/nvidia/nsight-systems*/*/bin/nsys",
-		"usr/local/cuda/bin/nsys",
-		"usr/local/cuda*/bin/nsys",
-		"opt/nvidia/hpc_sdk/*/*/profilers/Nsight_Systems/bin/nsys",
-		"usr/local/bin/nsys",
-		"usr/bin/nsys",
-		"opt/nvidia/nsight-compute/*/host/target-linux-*/nsys",
-		"usr/local/cuda*/nsight-compute*/host/target-linux-*/nsys",
-	} {
+	for _, place := range usualPlaces {
 		patterns = append(patterns, filepath.Join(root, place))
 	}
 	return programs(patterns)
@@ -67,7 +99,7 @@ func programs(patterns []string) []string {
 	for _, pattern := range patterns {
 		matches, _ := filepath.Glob(pattern)
 		for _, path := range slices.Backward(matches) {
-			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 && !slices.Contains(found, path) {
+			if checkProgram(path) == nil && !slices.Contains(found, path) {
 				found = append(found, path)
 			}
 		}
@@ -79,19 +111,21 @@ func programs(patterns []string) []string {
 // put them near the binary, or near any link or script on the way to it.
 func importers(nsys string) []string {
 	var patterns []string
-	for range 8 {
+	const maxLinks = 8
+	for range maxLinks {
 		dir, err := filepath.EvalSymlinks(filepath.Dir(nsys))
 		if err != nil {
 			break
 		}
-		for _, near := range []string{"../host-linux-*", "../linux-desktop-*", "../nsight-systems*/host-linux-*", "../../../nsight-systems/host-linux-*"} {
+		for _, near := range importerPlaces {
 			patterns = append(patterns, filepath.Join(dir, near, "QdstrmImporter"))
 		}
 		target, err := os.Readlink(nsys)
 		if err != nil {
 			break
 		}
-		if nsys = target; !strings.HasPrefix(target, "/") {
+		nsys = target
+		if !filepath.IsAbs(target) {
 			nsys = filepath.Join(dir, target)
 		}
 	}

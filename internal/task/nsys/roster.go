@@ -9,17 +9,19 @@ import (
 )
 
 // The layout of struct roster and struct seat in wrapper/preload/common.h.
+// The file is a header of one seat's size, with fields at these offsets, and then the seats.
 const (
-	seatSize = 128
-	seats    = 1023
+	seatSize  = 128
+	seatCount = 1023
 
-	windowAt       = 0
-	allowedAt      = 4
-	followsForksAt = 8
-	admittedAt     = 12
-	serialsAt      = 16
+	windowOffset       = 0
+	allowedOffset      = 4
+	followsForksOffset = 8
+	admittedOffset     = 12
+	serialsOffset      = 16
 )
 
+// seat is the part of the roster that one process writes. A PID of 0 marks it as free.
 type seat struct {
 	PID                       int32
 	Stage, Obstacle, UsesCUDA uint32
@@ -30,7 +32,7 @@ type seat struct {
 	Name                      [76]byte
 }
 
-// The values of a seat's Stage.
+// The values of a seat's Stage: its process is still writing it, is loading nsys, is past that, or has exited.
 const (
 	stageFilling = iota
 	stageEntering
@@ -39,12 +41,20 @@ const (
 )
 
 // obstacles is indexed by a seat's Obstacle.
-var obstacles = []job.Cause{"", job.CauseForkedWorker, job.CauseResourceLimit, job.CauseMemoryLimit, job.CauseNsysSilent, job.CauseDiskFull, job.CauseNsysFailed}
+var obstacles = []job.Cause{
+	"",
+	job.CauseForkedWorker,
+	job.CauseResourceLimit,
+	job.CauseMemoryLimit,
+	job.CauseNsysSilent,
+	job.CauseDiskFull,
+	job.CauseNsysFailed,
+}
 
-// RosterEntry is what one that has asked for nsys has written of itself.
+// RosterEntry is what a process has written in its seat.
 type RosterEntry struct {
 	PID int
-	// Serial is never reused in a session, as an id may be.
+	// Serial identifies the process. Unlike a PID, it is never reused in a session.
 	Serial uint32
 	Name   string
 	// Rank is nil unless RANK is set.
@@ -56,8 +66,8 @@ type RosterEntry struct {
 	Entering, Exited bool
 	// Saved means that nsys has taken all its records of the latest window.
 	Saved bool
-	// Each of these grows when there is anything new to save, when nsys is
-	// handed kernels, and with each NVTX range or mark. They need the flush library.
+	// Activity grows whenever there is something new to save, Kernels when nsys is handed
+	// kernels, and Ranges with each NVTX range or mark. All three need the flush library.
 	Activity, Kernels, Ranges uint64
 
 	seat int
@@ -65,37 +75,31 @@ type RosterEntry struct {
 
 // Roster is a file with a seat for each process that has started CUDA or called
 // NVTX. Those map it into their memory, so what they write there outlives any death.
-// A failed write is ignored: the file is whole from the start, so it needs no room.
+// A failed write is ignored: the file has its full size from the start, so a full disk causes none.
 type Roster struct {
 	SessionDir
 	file *os.File
 }
 
-// NewRoster admits nobody until Allow is called.
-func (s SessionDir) NewRoster(followsForks bool) (*Roster, error) {
-	file, err := os.OpenFile(s.path(rosterSign), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+// NewRoster makes the file. No process may enter nsys until Allow is called.
+func (d SessionDir) NewRoster(followsForks bool) (*Roster, error) {
+	file, err := os.OpenFile(d.path(rosterFile), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := file.Write(make([]byte, seatSize*(1+seats))); err != nil {
+	if _, err := file.Write(make([]byte, seatSize*(1+seatCount))); err != nil {
 		_ = file.Close()
 		return nil, err
 	}
-	r := &Roster{s, file}
-	r.putFlag(followsForksAt, followsForks)
+	r := &Roster{SessionDir: d, file: file}
+	if followsForks {
+		r.put(followsForksOffset, 1)
+	}
 	return r, nil
 }
 
 func (r *Roster) put(at int64, value uint32) {
 	_, _ = r.file.WriteAt(binary.NativeEndian.AppendUint32(nil, value), at)
-}
-
-func (r *Roster) putFlag(at int64, on bool) {
-	if on {
-		r.put(at, 1)
-	} else {
-		r.put(at, 0)
-	}
 }
 
 func (r *Roster) get(at int64) uint32 {
@@ -115,31 +119,31 @@ const (
 )
 
 // SetWindow tells every process where the session stands.
-func (r *Roster) SetWindow(window WindowState) { r.put(windowAt, uint32(window)) }
+func (r *Roster) SetWindow(window WindowState) { r.put(windowOffset, uint32(window)) }
 
 // Allow lets this many more processes into nsys. Any further ones run untraced.
-func (r *Roster) Allow(count int) { r.put(allowedAt, r.get(admittedAt)+uint32(count)) }
+func (r *Roster) Allow(count int) { r.put(allowedOffset, r.get(admittedOffset)+uint32(count)) }
 
-// Processes lists those that hold a seat.
+// Processes lists the processes that hold a seat.
 func (r *Roster) Processes() (processes []RosterEntry) {
-	// Each takes the first free seat, so no more are in use than were ever taken.
-	content := make([]byte, seatSize*min(r.get(serialsAt), seats))
+	// A process takes the first free seat, so none beyond the count of serials is in use.
+	content := make([]byte, seatSize*min(r.get(serialsOffset), seatCount))
 	length, _ := r.file.ReadAt(content, seatSize)
 	for index := range length / seatSize {
 		var taken seat
 		place := content[index*seatSize:]
 		if binary.NativeEndian.Uint32(place) == 0 {
-			continue
+			continue // free, and decoding is slow
 		}
 		_, err := binary.Decode(place, binary.NativeEndian, &taken)
 		if err == nil && taken.PID > 0 && taken.Stage != stageFilling {
-			processes = append(processes, taken.process(index))
+			processes = append(processes, taken.entry(index))
 		}
 	}
 	return processes
 }
 
-func (s seat) process(index int) RosterEntry {
+func (s seat) entry(index int) RosterEntry {
 	name, _, _ := bytes.Cut(s.Name[:], []byte{0})
 	process := RosterEntry{
 		PID: int(s.PID), Serial: s.Serial, Name: string(name), UsesCUDA: s.UsesCUDA != 0,

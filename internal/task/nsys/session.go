@@ -1,20 +1,13 @@
 package nsys
 
 import (
-	"bufio"
 	"cmp"
-	"errors"
-	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
-	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 	"github.com/gpuwrap/gpuwrap/internal/task/child"
 )
 
@@ -30,6 +23,7 @@ const (
 
 // Options describe a session.
 type Options struct {
+	// Nsys is the program's path.
 	Nsys string
 	// Dir is nsys's TMPDIR, which keeps it apart from other sessions.
 	Dir string
@@ -39,14 +33,15 @@ type Options struct {
 
 	// Later leaves the first window closed until Open.
 	Later bool
-	// CUDARange and NVTXRange leave it to the program.
+	// CUDARange and NVTXRange leave its opening to the program: to cudaProfilerStart, or to the named range.
 	CUDARange bool
 	NVTXRange string
 
 	FollowForks bool
 	Counters    bool
 	// GPUs is how many the counters are taken from.
-	GPUs  int
+	GPUs int
+	// Extra holds the user's own options for nsys.
 	Extra []string
 	// StorageLimit caps each traced process's capture file, even if nobody is
 	// left to close the window.
@@ -59,48 +54,32 @@ type Session struct {
 	// Injected holds the variables that nsys added or changed.
 	Injected environ.List
 
-	options    Options
-	family     *child.Family
-	env        environ.List
-	name       string
+	options Options
+	family  *child.Family
+	// env is the environment of nsys's own commands.
+	env  environ.List
+	name string
+	// collection holds the options that say what to record.
 	collection []option
+	// startFlags are the options of "nsys start", once they have been read.
 	startFlags flags
-	// nvtxForMarks means that the user wants no NVTX of the workload's.
+	// nvtxForMarks means that NVTX is traced only for the flush library's marks, and not the workload's ranges.
 	nvtxForMarks bool
 	// opened is when the latest window began to collect.
 	opened time.Time
 
-	hold                    *os.File
+	// hold is the socket to the placeholder, which idles until that is closed.
+	hold *os.File
+	// cli is the "nsys profile" command, and agent the process that collects the records.
 	cli, agent, placeholder *child.Process
-	members                 []*child.Process
+	// members are all of nsys's processes.
+	members []*child.Process
 }
 
-// Start returns once nsys is ready for the workload, or cancel is closed.
-func Start(family *child.Family, options Options, cancel <-chan struct{}) (*Session, error) {
-	s := &Session{options: options, family: family, name: "gpuwrap-" + strconv.Itoa(os.Getpid())}
-	// The importer must not run beside the workload: it can take gigabytes.
-	directives := "AutoImport=false"
-	if own := options.Env.Get(directivesVar); own != "" {
-		directives = own + ";" + directives
-	}
-	s.env = options.Env.With("TMPDIR="+options.Dir, directivesVar+"="+directives).With(logConfig(options.Env)...)
-	argv, err := s.profileCommand(cancel)
-	if err == nil {
-		err = s.launch(argv, cancel)
-	}
-	if err != nil {
-		s.Kill()
-		return nil, err
-	}
-	s.Injected = s.Injected.With(workloadVariables(options)...)
-	if s.nvtxForMarks {
-		s.Injected = withoutNVTX(s.Injected)
-	}
-	return s, nil
-}
-
+// run runs a subcommand of nsys, and returns what it printed.
 func (s *Session) run(cancel <-chan struct{}, timeout time.Duration, args ...string) (string, error) {
-	helper := child.Helper{Path: s.options.Nsys, Argv: append([]string{s.options.Nsys}, args...), Env: s.env, Expendable: true, Cancel: cancel}
+	argv := append([]string{s.options.Nsys}, args...)
+	helper := child.Helper{Path: s.options.Nsys, Argv: argv, Env: s.env, Expendable: true, Cancel: cancel}
 	output, err := s.family.Output(helper, true, timeout)
 	if err != nil {
 		err = failure("nsys "+args[0], err, string(output))
@@ -108,107 +87,15 @@ func (s *Session) run(cancel <-chan struct{}, timeout time.Duration, args ...str
 	return string(output), err
 }
 
-func (s *Session) profileCommand(cancel <-chan struct{}) ([]string, error) {
-	help, err := s.run(cancel, helpTimeout, "profile", "--help")
-	if err != nil {
-		return nil, err
-	}
-	known := parseHelp(help)
-	control := []option{setting("--session-new", s.name), setting("--kill", "none"), setting("--wait", "primary"), outputOption(s.launchOutput())}
-	control = append(control, s.options.rangeOptions()...)
-	if s.options.NVTXRange != "" {
-		control = append(control, setting("--nvtx-capture", s.options.NVTXRange))
-	}
-	if s.options.Later {
-		control = append(control, setting("--start-later", "true"))
-	}
-	for _, option := range control {
-		if known[option.name] == "" {
-			return nil, fmt.Errorf("%s has no option %s: it is too old, or not nsys", s.options.Nsys, option.name)
-		}
-	}
-	s.collection = known.collection(s.options)
-	s.nvtxForMarks = addNVTXForMarks(s.collection)
-	self, err := os.Executable()
-	return slices.Concat([]string{s.options.Nsys, "profile"}, words(control), words(s.collection), []string{self, child.PlaceholderArg}), err
-}
-
 func (s *Session) logPath() string { return filepath.Join(s.options.Dir, "nsys.log") }
-
-func (s *Session) launch(argv []string, cancel <-chan struct{}) error {
-	log, err := os.Create(s.logPath())
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	var theirs *os.File
-	if s.hold, theirs, err = child.SocketPair(); err != nil {
-		return err
-	}
-	s.cli, err = s.family.Start(child.Helper{Path: argv[0], Argv: argv, Env: s.env, Files: []*os.File{nil, log, log, theirs}, Expendable: true})
-	_ = theirs.Close()
-	if err != nil {
-		return err
-	}
-	defer s.findMembers()
-
-	received := make(chan environ.List, 1)
-	go func() {
-		if env, err := readEnvironment(s.hold); err == nil {
-			received <- env
-		}
-	}()
-	select {
-	case prepared := <-received:
-		// A launcher script in front of nsys may have changed these for its own sake.
-		s.Injected = prepared.Changes(s.env).Without("_", "SHLVL", "PWD", "OLDPWD", "PATH", "LD_LIBRARY_PATH")
-		return nil
-	case <-s.cli.Done:
-		return failure("nsys profile", errors.New(child.Describe(s.cli.Status)), s.Log())
-	case <-cancel:
-		return fmt.Errorf("nsys profile: %w", child.ErrCancelled)
-	case <-time.After(startTimeout):
-		return fmt.Errorf("nsys was not ready in %v", startTimeout)
-	}
-}
-
-func readEnvironment(socket io.Reader) (env environ.List, err error) {
-	for reader := bufio.NewReader(socket); ; {
-		entry, err := reader.ReadString(0)
-		if err != nil || len(entry) == 1 {
-			return env, err
-		}
-		env = append(env, entry[:len(entry)-1])
-	}
-}
-
-// findMembers adopts nsys's processes. The agent detaches itself, and so is the
-// one that is not below the command that started it.
-func (s *Session) findMembers() {
-	s.members, s.agent, s.placeholder = []*child.Process{s.cli}, s.cli, s.cli
-	for _, stat := range proc.Host.Descendants(s.cli.PID, nil) {
-		member := s.family.Adopt(stat)
-		if s.members = append(s.members, member); stat.Name == child.PlaceholderName {
-			s.placeholder = member
-		}
-	}
-	strays, _ := s.family.Workload()
-	for _, stat := range strays {
-		if env, _ := proc.Host.Environ(stat.PID); environ.List(env).Get("TMPDIR") == s.options.Dir {
-			member := s.family.Adopt(stat)
-			if s.members = append(s.members, member); s.agent == s.cli {
-				s.agent = member
-			}
-		}
-	}
-}
 
 // Program is the nsys that can convert this session's files. The one that was
 // asked for may be a script, far from its importer.
 func (s *Session) Program() string {
-	behind := filepath.Join(filepath.Dir(cmp.Or(s.Injected.Get("NVTX_INJECTION64_PATH"), s.Injected.Get("CUDA_INJECTION64_PATH"))), "nsys")
-	if len(importers(s.options.Nsys)) == 0 && filepath.IsAbs(behind) && len(importers(behind)) > 0 {
-		return behind
+	library := cmp.Or(s.Injected.Get(nvtxVar), s.Injected.Get(cudaVar))
+	besideLibrary := filepath.Join(filepath.Dir(library), "nsys")
+	if len(importers(s.options.Nsys)) == 0 && filepath.IsAbs(besideLibrary) && len(importers(besideLibrary)) > 0 {
+		return besideLibrary
 	}
 	return s.options.Nsys
 }
@@ -225,7 +112,7 @@ func (s *Session) Log() string {
 	return string(content)
 }
 
-// End lets nsys exit, and kills it if it does not. Save comes first.
+// End lets nsys exit, and kills it if it does not. Call Save first, or the open window is lost.
 func (s *Session) End() {
 	_ = s.hold.Close()
 	s.agent.Wait(exitTimeout)

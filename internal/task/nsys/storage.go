@@ -10,7 +10,7 @@ import (
 )
 
 // Each traced process gets a capture file of a little over 1 MiB at once,
-// however little it records.
+// however little it records. Such a file counts as firstChunkUsed bytes of events.
 const (
 	firstChunk     = 1<<20 + 4096
 	firstChunkUsed = 32 << 10
@@ -31,7 +31,7 @@ type Storage struct {
 	Events int64
 	// Disk is the size of the files.
 	Disk int64
-	// Largest is the biggest file, to hold against Options.StorageLimit.
+	// Largest is the size of the biggest file, to compare with Options.StorageLimit.
 	Largest int64
 }
 
@@ -76,7 +76,7 @@ func (s *Session) metricsSize(collecting time.Duration) int64 {
 
 // Collecting reports whether nsys is writing a stream, as it does from a
 // window's opening until its save is done. For a range that the program opens,
-// that is the only sign.
+// nothing else shows that it has.
 func (s *Session) Collecting() bool {
 	entries, _ := os.ReadDir(s.options.Dir)
 	for _, entry := range entries {

@@ -25,12 +25,14 @@ func (s *Session) Open(output string) error { return s.start(output, nil) }
 // Rearm has the session wait anew for the program's range, with the options that it now has.
 func (s *Session) Rearm(output string) error {
 	// The range may have begun just now, and then this saves it.
-	if _, err := s.Save(startTimeout); err != nil || s.Saved(output) != "" {
+	_, err := s.Save(startTimeout)
+	if err != nil || s.Saved(output) != "" {
 		return err
 	}
 	return s.start(output, s.options.rangeOptions())
 }
 
+// start runs "nsys start". control holds any options that leave the opening to the program.
 func (s *Session) start(output string, control []option) error {
 	if s.startFlags == nil {
 		help, err := s.run(nil, helpTimeout, "start", "--help")
@@ -59,7 +61,7 @@ func (s *Session) DropCounters() {
 	s.collection = slices.DeleteFunc(s.collection, func(o option) bool { return strings.HasPrefix(o.name, "--gpu-metrics") })
 }
 
-// Save closes the open window, and returns what nsys said. The workload runs on.
+// Save closes the open window, and returns what nsys printed. The workload runs on.
 func (s *Session) Save(timeout time.Duration) (string, error) {
 	return s.run(nil, timeout, "stop", "--session="+s.name)
 }

@@ -19,7 +19,7 @@ const (
 // workloadVariables are the settings that nsys reads in each traced process.
 func workloadVariables(options Options) environ.List {
 	variables := logConfig(options.Env).With("NSYS_INJECTION_STORAGE_SIZE_LIMIT=" + strconv.FormatInt(options.StorageLimit, 10))
-	// At cuInit nsys would fill 50 buffers of 10 MiB. It adds one whenever CUPTI has none free.
+	// By default nsys fills 50 buffers of 10 MiB at cuInit. Two suffice, as it adds one whenever CUPTI has none free.
 	const buffers = "CUPTINumBuffers"
 	if own := options.Env.Get(directivesVar); !strings.Contains(own, buffers) {
 		variables = variables.With(directivesVar + "=" + strings.TrimPrefix(own+";"+buffers+"=2", ";"))
@@ -32,14 +32,14 @@ func workloadVariables(options Options) environ.List {
 }
 
 // addNVTXForMarks adds NVTX to a --trace of CUDA without it, since the flush
-// library's marks go that way. It reports whether it has.
+// library writes its marks through NVTX. It reports whether it has added it.
 func addNVTXForMarks(collection []option) bool {
 	at := slices.IndexFunc(collection, func(o option) bool { return o.name == "--trace" })
 	if at < 0 {
 		return false
 	}
 	apis := collection[at].value()
-	// Most others are built on NVTX, and bring it with them.
+	// Most other APIs are traced through NVTX, and so turn it on by themselves.
 	isOther := func(api string) bool { return !strings.HasPrefix(api, "cuda") && api != "osrt" }
 	if !strings.Contains(apis, "cuda") || slices.ContainsFunc(strings.Split(apis, ","), isOther) {
 		return false
@@ -50,15 +50,16 @@ func addNVTXForMarks(collection []option) bool {
 
 // withoutNVTX takes out of nsys's variables those that would trace the workload's NVTX.
 func withoutNVTX(injected environ.List) environ.List {
-	hooks := slices.DeleteFunc(strings.Split(injected.Get(hooksVar), ","), func(hook string) bool { return hook == "NVTX" || hook == "" })
-	injected = injected.Without("NVTX_INJECTION64_PATH", hooksVar)
+	hooks := strings.Split(injected.Get(hooksVar), ",")
+	hooks = slices.DeleteFunc(hooks, func(hook string) bool { return hook == "NVTX" || hook == "" })
+	injected = injected.Without(nvtxVar, hooksVar)
 	if len(hooks) > 0 {
 		injected = injected.With(hooksVar + "=" + strings.Join(hooks, ","))
 	}
 	return injected
 }
 
-// logConfig keeps nsys from looking for nvlog.config in the home, which may hang.
+// logConfig keeps nsys from looking for nvlog.config in the home directory, which may hang.
 func logConfig(env environ.List) environ.List {
 	const name = "NVLOG_CONFIG_FILE"
 	if env.Get(name) != "" {
@@ -74,7 +75,7 @@ func (s *Session) NeedsProxy() bool {
 	if hooks != "" && hooks != "NVTX" {
 		return true
 	}
-	for _, path := range filepath.SplitList(s.Injected.Get("LD_PRELOAD")) {
+	for _, path := range filepath.SplitList(s.Injected.Get(preloadVar)) {
 		name := filepath.Base(path)
 		if strings.HasPrefix(name, "libToolsInjection") && !strings.HasPrefix(name, "libToolsInjectionProxy") {
 			return true

@@ -154,8 +154,10 @@ func (n *Node) run(flags []string, abort <-chan error) error {
 	}
 	defer log.Close()
 	argv := slices.Concat([]string{n.Program, "start", "--block", "--log-color=false", "--node-ip-address=" + n.facts.IP}, flags, n.Args)
-	env := n.Env.Without("RAY_ADDRESS")
-	n.process, err = n.Family.Start(child.Helper{Path: n.Program, Argv: argv, Env: env, Files: []*os.File{nil, log, log}, Service: true})
+	n.process, err = n.Family.Start(child.Helper{
+		Path: n.Program, Argv: argv, Env: n.Env.Without("RAY_ADDRESS"),
+		Files: []*os.File{nil, log, log}, Service: true, Cancel: n.Interrupted,
+	})
 	if err != nil {
 		return err
 	}

@@ -1,14 +1,13 @@
 package nsys
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// flags maps each spelling of a subcommand's options to the long one. Version
-// numbers are no guide: the nsys inside Nsight Compute reports that product's.
+// flags maps each spelling of a subcommand's options to the long one. It is read from the
+// help text, because the nsys inside Nsight Compute reports that product's version number.
 type flags map[string]string
 
 // parseHelp reads lines such as "-t, --trace=". Prose that mentions an option
@@ -22,9 +21,11 @@ func parseHelp(help string) flags {
 		}
 		short := ""
 		if len(words) > 1 && len(words[0]) == 3 && words[0][2] == ',' {
-			short, words = words[0][:2], words[1:]
+			short = words[0][:2]
+			words = words[1:]
 		}
-		if long, _, _ := strings.Cut(words[0], "="); strings.HasPrefix(long, "--") {
+		long, _, _ := strings.Cut(words[0], "=")
+		if strings.HasPrefix(long, "--") {
 			known[long] = long
 			if short != "" {
 				known[short] = long
@@ -40,6 +41,7 @@ type option struct {
 	words []string
 }
 
+// setting is the option name=value.
 func setting(name, value string) option { return option{name, []string{name + "=" + value}} }
 
 // value is what follows the option's name, in any of its spellings.
@@ -74,7 +76,8 @@ func (f flags) split(args []string) []option {
 			continue
 		}
 		name, _, _ := strings.Cut(arg, "=")
-		if len(arg) > 2 && arg[1] != '-' {
+		// A short option may have its value attached, as in -tcuda.
+		if len(arg) > 2 && arg[0] == '-' && arg[1] != '-' {
 			name = arg[:2]
 		}
 		if long, known := f[name]; known {
@@ -85,38 +88,8 @@ func (f flags) split(args []string) []option {
 	return options
 }
 
-// reserved are the options with which nsys would end the job, or put files
-// where gpuwrap does not look; each with what to use in its place.
-var reserved = flags{
-	"--delay": "--delay", "-y": "--delay", "--start-later": "--delay", "-Y": "--delay",
-	"--duration": "--duration", "-d": "--duration",
-	"--output": "--output", "-o": "--output",
-	"--capture-range": "--range", "-c": "--range", "--capture-range-end": "--range", "--nvtx-capture": "--range", "-p": "--range",
-	"--trace-fork-before-exec": "--follow-forks",
-	"--stats":                  "gpuwrap report", "--export": "gpuwrap report",
-	"--kill": "", "--wait": "", "--stop-on-exit": "", "-x": "", "--session-new": "", "--run-as": "",
-	"--inherit-environment": "", "-n": "", "--command-file": "",
-}
-
-// CheckArgs refuses extra arguments that gpuwrap must control itself.
-func CheckArgs(args []string) error {
-	for _, option := range (flags{}).split(args) {
-		switch instead, taken := reserved[option.name]; {
-		case !strings.HasPrefix(option.name, "-") || option.name == "--":
-			return fmt.Errorf("the nsys argument %q is not an option", option.name)
-		case len(option.words) > 2 || len(option.words) > 1 && strings.Contains(option.words[0], "="):
-			return fmt.Errorf("the nsys argument %q is not an option", option.words[len(option.words)-1])
-		case taken && instead != "":
-			return fmt.Errorf("nsys's %s is gpuwrap's to set; use %s", option.name, instead)
-		case taken:
-			return fmt.Errorf("nsys's %s is gpuwrap's to set", option.name)
-		}
-	}
-	return nil
-}
-
-// collection lists what to record: the defaults that this nsys knows, and the
-// user's options in place of any that they name.
+// collection lists the options that say what to record: those of the defaults that
+// this nsys knows, and the user's, which replace any default of the same name.
 func (f flags) collection(o Options) []option {
 	// CPU sampling needs the workload below nsys, and symbols can stall a save.
 	defaults := []option{
@@ -133,8 +106,9 @@ func (f flags) collection(o Options) []option {
 		}
 	}
 	extra := f.split(o.Extra)
-	defaults = slices.DeleteFunc(defaults, func(d option) bool {
-		return f[d.name] == "" || slices.ContainsFunc(extra, func(e option) bool { return e.name == d.name })
+	defaults = slices.DeleteFunc(defaults, func(byDefault option) bool {
+		isReplaced := slices.ContainsFunc(extra, func(chosen option) bool { return chosen.name == byDefault.name })
+		return isReplaced || f[byDefault.name] == ""
 	})
 	return append(defaults, extra...)
 }
@@ -144,6 +118,7 @@ func outputOption(stem string) option {
 	return setting("--output", strings.ReplaceAll(stem, "%", "%%"))
 }
 
+// words spells options out as arguments.
 func words(options []option) (all []string) {
 	for _, option := range options {
 		all = append(all, option.words...)

@@ -1,9 +1,5 @@
 package nsys
 
-// This file builds the environment that puts a workload under nsys, with
-// gpuwrap's two libraries added, and reads what those libraries report back.
-// Their source, and the other side of this protocol, is in wrapper/preload.
-
 import (
 	"cmp"
 	"path/filepath"
@@ -13,9 +9,9 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 )
 
-// The variables that the libraries read.
+// The variables that gpuwrap's libraries read. wrapper/preload has the other side of this protocol.
 const (
-	sessionVar   = "GPUWRAP_SESSION"           // the directory of the SessionDir
+	sessionVar   = "GPUWRAP_SESSION"           // the SessionDir
 	addedVar     = "GPUWRAP_SESSION_VARIABLES" // the names to unset to leave the session
 	preloadedVar = "GPUWRAP_SESSION_PRELOAD"   // the entries to take out of LD_PRELOAD then
 	nsysCUDAVar  = "GPUWRAP_SESSION_CUDA"      // nsys's library for a process that starts CUDA
@@ -31,13 +27,13 @@ const (
 	preloadVar = "LD_PRELOAD"
 )
 
-// Libraries are the paths of gpuwrap's own; "" for one that is not to be used.
+// Libraries holds the paths of gpuwrap's own libraries, or "" for one that is not to be used.
 // Flush is loaded by Guard.
 type Libraries struct{ Flush, Guard string }
 
 // Injection says how a workload is put under nsys.
 type Injection struct {
-	// Prepared is what nsys set.
+	// Prepared holds the variables that nsys set: Session.Injected.
 	Prepared   environ.List
 	Libraries  Libraries
 	SessionDir SessionDir
@@ -48,28 +44,29 @@ type Injection struct {
 }
 
 // Variables returns what to set on top of env.
-func (p Injection) Variables(env environ.List) environ.List {
+func (in Injection) Variables(env environ.List) environ.List {
 	own := splitPreload(env.Get(preloadVar))
-	set := p.Prepared.Without(preloadVar).With(sessionVar + "=" + string(cmp.Or(p.SessionDir, p.Signs)))
+	set := in.Prepared.Without(preloadVar).With(sessionVar + "=" + string(cmp.Or(in.SessionDir, in.Signs)))
 	var preloaded, deferred []string
-	for _, path := range splitPreload(p.Prepared.Get(preloadVar)) {
+	for _, path := range splitPreload(in.Prepared.Get(preloadVar)) {
 		switch {
 		case slices.Contains(own, path):
-		case p.Libraries.Guard != "" && strings.HasPrefix(filepath.Base(path), "libnvperf_"):
+			// The user's own preloads stay where they are.
+		case in.Libraries.Guard != "" && strings.HasPrefix(filepath.Base(path), "libnvperf_"):
 			deferred = append(deferred, path)
-		case p.Everywhere:
+		case in.Everywhere:
 			preloaded = append(preloaded, path)
 		}
 	}
-	if p.Libraries.Guard != "" {
+	if in.Libraries.Guard != "" {
 		// Constructors run from the last entry to the first, and the guard's must precede nsys's.
-		preloaded = append(preloaded, p.Libraries.Guard)
-		set = set.With(p.guardVariables(deferred)...)
+		preloaded = append(preloaded, in.Libraries.Guard)
+		set = set.With(in.guardVariables(deferred)...)
 	}
 	if len(preloaded) > 0 {
 		set = set.With(asanOptions(env))
 	}
-	added := slices.DeleteFunc(set.Names(), func(name string) bool { _, had := env.Lookup(name); return had })
+	added := set.Without(env.Names()...).Names()
 	set = set.With(addedVar+"="+strings.Join(added, " "), preloadedVar+"="+strings.Join(preloaded, ":"))
 	if all := slices.Concat(own, preloaded); len(all) > 0 {
 		set = set.With(preloadVar + "=" + strings.Join(all, ":"))
@@ -78,14 +75,16 @@ func (p Injection) Variables(env environ.List) environ.List {
 }
 
 // guardVariables has CUDA and NVTX load the guard library where they would load nsys's.
-func (p Injection) guardVariables(deferred []string) (set environ.List) {
-	for _, pair := range [][2]string{{cudaVar, nsysCUDAVar}, {nvtxVar, nsysNVTXVar}} {
-		if library := p.Prepared.Get(pair[0]); library != "" {
-			set = append(set, pair[0]+"="+p.Libraries.Guard, pair[1]+"="+library)
+func (in Injection) guardVariables(deferred []string) (set environ.List) {
+	redirect := func(variable, keptIn string) {
+		if library := in.Prepared.Get(variable); library != "" {
+			set = append(set, variable+"="+in.Libraries.Guard, keptIn+"="+library)
 		}
 	}
-	if p.Libraries.Flush != "" {
-		set = append(set, flushVar+"="+p.Libraries.Flush)
+	redirect(cudaVar, nsysCUDAVar)
+	redirect(nvtxVar, nsysNVTXVar)
+	if in.Libraries.Flush != "" {
+		set = append(set, flushVar+"="+in.Libraries.Flush)
 	}
 	if len(deferred) > 0 {
 		set = append(set, deferredVar+"="+strings.Join(deferred, ":"))
@@ -120,7 +119,7 @@ func RemoveInjection(env environ.List) environ.List {
 	return env
 }
 
-// SessionDirOf returns the signs of the gpuwrap session that env belongs to, if any.
+// SessionDirOf returns the directory of the gpuwrap session that env belongs to, or "".
 func SessionDirOf(env environ.List) SessionDir { return SessionDir(env.Get(sessionVar)) }
 
 // OtherProfiler reports whether env already hands CUDA programs to a profiler.
@@ -128,6 +127,6 @@ func OtherProfiler(env environ.List) bool {
 	return env.Get("NSYS_PROFILING_SESSION_ID") != "" || env.Get(cudaVar) != ""
 }
 
-// CUDALibrary returns the library through which a process with this environment
-// would be traced, or "".
+// CUDALibrary returns the library that CUDA loads as its profiler in a process with
+// this environment, or "".
 func CUDALibrary(env environ.List) string { return env.Get(cudaVar) }
