@@ -15,13 +15,14 @@ import (
 const (
 	// saveRate is how much capture data nsys saves in a second, at worst.
 	saveRate = 8 * units.MiB
-	// unhinderedSaves is how many saves at once the plain deadline allows for.
-	unhinderedSaves = 4
+	// savesWithoutSlowdown is how many sessions of a node may save at once before each gets more time.
+	savesWithoutSlowdown = 4
 
 	// DiskToStart is the room that a session needs.
 	DiskToStart = 256 * units.MiB
-	diskToGoOn  = 128 * units.MiB
-	// Many short processes fill the disk long before they fill a window.
+	// diskToContinue is the room below which a window closes.
+	diskToContinue = 128 * units.MiB
+	// diskPerWindow bounds a window's files. Many short processes fill the disk long before they fill a window.
 	diskPerWindow = 2 * units.GiB
 )
 
@@ -29,14 +30,15 @@ const (
 type Bounds struct {
 	grace      time.Duration
 	windowSize int64
-	// memoryLimit is 0 where no cgroup enforces one. sharers is how many tasks may run nsys under it.
+	// memoryLimit is 0 where no cgroup enforces one.
 	memoryLimit int64
-	sharers     int64
+	// nodeTasks is how many tasks may run nsys under that limit.
+	nodeTasks int64
 }
 
 // NewBounds takes Slurm's grace period, the task's limits, and how many tasks its step has on the node.
 func NewBounds(settings config.Config, grace time.Duration, kernel limits.Kernel, nodeTasks int) Bounds {
-	b := Bounds{grace: grace, windowSize: settings.WindowSize, sharers: int64(max(nodeTasks, 1))}
+	b := Bounds{grace: grace, windowSize: settings.WindowSize, nodeTasks: int64(max(nodeTasks, 1))}
 	for _, limit := range kernel.MemoryLimits {
 		b.memoryLimit = min(limit.Bytes, cmp.Or(b.memoryLimit, limit.Bytes))
 	}
@@ -44,7 +46,7 @@ func NewBounds(settings config.Config, grace time.Duration, kernel limits.Kernel
 		b.windowSize = int64((grace / 3).Seconds() * float64(saveRate))
 		// A traced process keeps about as much memory as it has captured.
 		if kernel.MemoryBytes != nil {
-			b.windowSize = min(b.windowSize, max(*kernel.MemoryBytes/32/b.sharers, 16*units.MiB))
+			b.windowSize = min(b.windowSize, max(*kernel.MemoryBytes/32/b.nodeTasks, 16*units.MiB))
 		}
 	}
 	b.windowSize = min(b.windowSize, cmp.Or(settings.MaxWindowSize, b.windowSize))
@@ -55,20 +57,20 @@ func NewBounds(settings config.Config, grace time.Duration, kernel limits.Kernel
 // silently. It leaves room for a window to close by its size first.
 func (b Bounds) FileSize() int64 { return 2*b.windowSize + 64*units.MiB }
 
-// termPatience is how long a window stays open after SIGTERM, to catch a quick shutdown whole.
-func (b Bounds) termPatience() time.Duration { return min(b.grace/6, 2*time.Second) }
+// sigtermDelay is how long a window stays open after SIGTERM, to catch a quick shutdown whole.
+func (b Bounds) sigtermDelay() time.Duration { return min(b.grace/6, 2*time.Second) }
 
 // saveTimeout is when a save counts as stuck. The node's sessions tend to save
 // together, and may have to share its CPUs.
 func saveTimeout(storage nsys.Storage, sessions int) time.Duration {
 	alone := 15*time.Second + time.Duration(2*storage.Events/saveRate)*time.Second
-	return alone * time.Duration(max(sessions, unhinderedSaves)) / unhinderedSaves
+	return alone * time.Duration(max(sessions, savesWithoutSlowdown)) / savesWithoutSlowdown
 }
 
 // exceeded says whether the open window must close for its size.
 func (b Bounds) exceeded(storage nsys.Storage, free int64) Reason {
 	switch {
-	case free < diskToGoOn+storage.Events/4:
+	case free < diskToContinue+storage.Events/4:
 		return Reason{job.CauseDiskFull, units.Size(free) + " was left"}
 	case storage.Events >= b.windowSize:
 		return Reason{job.CauseSizeLimit, units.Size(b.windowSize) + " of capture data"}

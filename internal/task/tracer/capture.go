@@ -53,7 +53,7 @@ func (t *Tracer) refuseCapture(request capture) {
 	request.reply <- peers.Reply{Error: why}
 }
 
-// answer replies to the request that a closed window served, once the archive has it.
+// answer replies to the capture that a closed window served, once the archive has the window.
 func (w *window) answer(saved bool, awaitArchive func()) {
 	if w.capture == nil {
 		return

@@ -25,11 +25,10 @@ const memoryLimit = 1200 * units.MiB
 
 // world is a session, a roster, a node and a store, on a clock that only a test moves.
 type world struct {
-	duringSave func()
-
 	tracer   *Tracer
 	now      time.Time
 	record   *job.Tracing
+	updates  int
 	warnings []string
 	// calls lists what nsys was asked to do.
 	calls []string
@@ -41,16 +40,19 @@ type world struct {
 	counters     bool
 	dead, stuck  bool
 	refuseStarts error
+	duringSave   func()
 
-	processes []nsys.RosterEntry
-	gone      map[int]bool
-	places    int
-	retracted bool
+	processes           []nsys.RosterEntry
+	gone                map[int]bool
+	allowed             int
+	retracted           bool
+	profiler, container string
 
 	room       int64
 	unreadable bool
 	disk       int64
 	sessions   int
+	described  []job.GPUProcess
 
 	samples chan gpu.Sample
 	// load is what NVML says each second, unless it is negative. working has the process run kernels.
@@ -120,18 +122,19 @@ func (w *world) fill(bytes int64) {
 	}
 }
 
-func (w *world) happen(what event) {
+func (w *world) handle(what event) {
 	w.tracer.survey(false)
-	w.tracer.handle(news{event: what})
+	w.tracer.handle(trigger{event: what})
 }
 
 func (w *world) askCapture(length time.Duration) chan peers.Reply {
 	request := capture{length, make(chan peers.Reply, 1)}
-	w.tracer.handle(news{event: captureAsked, capture: request})
+	w.tracer.handle(trigger{event: captureAsked, capture: request})
 	return request.reply
 }
 
-// windows words the record: each window's kind, its seconds from the launch, and its cause.
+// windows describes the record, as in "start 0-30, steady 90-100 disk-full": each window's kind,
+// the seconds from the launch at which it opened and closed, and its cause.
 func (w *world) windows() string {
 	var all []string
 	for _, window := range w.record.Windows {
@@ -209,10 +212,10 @@ func (w *world) Kill() {
 
 func (w *world) Processes() []nsys.RosterEntry { return slices.Clone(w.processes) }
 func (w *world) SetWindow(nsys.WindowState)    {}
-func (w *world) Allow(count int)               { w.places = count }
+func (w *world) Allow(count int)               { w.allowed = count }
 func (w *world) Retract()                      { w.retracted = true }
-func (w *world) Profiler() string              { return "" }
-func (w *world) Container() string             { return "" }
+func (w *world) Profiler() string              { return w.profiler }
+func (w *world) Container() string             { return w.container }
 
 func (w *world) Vacate(process nsys.RosterEntry) {
 	w.processes = slices.DeleteFunc(w.processes, func(p nsys.RosterEntry) bool { return p.Serial == process.Serial })
@@ -224,7 +227,11 @@ func (w *world) FreeDisk() int64                 { return w.disk }
 func (w *world) Headroom() (int64, bool)         { return w.room, !w.unreadable }
 func (w *world) Sessions() int                   { return w.sessions }
 func (w *world) IsAlive(pid int) bool            { return !w.gone[pid] }
-func (w *world) Describe([]int) []job.GPUProcess { return nil }
+func (w *world) Describe([]int) []job.GPUProcess { return w.described }
 
-func (w *world) Update(record *job.Tracing) { w.record = record }
-func (w *world) Publish(...string) func()   { return func() {} }
+func (w *world) Update(record *job.Tracing) {
+	w.record = record
+	w.updates++
+}
+
+func (w *world) Publish(...string) func() { return func() {} }

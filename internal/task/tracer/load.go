@@ -12,18 +12,19 @@ const (
 	// The load is level when the GPU works, and the means of two successive
 	// stretches of loadSamples/2 seconds agree.
 	loadSamples    = 10
-	leastLoad      = 1
+	minLoad        = 1
 	levelTolerance = 10
-	// Two loads are alike within this. Tracing alone takes 20 from a launch-bound program.
-	alike = 25
-	// A window is atypical if the run spent less than a fifth of its working time within farOff of its load.
-	farOff     = 35
-	leastShare = 0.2
+	// Two loads count as the same within this. Tracing alone lowers a launch-bound program's load by 20.
+	sameLoadTolerance = 25
+	// A window is atypical if the run spent less than a fifth of its working time within atypicalDistance of its load.
+	atypicalDistance = 35
+	minTypicalShare  = 0.2
 )
 
 // tally counts the seconds spent at each load.
 type tally [101]int
 
+// near sums the seconds within tolerance of a load.
 func (t *tally) near(load, tolerance int) (seconds int) {
 	for _, count := range t[max(load-tolerance, 0) : min(load+tolerance, 100)+1] {
 		seconds += count
@@ -48,12 +49,16 @@ func (t *tally) median() int {
 // It goes by the mean of the last ten seconds, so a load that comes in bursts is
 // one load, and it leaves out the time in which nothing ran.
 type loadHistory struct {
-	known       bool
-	recent      []float64
+	// known is set by the first sample.
+	known  bool
+	recent []float64
+	// run covers the whole run, and window the time since the latest window opened.
 	run, window tally
-	windows     []windowLoad
+	// windows are the default windows that have closed.
+	windows []windowLoad
 }
 
+// windowLoad is the load that a closed window saw.
 type windowLoad struct {
 	index  int
 	steady bool
@@ -68,7 +73,7 @@ func (h *loadHistory) add(percent float64) {
 	if len(h.recent) > loadSamples {
 		h.recent = h.recent[1:]
 	}
-	if load := h.current(); load >= leastLoad {
+	if load := h.current(); load >= minLoad {
 		h.run[load]++
 		h.window[load]++
 	}
@@ -85,7 +90,7 @@ func (h *loadHistory) endWindow(closed job.Window) {
 	if h.window.total() > 0 {
 		load = h.window.median()
 	}
-	if load >= leastLoad {
+	if load >= minLoad {
 		h.windows = append(h.windows, windowLoad{closed.Index, closed.Kind == job.WindowSteady, load, h.run.total()})
 	}
 }
@@ -100,13 +105,13 @@ func (h *loadHistory) isLevel() bool {
 	}
 	earlier := mean(h.recent[:loadSamples/2])
 	later := mean(h.recent[loadSamples/2:])
-	return min(earlier, later) >= leastLoad && math.Abs(earlier-later) <= levelTolerance
+	return min(earlier, later) >= minLoad && math.Abs(earlier-later) <= levelTolerance
 }
 
 // bestSeconds is the most working time that any one window stands for.
 func (h *loadHistory) bestSeconds() (best int) {
 	for _, taken := range h.windows {
-		best = max(best, h.run.near(taken.load, alike))
+		best = max(best, h.run.near(taken.load, sameLoadTolerance))
 	}
 	return best
 }
@@ -115,23 +120,26 @@ func (h *loadHistory) bestSeconds() (best int) {
 // window so far, and either higher or common enough to be judged by.
 func (h *loadHistory) deservesWindow() bool {
 	load := h.current()
-	covers := func(taken windowLoad) bool { return taken.steady && max(taken.load-load, load-taken.load) <= alike }
+	covers := func(taken windowLoad) bool {
+		return taken.steady && max(taken.load-load, load-taken.load) <= sameLoadTolerance
+	}
 	isHigher := func(taken windowLoad) bool { return taken.steady && taken.load > load }
 	if slices.ContainsFunc(h.windows, covers) {
 		return false
 	}
-	return !slices.ContainsFunc(h.windows, isHigher) || 2*h.run.near(load, alike) >= h.bestSeconds()
+	return !slices.ContainsFunc(h.windows, isHigher) || 2*h.run.near(load, sameLoadTolerance) >= h.bestSeconds()
 }
 
 // isAtypical reports whether a window stands for little of the run, or for far
-// less of it than another does. That takes some more of the run to show.
+// less of it than another does. The first is judged only once the run has gone on after it.
 func (h *loadHistory) isAtypical(taken windowLoad) bool {
 	worked := h.run.total()
-	// The mean lags behind a new load, whose first seconds it does not show.
-	if 2*(h.run.near(taken.load, alike)+loadSamples) < h.bestSeconds() {
+	// The mean lags behind a new load, so the tally may lack its first loadSamples seconds.
+	if 2*(h.run.near(taken.load, sameLoadTolerance)+loadSamples) < h.bestSeconds() {
 		return true
 	}
-	return worked-taken.workedBefore >= loadSamples && float64(h.run.near(taken.load, farOff)) < leastShare*float64(worked)
+	hasGoneOn := worked-taken.workedBefore >= loadSamples
+	return hasGoneOn && float64(h.run.near(taken.load, atypicalDistance)) < minTypicalShare*float64(worked)
 }
 
 func mean(values []float64) (sum float64) {

@@ -18,8 +18,9 @@ const (
 	memoryPerFlush   = 8 * units.MiB  // on top of that, while it saves
 	// memorySpare is for what the workload captures until a stop takes effect.
 	memorySpare = 48 * units.MiB
-	// A job is near its limit within an eighth of it, or this much, of what a save needs.
-	memoryNear     = 160 * units.MiB
+	// A job is near its limit once it has only this much, or an eighth of the limit, beyond what a save needs.
+	memoryNear = 160 * units.MiB
+	// With less than memoryCritical left, nsys is killed unsaved.
 	memoryCritical = 16 * units.MiB
 	// fillRate is about the fastest that a process can touch new memory, per second.
 	fillRate = 2 * units.GiB
@@ -27,10 +28,11 @@ const (
 	saveTime = 2 * time.Second
 	// rateSpan is the time over which the rate of filling is measured.
 	rateSpan = 125 * time.Millisecond
-	// calmTime outlasts the lull that a save causes as it gives back its memory.
+	// calmTime is how long memory must be calm before a window opens. A save gives
+	// memory back as it ends, which for a moment looks as if the filling had stopped.
 	calmTime = 4 * rateSpan
-	// blindPatience is how long the guard may fail to read the memory before it says so.
-	blindPatience = 2 * time.Second
+	// unreadableWarningDelay is how long the guard may fail to read the memory before it says so.
+	unreadableWarningDelay = 2 * time.Second
 )
 
 // level is how pressing the memory limit is.
@@ -43,7 +45,7 @@ const (
 	critical       // nsys has been killed
 )
 
-// reading is the guard's word on the memory.
+// reading is the level, and the bytes left under the limit, as the guard last saw them.
 type reading struct {
 	level level
 	room  int64
@@ -55,25 +57,25 @@ func (r *reading) reason() Reason {
 
 // memoryToSave is what a save needs while each task has this many processes in nsys.
 func (b Bounds) memoryToSave(processes int64) int64 {
-	return memorySpare + b.sharers*(memoryPerSave+processes*memoryPerFlush)
+	return memorySpare + b.nodeTasks*(memoryPerSave+processes*memoryPerFlush)
 }
 
-// places is how many more of this task's processes nsys may enter. They never give
+// admissible is how many more of this task's processes nsys may enter. They never give
 // that memory back, so together they get a quarter of the limit at most.
-func (b Bounds) places(room, processes int64) int {
-	fitting := (room - b.memoryToSave(processes)) / (b.sharers * (memoryPerProcess + memoryPerFlush))
+func (b Bounds) admissible(room, processes int64) int {
+	fitting := (room - b.memoryToSave(processes)) / (b.nodeTasks * (memoryPerProcess + memoryPerFlush))
 	// If every task's first process enters at once, they take less than is kept for their saves.
 	if processes == 0 && room >= b.memoryToSave(0)+memoryPerProcess {
 		fitting = max(fitting, 1)
 	}
-	fairShare := max(b.memoryLimit/4/(b.sharers*memoryPerProcess), 1)
+	fairShare := max(b.memoryLimit/4/(b.nodeTasks*memoryPerProcess), 1)
 	return int(max(min(fitting, fairShare-processes), 0))
 }
 
 // TooTightToStart says whether the memory limit leaves no room for nsys and one traced process.
 func (b Bounds) TooTightToStart(node Node) Reason {
 	room, known := node.Headroom()
-	if b.memoryLimit == 0 || !known || b.places(room-memoryPerSession, 0) > 0 {
+	if b.memoryLimit == 0 || !known || b.admissible(room-memoryPerSession, 0) > 0 {
 		return Reason{}
 	}
 	return (&reading{room: room}).reason()
@@ -83,28 +85,29 @@ func (b Bounds) TooTightToStart(node Node) Reason {
 // goroutine of its own, since a save can hold the tracer's for long.
 type memoryGuard struct {
 	setup Setup
-	// processes is how many nsys is in, as the tracer last counted them.
+	// processes is how many processes nsys has entered, as the tracer last counted them.
 	processes atomic.Int64
 	latest    atomic.Pointer[reading]
-	// alarmed wakes the tracer.
-	alarmed chan struct{}
+	// levelChanged wakes the tracer.
+	levelChanged chan struct{}
 
 	// The rate of filling is measured from an earlier reading.
 	earlier     time.Time
 	earlierRoom int64
 	perSecond   float64
 
-	blindSince  time.Time
-	saidIsBlind bool
+	unreadableSince  time.Time
+	warnedUnreadable bool
 }
 
 func newMemoryGuard(setup Setup) *memoryGuard {
-	g := &memoryGuard{setup: setup, alarmed: make(chan struct{}, 1)}
+	g := &memoryGuard{setup: setup, levelChanged: make(chan struct{}, 1)}
 	g.latest.Store(&reading{})
 	setup.Roster.Allow(math.MaxInt32)
 	return g
 }
 
+// watch checks the memory until stop is closed, or it has had to kill nsys.
 func (g *memoryGuard) watch(stop <-chan struct{}) {
 	for g.setup.Bounds.memoryLimit > 0 && g.latest.Load().level != critical {
 		select {
@@ -123,19 +126,19 @@ func (g *memoryGuard) check() time.Duration {
 	now := g.setup.Node.Now()
 	room, known := g.setup.Node.Headroom()
 	if !known {
-		g.noteBlind(now)
+		g.noteUnreadable(now)
 		return openTick
 	}
-	g.blindSince = time.Time{}
+	g.unreadableSince = time.Time{}
 	current := &reading{g.judge(room, now), room}
 	previous := g.latest.Swap(current)
-	g.setup.Roster.Allow(g.setup.Bounds.places(room, g.processes.Load()))
+	g.setup.Roster.Allow(g.setup.Bounds.admissible(room, g.processes.Load()))
 	if current.level == critical {
 		abandon(g.setup)
 	}
 	if current.level != previous.level {
 		select {
-		case g.alarmed <- struct{}{}:
+		case g.levelChanged <- struct{}{}:
 		default:
 		}
 	}
@@ -143,6 +146,7 @@ func (g *memoryGuard) check() time.Duration {
 	return min(max(untilCritical, 2*time.Millisecond), closedTick)
 }
 
+// judge also measures the rate of filling.
 func (g *memoryGuard) judge(room int64, now time.Time) level {
 	if age := now.Sub(g.earlier); age >= rateSpan {
 		g.perSecond = float64(g.earlierRoom-room) / age.Seconds()
@@ -163,12 +167,12 @@ func (g *memoryGuard) judge(room int64, now time.Time) level {
 	return calm
 }
 
-func (g *memoryGuard) noteBlind(now time.Time) {
-	if g.blindSince.IsZero() {
-		g.blindSince = now
+func (g *memoryGuard) noteUnreadable(now time.Time) {
+	if g.unreadableSince.IsZero() {
+		g.unreadableSince = now
 	}
-	if now.Sub(g.blindSince) >= blindPatience && !g.saidIsBlind {
-		g.saidIsBlind = true
+	if now.Sub(g.unreadableSince) >= unreadableWarningDelay && !g.warnedUnreadable {
+		g.warnedUnreadable = true
 		g.setup.Warn("the job's use of memory cannot be read; until it can, tracing will not make way near the limit")
 	}
 }

@@ -53,19 +53,16 @@ func (h Host) FreeDisk() int64 { return h.Disk() }
 // Headroom reads the cgroups.
 func (h Host) Headroom() (int64, bool) { return cgroup.Headroom(h.Memory) }
 
-// Sessions counts other steps' and jobs' too, by their placeholders.
+// Sessions counts placeholders, and so includes the sessions of other steps and jobs.
 func (h Host) Sessions() int {
 	placeholders := slices.DeleteFunc(proc.Host.All(), func(pid int) bool { return proc.Host.Name(pid) != child.PlaceholderName })
 	return max(len(placeholders), h.Tasks)
 }
 
-// IsAlive is false for a zombie, unless only its main thread has ended.
-func (Host) IsAlive(pid int) bool {
-	stat, err := proc.Host.Stat(pid)
-	return err == nil && (!stat.Gone() || len(proc.Host.Threads(pid)) > 1)
-}
+// IsAlive asks /proc.
+func (Host) IsAlive(pid int) bool { return proc.Host.IsRunning(pid) }
 
-// Describe also finds what would keep nsys from seeing each.
+// Describe also finds what would keep nsys from seeing each process.
 func (h Host) Describe(pids []int) (described []job.GPUProcess) {
 	living, _ := h.Family.Workload()
 	for _, stat := range living {
@@ -86,6 +83,7 @@ func (h Host) Describe(pids []int) (described []job.GPUProcess) {
 	return described
 }
 
+// obstacle judges by a process's environment and namespaces why it is not traced, if it is not.
 func (h Host) obstacle(stat proc.Stat, env environ.List) job.Cause {
 	differs := func(namespace string) bool {
 		return proc.Host.Namespace(stat.PID, namespace) != proc.Host.Namespace(os.Getpid(), namespace)

@@ -8,12 +8,12 @@ import (
 )
 
 const (
-	// A load that never settles is traced all the same, once there is any.
-	settlePatience = 5 * time.Minute
-	// Where the load cannot be read, start-up is taken to be over after this many start windows.
-	blindStartWindows = 2
-	maxResumes        = 3
-	maxSteadyWindows  = 4
+	// After settleTimeout, a load that never becomes level gets its steady window all the same.
+	settleTimeout = 5 * time.Minute
+	// Where the load cannot be read, start-up is taken to be over after this many lengths of the start window.
+	startWindowsWithoutLoad = 2
+	maxResumes              = 3
+	maxSteadyWindows        = 4
 )
 
 // schedule decides when windows are due and over. It does nothing itself.
@@ -32,8 +32,8 @@ type schedule struct {
 	steadyWindows int
 	load          loadHistory
 
-	// resume means that the start window closed for fear of memory. A program
-	// that loads its data often stops well short of the limit.
+	// resume means that the start window closed because memory was filling, and should open
+	// again. A program that is loading its data often stops well short of the limit.
 	resume  bool
 	resumes int
 }
@@ -50,7 +50,10 @@ func FirstWindow(settings config.Config) string {
 }
 
 func newSchedule(settings config.Config) schedule {
-	return schedule{first: FirstWindow(settings), delay: settings.Delay, duration: settings.Duration, start: settings.StartWindow, steady: settings.SteadyWindow}
+	return schedule{
+		first: FirstWindow(settings), delay: settings.Delay, duration: settings.Duration,
+		start: settings.StartWindow, steady: settings.SteadyWindow,
+	}
 }
 
 func (s *schedule) noteWork(now time.Time) {
@@ -61,6 +64,7 @@ func (s *schedule) noteWork(now time.Time) {
 	}
 }
 
+// interrupt notes that a window of this kind is closing early, for memory.
 func (s *schedule) interrupt(kind string) {
 	s.resume = kind == job.WindowStart && s.resumes < maxResumes
 }
@@ -118,13 +122,14 @@ func (s *schedule) due(now time.Time) string {
 	return ""
 }
 
+// wantsSteady takes the time since the last default window closed.
 func (s *schedule) wantsSteady(waited time.Duration) bool {
 	switch {
 	case s.steadyWindows >= maxSteadyWindows:
 		return false
 	case !s.load.known:
-		return s.steadyWindows == 0 && waited >= blindStartWindows*s.start
+		return s.steadyWindows == 0 && waited >= startWindowsWithoutLoad*s.start
 	}
-	settled := s.load.isLevel() || waited >= settlePatience && s.load.isWorking()
+	settled := s.load.isLevel() || waited >= settleTimeout && s.load.isWorking()
 	return settled && (s.steadyWindows == 0 || s.load.deservesWindow())
 }

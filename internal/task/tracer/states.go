@@ -31,7 +31,7 @@ const (
 	workloadEnded event = "the workload has ended"
 )
 
-// action is one step of the answer to an event.
+// action is one step that an event calls for.
 type action string
 
 const (
@@ -42,16 +42,18 @@ const (
 	noteSaved     action = "note that the window is saved"
 	save          action = "save the window"
 	resumeLater   action = "open the start window again once memory is calm"
+	awaitCalm     action = "open no window until memory is calm"
 	dropCounters  action = "leave the counters out from now on"
 	rearm         action = "wait anew for the range"
-	hurry         action = "save the window soon"
+	saveSoon      action = "save the window soon"
 	retire        action = "open no more windows"
-	turnAway      action = "let no more processes into nsys"
+	closeEntry    action = "let no more processes into nsys"
 	endSession    action = "end the session"
 )
 
-// answers holds what each state does about the events that concern it.
-var answers = map[state]map[event][]action{
+// actionsByState holds what each state does about the events that concern it. The three
+// events that end the session are left to decide.
+var actionsByState = map[state]map[event][]action{
 	idle: {
 		windowDue:    {openDue},
 		captureAsked: {openCapture},
@@ -64,33 +66,33 @@ var answers = map[state]map[event][]action{
 		boundReached: {save},
 		captureAsked: {refuseCapture},
 		leaseEnded:   {dropCounters, rearm},
-		terminated:   {hurry},
+		terminated:   {saveSoon},
 	},
 	sampling: {
 		windowOver:    {save},
 		boundReached:  {save},
-		memoryFilling: {resumeLater, save},
-		// The capture is to hold just what was asked for.
+		memoryFilling: {resumeLater, save, awaitCalm},
+		// A capture gets a window of its own, so that it holds just what was asked for.
 		captureAsked: {save, openCapture},
 		// DCGM cannot resume while nsys holds the counters.
 		leaseEnded: {save, dropCounters},
-		terminated: {hurry},
+		terminated: {saveSoon},
 	},
 	recording: {
 		windowOver:    {save},
 		boundReached:  {save},
 		rangeSaved:    {noteSaved},
-		memoryFilling: {save},
+		memoryFilling: {save, awaitCalm},
 		captureAsked:  {refuseCapture},
 		leaseEnded:    {save, dropCounters},
-		terminated:    {hurry},
+		terminated:    {saveSoon},
 	},
 	finishing: {
 		windowOver:    {save},
 		boundReached:  {save},
 		rangeBegan:    {noteOpened},
 		rangeSaved:    {noteSaved},
-		memoryFilling: {save},
+		memoryFilling: {save, awaitCalm},
 		captureAsked:  {refuseCapture},
 		leaseEnded:    {save, dropCounters},
 	},
@@ -100,20 +102,20 @@ var answers = map[state]map[event][]action{
 }
 
 // decide returns what to do about an event, which is often nothing.
-func decide(current state, happened event) []action {
+func decide(current state, what event) []action {
 	switch {
 	case current == ended:
 		return nil
-	case happened != workloadEnded && happened != memoryLow && happened != nsysDied:
-		return answers[current][happened]
+	case what != workloadEnded && what != memoryLow && what != nsysDied:
+		return actionsByState[current][what]
 	case !current.hasWindow():
-		return []action{turnAway, endSession}
-	case happened == workloadEnded:
-		// A leftover daemon may be entering nsys, which a save should not meet.
-		return []action{turnAway, save, endSession}
+		return []action{closeEntry, endSession}
+	case what == workloadEnded:
+		// A leftover daemon may be entering nsys, and should have finished before the save.
+		return []action{closeEntry, save, endSession}
 	}
-	// Trouble cannot wait for that.
-	return []action{save, turnAway, endSession}
+	// With memory low or nsys dead, the save cannot wait for such a process.
+	return []action{save, closeEntry, endSession}
 }
 
 func (s state) hasWindow() bool {

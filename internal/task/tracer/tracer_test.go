@@ -2,7 +2,6 @@ package tracer
 
 import (
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -26,13 +25,13 @@ func ranged(s *Setup)   { s.Settings.Range = "cuda" }
 func leased(s *Setup)   { s.LeaseEnd = launch.Add(10 * second) }
 func shortest(s *Setup) { s.Settings.StartWindow = 5 * second }
 
-// step is what a story is made of.
+// step is one thing that happens to a world. A story is a list of them.
 type step func(*world)
 
 func wait(seconds int) step     { return func(w *world) { w.pass(time.Duration(seconds) * second) } }
 func load(percent float64) step { return func(w *world) { w.load = percent } }
 func fill(mebibytes int64) step { return func(w *world) { w.fill(mebibytes * units.MiB) } }
-func then(what event) step      { return func(w *world) { w.happen(what) } }
+func then(what event) step      { return func(w *world) { w.handle(what) } }
 
 func captured(mebibytes int64) step {
 	return func(w *world) {
@@ -64,15 +63,18 @@ func TestWindows(t *testing.T) {
 		{"cuInit alone uses up nothing", nil, []step{cuInit, wait(100), work, wait(40)}, "start 0-130", idle},
 		{"nor does another's load", nil, []step{cuInit, load(90), wait(100)}, "start 0-", sampling},
 		{"without NVML", nil, []step{work, wait(200)}, "start 0-30, steady 90-100", idle},
-		{"without NVML, the steady window waits for work", nil, []step{work, wait(1), rest, wait(199), work, wait(30)}, "start 0-30, steady 90-210", idle},
+		{"without NVML, the steady window waits for work", nil, []step{work, wait(1), rest, wait(199), work, wait(30)},
+			"start 0-30, steady 90-210", idle},
 		{"a level load", nil, []step{work, load(90), wait(300)}, "start 0-30, steady 30-40", idle},
 		{"no load at all", nil, []step{work, wait(1), rest, load(0), wait(900)}, "start 0-30", idle},
 		{"a slow first phase", nil, []step{work, load(2), wait(28), load(95), wait(100)}, "start 0-30 atypical, steady 38-48", idle},
 		{"both windows in a slow first phase", shortest, []step{work, load(2), wait(28), load(95), wait(100)},
 			"start 0-5 atypical, steady 10-20 atypical, steady 38-48", idle},
-		{"a run that ends soon after a slow first phase", nil, []step{work, load(2), wait(28), load(95), wait(21), finish}, "start 0-30, steady 38-48", ended},
+		{"a run that ends soon after a slow first phase", nil, []step{work, load(2), wait(28), load(95), wait(21), finish},
+			"start 0-30, steady 38-48", ended},
 		{"a brief last phase", nil, []step{work, load(90), wait(300), load(20), wait(30)}, "start 0-30, steady 30-40", idle},
-		{"a long slow phase", nil, []step{work, load(90), wait(50), load(20), wait(400)}, "start 0-30 atypical, steady 30-40 atypical, steady 83-93", idle},
+		{"a long slow phase", nil, []step{work, load(90), wait(50), load(20), wait(400)},
+			"start 0-30 atypical, steady 30-40 atypical, steady 83-93", idle},
 		{"a window that opens as the work ends", nil, []step{work, wait(89), rest, wait(5), finish}, "start 0-30", ended},
 
 		{"a default window fills", nil, []step{work, wait(6), captured(80), wait(1)}, "start 0-6 filled", idle},
@@ -125,7 +127,10 @@ func TestWindows(t *testing.T) {
 }
 
 func TestAnUnopenedRangeGivesUpTheCountersWithTheLease(t *testing.T) {
-	w := newWorld(t, func(s *Setup) { ranged(s); leased(s) })
+	w := newWorld(t, func(s *Setup) {
+		ranged(s)
+		leased(s)
+	})
 	w.pass(20 * second)
 	Equal(t, "calls", strings.Join(w.calls, "; "), "rearm with counters: false")
 	Equal(t, "counters", *w.record.Counters, job.CounterUse{Obstacle: job.LeaseExpired})
@@ -141,27 +146,39 @@ func TestALaterWindowGoesOnWithoutRefusedCounters(t *testing.T) {
 }
 
 func TestCapturesAreAnswered(t *testing.T) {
-	for want, c := range map[string]struct {
-		setup func(*Setup)
-		story []step
+	for _, c := range []struct {
+		name    string
+		setup   func(*Setup)
+		story   []step
+		refusal string
 	}{
-		"":                         {nil, nil},
-		"a window is open already": {delayed, []step{wait(21)}},
-		"busy with the range":      {ranged, nil},
-		"the job is being ended":   {nil, []step{then(terminated)}},
-		"being ended":              {nil, []step{then(terminated), wait(5)}},
-		string(job.CauseDiskFull):  {delayed, []step{func(w *world) { w.disk = 0 }}},
+		{"in a default window", nil, nil, ""},
+		{"in a chosen window", delayed, []step{wait(21)}, "a window is open already"},
+		{"before a range", ranged, nil, "busy with the range"},
+		{"just after SIGTERM", nil, []step{then(terminated)}, "the job is being ended"},
+		{"after the last window", nil, []step{then(terminated), wait(5)}, "the job is being ended"},
+		{"on a full disk", delayed, []step{func(w *world) { w.disk = 0 }}, string(job.CauseDiskFull)},
 	} {
-		w := newWorld(t, c.setup)
-		for _, next := range c.story {
-			next(w)
-		}
-		reply := w.askCapture(second)
-		w.pass(2 * second)
-		got := (<-reply).Error
-		Contains(t, got, want)
-		Equal(t, "it succeeded", got == "", want == "")
+		t.Run(c.name, func(t *testing.T) {
+			w := newWorld(t, c.setup)
+			for _, next := range c.story {
+				next(w)
+			}
+			reply := w.askCapture(second)
+			w.pass(2 * second)
+			got := (<-reply).Error
+			Contains(t, got, c.refusal)
+			Equal(t, "it succeeded", got == "", c.refusal == "")
+		})
 	}
+}
+
+func onlyTail(t *testing.T, window job.Window) job.Tail {
+	t.Helper()
+	if len(window.Tails) != 1 {
+		t.Fatalf("the tails are %+v, want one", window.Tails)
+	}
+	return window.Tails[0]
 }
 
 func TestOnlyProcessesThatDiedAtWorkLeaveATail(t *testing.T) {
@@ -180,7 +197,7 @@ func TestOnlyProcessesThatDiedAtWorkLeaveATail(t *testing.T) {
 		w.gone[w.processes[dead].PID] = true
 	}
 	w.pass(6 * second)
-	Equal(t, "tails", fmt.Sprintf("%+v", w.record.Windows[1].Tails), "[{PID:102 Serial:2 Activity:9}]")
+	Equal(t, "the tail", onlyTail(t, w.record.Windows[1]), job.Tail{PID: 102, Serial: 2, Activity: 9})
 	Equal(t, "seats still taken", len(w.processes), 1)
 }
 
@@ -199,14 +216,14 @@ func TestAProcessThatDiesDuringASaveLeavesATailUnlessNsysHasReachedIt(t *testing
 		}
 	}
 	w.pass(6 * second)
-	Equal(t, "tails", fmt.Sprintf("%+v", w.record.Windows[1].Tails), "[{PID:102 Serial:2 Activity:9}]")
+	Equal(t, "the tail", onlyTail(t, w.record.Windows[1]), job.Tail{PID: 102, Serial: 2, Activity: 9})
 }
 
 func TestMemoryBoundsTheProcessesThatNsysEnters(t *testing.T) {
 	for _, c := range []struct {
 		name            string
 		room, processes int64
-		places          int
+		allowed         int
 	}{
 		{"a quarter of the limit", 1000, 0, 8},
 		{"less those inside", 1000, 7, 1},
@@ -220,11 +237,11 @@ func TestMemoryBoundsTheProcessesThatNsysEnters(t *testing.T) {
 			w.startCUDA()
 		}
 		w.pass(second)
-		Equal(t, c.name, w.places, c.places)
+		Equal(t, c.name, w.allowed, c.allowed)
 	}
 }
 
-func TestAGuardThatStaysBlindSaysSoOnce(t *testing.T) {
+func TestAGuardThatCannotReadTheMemorySaysSoOnce(t *testing.T) {
 	w := newWorld(t, nil)
 	w.unreadable = true
 	w.pass(10 * second)
@@ -236,7 +253,7 @@ func TestTheLastSaveWaitsForAProcessThatIsEntering(t *testing.T) {
 	w := newWorld(t, nil)
 	w.startCUDA()
 	w.processes[0].Entering = true
-	w.happen(workloadEnded)
+	w.handle(workloadEnded)
 	Equal(t, "others are turned away", w.retracted, true)
 	Equal(t, "windows", w.windows(), "start 0-3")
 }
@@ -253,7 +270,7 @@ func TestAnyStoryEndsInOrder(t *testing.T) {
 		wait(1), wait(7), wait(40), work, rest, load(5), load(90), fill(300), captured(80),
 		then(terminated), killNsys, hangNsys, func(w *world) { w.room = 1000 * units.MiB },
 	}
-	for seed := range uint64(500) {
+	for seed := range uint64(Rounds(500)) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		setups := []func(*Setup){nil, delayed, ranged, leased, shortest}
 		w := newWorld(t, setups[random.IntN(len(setups))])
@@ -265,8 +282,11 @@ func TestAnyStoryEndsInOrder(t *testing.T) {
 				replies = append(replies, func() { <-reply })
 			}
 			Equal(t, "the state agrees with the window", w.tracer.state.hasWindow(), w.tracer.window != nil)
+			if w.record != nil {
+				expectStoredRecord(t, w)
+			}
 		}
-		w.happen(workloadEnded)
+		w.handle(workloadEnded)
 		for _, await := range replies {
 			await()
 		}
@@ -277,4 +297,23 @@ func TestAnyStoryEndsInOrder(t *testing.T) {
 			t.Fatalf("seed %d: windows %s after %v", seed, w.windows(), w.calls)
 		}
 	}
+}
+
+func TestFollowSavesTheWindowAsTheWorkloadEnds(t *testing.T) {
+	w := newWorld(t, func(s *Setup) { s.Guard = func(func()) {} }) // the memory guard would share the world
+	workloadDone := make(chan struct{})
+	close(workloadDone)
+	w.tracer.Follow(launch, workloadDone, nil)
+	Equal(t, "the window is saved", w.saved["window-0"], true)
+	Equal(t, "the answer to a late capture", w.tracer.Capture(second).Error, NoSession)
+}
+
+func TestNoSessionStartsWithoutRoomForAProcess(t *testing.T) {
+	w := newWorld(t, nil)
+	bounds := w.tracer.setup.Bounds
+	Equal(t, "with room", bounds.TooTightToStart(w), Reason{})
+	w.room = 150 * units.MiB
+	Equal(t, "without", bounds.TooTightToStart(w).Cause, job.CauseMemoryLimit)
+	w.unreadable = true
+	Equal(t, "where the room is unknown", bounds.TooTightToStart(w), Reason{})
 }

@@ -2,25 +2,23 @@ package tracer
 
 import (
 	"cmp"
-	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
-	"github.com/gpuwrap/gpuwrap/internal/task/child"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
 // The reasons for opening no more windows.
 const (
 	beingEnded    = "the job is being ended"
-	importsInline = "this nsys imports as it saves, which takes too much memory beside a live workload"
+	importsInline = "this nsys converts each window as it saves it, which takes too much memory beside a running workload"
 )
 
-// enteringPatience is about how long the guard library lets a process wait for nsys's agent.
-const enteringPatience = 3 * time.Second
+// enteringTimeout is about how long the guard library lets a process wait for nsys's agent.
+const enteringTimeout = 3 * time.Second
 
 // window is the one that nsys is recording, or waiting to record.
 type window struct {
@@ -35,9 +33,14 @@ type window struct {
 	holdsWork bool
 }
 
+// output is the window's file, without its extension.
 func (t *Tracer) output() string { return filepath.Join(t.setup.Dir, t.window.Stem()) }
 
-func (t *Tracer) update() { t.setup.Store.Update(t.record.Clone()) }
+// update gives the Store a copy of the record.
+func (t *Tracer) update() {
+	t.recordChanged = false
+	t.setup.Store.Update(t.record.Clone())
+}
 
 // store puts a window in the record.
 func (t *Tracer) store(stored job.Window) {
@@ -48,9 +51,10 @@ func (t *Tracer) store(stored job.Window) {
 	t.update()
 }
 
+// open starts a window. request is the capture that it serves, if any.
 func (t *Tracer) open(kind string, request *capture) {
 	t.survey(true)
-	t.census.beginWindow()
+	t.seen.beginWindow()
 	t.window = &window{Window: job.Window{Kind: kind}, capture: request}
 	// The timed window has been in the record from the start.
 	if kind != job.WindowTimed {
@@ -71,7 +75,7 @@ func (t *Tracer) open(kind string, request *capture) {
 	t.setup.Store.Publish()
 }
 
-// openInNsys tries again without the counters, which somebody else may hold by now.
+// openInNsys has nsys start the window. If that fails it tries without the counters, which somebody else may hold by now.
 func (t *Tracer) openInNsys() error {
 	session := t.setup.Session
 	refusal := session.Open(t.output())
@@ -105,9 +109,9 @@ func (t *Tracer) rearm() {
 	}
 }
 
-// hurry leaves time for a quick shutdown to be traced whole. SIGKILL may follow.
-func (t *Tracer) hurry() {
-	soon := t.setup.Node.Now().Add(t.setup.Bounds.termPatience())
+// saveSoon closes the window shortly. SIGKILL may follow SIGTERM, but a quick shutdown is still traced whole.
+func (t *Tracer) saveSoon() {
+	soon := t.setup.Node.Now().Add(t.setup.Bounds.sigtermDelay())
 	if !isPast(t.window.deadline, soon) {
 		t.window.deadline = soon
 	}
@@ -125,78 +129,7 @@ func (t *Tracer) dropCounters() {
 	t.record.Counters = &job.CounterUse{Collected: collected, Obstacle: job.LeaseExpired}
 }
 
-// save closes the window, for the reason that the news gives.
-func (t *Tracer) save(what news) {
-	t.survey(true)
-	t.setup.Roster.SetWindow(nsys.WindowClosing)
-	storage := t.setup.Session.Storage()
-	reason := what.reason
-	switch {
-	case storage.Largest >= t.setup.Bounds.FileSize():
-		reason = cmp.Or(reason, t.setup.Bounds.exceeded(storage, t.setup.Node.FreeDisk()))
-	case reason.Cause == job.CauseSizeLimit && t.window.IsDefault():
-		// A sample is as good for ending at a size as at a time.
-		reason = Reason{}
-		t.window.Filled = true
-	}
-	failure := t.saveInNsys(saveTimeout(storage, t.setup.Node.Sessions()))
-	// A process may have died before nsys reached it.
-	t.survey(true)
-	if what.event == workloadEnded && t.isNeedless() {
-		t.discard()
-		return
-	}
-	t.noteClosed(cmp.Or(failure, reason))
-}
-
-// saveInNsys returns what went wrong, if there is no file.
-func (t *Tracer) saveInNsys(timeout time.Duration) Reason {
-	session := t.setup.Session
-	node := t.setup.Node
-	deadline := node.Now().Add(timeout)
-	isSaved := func() bool { return session.Saved(t.output()) != "" }
-	var said string
-	var err error
-	if session.Alive() && !isSaved() {
-		said, err = session.Save(timeout)
-	}
-	// nsys saves by itself when a range ends, or when its placeholder is killed.
-	for !isSaved() && session.Saving() && node.Now().Before(deadline) && node.FreeDisk() > 0 {
-		node.Sleep(openTick)
-	}
-	stuck := errors.Is(err, child.ErrTimeout) || !node.Now().Before(deadline)
-	if stuck {
-		defer t.Abandon()
-	}
-	switch {
-	case isSaved():
-		return Reason{}
-	case node.FreeDisk() < diskToGoOn || strings.Contains(said, "No space left") || strings.Contains(said, "quota"):
-		return Reason{job.CauseDiskFull, cmp.Or(nsys.Complaint(said), "nsys could not save")}
-	case stuck:
-		return Reason{job.CauseNsysStuck, "after " + timeout.String()}
-	case !session.Alive():
-		return t.whyDead()
-	case t.window.Kind == job.WindowRange && t.window.OpenedAt.IsZero():
-		return Reason{job.CauseRangeNeverOpened, t.setup.Settings.Range}
-	}
-	return Reason{job.CauseNsysFailed, cmp.Or(nsys.Complaint(said), "it saved no file")}
-}
-
-// isNeedless recognises a further default window that opened after the workload's last work.
-func (t *Tracer) isNeedless() bool {
-	return t.window.IsDefault() && t.window.Index > 0 && t.record.Flush && !t.window.holdsWork && len(t.census.tails) == 0
-}
-
-// discard forgets the window. Its file goes with the work directory.
-func (t *Tracer) discard() {
-	t.record.Windows = t.record.Windows[:t.window.Index]
-	t.setup.Roster.SetWindow(nsys.WindowClosed)
-	t.window = nil
-	t.state = idle
-	t.update()
-}
-
+// noteClosed records the window's end, and sends its file, if there is one, to the archive.
 func (t *Tracer) noteClosed(reason Reason) {
 	t.setup.Roster.SetWindow(nsys.WindowClosed)
 	closed := t.window
@@ -205,7 +138,7 @@ func (t *Tracer) noteClosed(reason Reason) {
 	closed.ClosedAt = now.UTC()
 	closed.Cause = reason.Cause
 	closed.Detail = reason.Detail
-	closed.Tails = t.census.endWindow()
+	closed.Tails = t.seen.endWindow()
 	t.store(closed.Window)
 	t.schedule.noteClosed(closed.Window, now)
 	t.window = nil
@@ -225,17 +158,18 @@ func (t *Tracer) noteClosed(reason Reason) {
 	closed.answer(true, t.setup.Store.Publish(file))
 }
 
-// turnAway also lets those that are on their way into nsys arrive.
-func (t *Tracer) turnAway() {
+// closeEntry lets no more processes into nsys, and waits for those that are entering it now.
+func (t *Tracer) closeEntry() {
 	t.setup.Roster.Retract()
 	node := t.setup.Node
 	isEntering := func(p nsys.RosterEntry) bool { return p.Entering && node.IsAlive(p.PID) }
-	deadline := node.Now().Add(enteringPatience)
+	deadline := node.Now().Add(enteringTimeout)
 	for t.setup.Session.Alive() && slices.ContainsFunc(t.setup.Roster.Processes(), isEntering) && node.Now().Before(deadline) {
 		node.Sleep(openTick / 5)
 	}
 }
 
+// endSession also closes the first window in the record, if that never opened.
 func (t *Tracer) endSession(reason Reason) {
 	if first := t.record.Windows[0]; first.ClosedAt.IsZero() {
 		first.ClosedAt = t.setup.Node.Now().UTC()
