@@ -18,49 +18,66 @@ func (w *wrapping) accompany(workload *child.Process) {
 	var tracing sync.WaitGroup
 	defer tracing.Wait()
 	if w.tracer != nil {
-		tracing.Go(func() { guarded(func() { w.tracer.Follow(w.record.startedAt(), workload.Done, w.relay.Terminated) }) })
+		follow := func() { w.tracer.Follow(w.record.startedAt(), workload.Done, w.relay.Terminated) }
+		tracing.Go(func() { guarded(follow) })
 	}
-	release := sync.OnceFunc(child.ReleaseInherited)
+
+	releaseInherited := sync.OnceFunc(child.ReleaseInherited)
 	meter := usage.Start(w.family, w.kernel.Groups.Memory, &w.workspace.journal)
-	var saved time.Time
-	for !workload.Wait(min(meter.Interval(), job.Heartbeat/2)) {
-		for _, step := range w.deferredSteps {
-			step()
-		}
-		w.deferredSteps = nil
+	onNode := saveSchedule{heartbeat: job.DefaultHeartbeat}
+	inArchive := saveSchedule{heartbeat: w.record.snapshot().HeartbeatInterval()}
+	for !workload.Wait(min(meter.Interval(), job.DefaultHeartbeat)) {
+		w.runDeferredSteps()
 		if w.launched.Load() {
-			release()
+			releaseInherited()
 		}
 		w.recordUsage(meter)
-		w.workspace.flushSeries()
-		// Often at first, so that a run that is killed young leaves its figures.
-		if age := time.Since(w.record.startedAt()); time.Since(saved) >= min(max(age/2, time.Second), job.Heartbeat/2) {
-			w.recordGPUUsage()
-			w.workspace.save()
-			saved = time.Now()
-		}
+		w.saveIfDue(&onNode, &inArchive, time.Since(w.record.startedAt()))
 	}
+
 	exit := exitOf(workload.Status)
 	w.stopServing()
 	w.gpus.Stop()
 	w.recordUsage(meter)
 	w.recordGPUUsage()
-	w.workspace.flushSeries()
 	w.record.change(func(run *job.Run) { run.Exit = exit })
 	if w.tracer != nil {
 		// Saving the trace takes a while, and SIGKILL may come first.
-		release()
+		releaseInherited()
 		w.workspace.save()
 	}
 }
 
+func (w *wrapping) runDeferredSteps() {
+	for _, step := range w.deferredSteps {
+		step()
+	}
+	w.deferredSteps = nil
+}
+
+func (w *wrapping) saveIfDue(onNode, inArchive *saveSchedule, age time.Duration) {
+	nodeIsDue := onNode.isDue(age)
+	archiveIsDue := inArchive.isDue(age)
+	if !nodeIsDue && !archiveIsDue {
+		return
+	}
+	w.recordGPUUsage()
+	_ = w.workspace.saveOnNode() // the archive may still take it
+	if archiveIsDue {
+		w.workspace.publisher.publish()
+	}
+}
+
+// exitOf gives a death by signal the code that a shell would.
 func exitOf(status syscall.WaitStatus) *job.Exit {
 	exit := &job.Exit{Code: status.ExitStatus(), At: time.Now().UTC()}
-	if status.Signaled() {
-		exit.Code = 128 + int(status.Signal())
-		if exit.Signal = unix.SignalName(status.Signal()); exit.Signal == "" {
-			exit.Signal = fmt.Sprint("signal ", int(status.Signal()))
-		}
+	if !status.Signaled() {
+		return exit
+	}
+	exit.Code = 128 + int(status.Signal())
+	exit.Signal = unix.SignalName(status.Signal())
+	if exit.Signal == "" {
+		exit.Signal = fmt.Sprint("signal ", int(status.Signal()))
 	}
 	return exit
 }

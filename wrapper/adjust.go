@@ -15,19 +15,27 @@ func (w *wrapping) adjust(env environ.List) environ.List {
 		return env
 	}
 	guarded(func() {
-		plan := w.share.Plan(env, limits.Options{Off: w.settings.NoAdjust, Distributed: w.settings.TorchDistributed, Traced: w.tracer != nil})
-		if w.speaks() {
+		options := limits.EnvOptions{Off: w.settings.NoAdjust, Distributed: w.settings.TorchDistributed, Traced: w.tracer != nil}
+		plan := w.share.PlanEnv(env, options)
+		if w.isSpeaker() {
 			for _, warning := range w.share.Share.Warnings {
 				Warn("%s; going by the kernel's figures", warning)
 			}
-			if plan.Lacks != nil {
-				Warn("%v", plan.Lacks)
+			if plan.NotAdjusted != nil {
+				Warn("%v", plan.NotAdjusted)
 			}
 		}
 		env = plan.Env
-		if dir := plan.SitecustomizeDir(); dir != "" && w.command.isOneOf("apptainer", "singularity") && !strings.Contains(dir, ",") {
-			env = env.With(nsys.ApptainerBinds(strings.ToUpper(w.command.name()), env, dir))
-		}
+		env = w.bindForApptainer(env, plan.SitecustomizeDir())
 	})
 	return env
+}
+
+// bindForApptainer makes a directory visible in the container, if the workload is one.
+func (w *wrapping) bindForApptainer(env environ.List, dir string) environ.List {
+	// A comma would split the list of binds.
+	if dir == "" || strings.Contains(dir, ",") || !w.command.isOneOf("apptainer", "singularity") {
+		return env
+	}
+	return env.With(nsys.ApptainerBinds(strings.ToUpper(w.command.name()), env, dir))
 }

@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
 // Exit statuses for a workload that never ran, as in a shell.
@@ -24,6 +26,11 @@ var errNotFound = errors.New("command not found")
 type command struct {
 	path string
 	argv []string
+}
+
+func (w *wrapping) findWorkload() (command, error) {
+	task, inSlurm := slurm.Env(w.env.Get).ReadTask()
+	return findCommand(w.argv, w.env.Get("PATH"), inSlurm && task.InStep())
 }
 
 // findCommand searches as execvp does. srun also looks in the working
@@ -46,10 +53,12 @@ func findCommand(argv []string, searchPath string, likeSrun bool) (command, erro
 			dir = "."
 		}
 		path := dir + "/" + name
-		if info, err := os.Stat(path); err != nil || info.IsDir() {
+		info, err := os.Stat(path)
+		if err != nil || info.IsDir() {
 			continue
 		}
-		if failure = executable(path); failure == nil {
+		failure = executable(path)
+		if failure == nil {
 			return command{path, argv}, nil
 		}
 	}
@@ -63,15 +72,16 @@ func executable(path string) error {
 	return unix.Access(path, unix.X_OK)
 }
 
-// refuse explains a command that cannot run, and returns a shell's status for that.
-func refuse(name string, err error) syscall.WaitStatus {
+// cannotRun explains a command that cannot run, and returns a shell's status for that.
+func cannotRun(name string, err error) syscall.WaitStatus {
 	code := cannotExecute
 	if errors.Is(err, errNotFound) || errors.Is(err, fs.ErrNotExist) {
 		code = notFound
 	}
 	if failed, wrapped := errors.AsType[*fs.PathError](err); wrapped {
-		// The file itself was there a moment ago.
-		if err = failed.Err; code == notFound {
+		err = failed.Err
+		if code == notFound {
+			// The error is exec's, and the file itself was there a moment ago.
 			err = errors.New("its interpreter or loader was not found")
 		}
 	}
@@ -114,12 +124,14 @@ func (c command) isInteractiveShell(stdinIsTerminal bool) bool {
 	}
 	interactive := stdinIsTerminal
 	for i := 1; i < len(c.argv); i++ {
-		switch arg := c.argv[i]; {
+		arg := c.argv[i]
+		switch {
 		case slices.Contains([]string{"-o", "+o", "-O", "+O", "--rcfile", "--init-file"}, arg):
-			i++
+			i++ // skips the option's value
 		case strings.HasPrefix(arg, "--") || strings.HasPrefix(arg, "+"):
+			// These change nothing here.
 		case !strings.HasPrefix(arg, "-") || strings.Contains(arg, "c"):
-			return false
+			return false // a script, or -c
 		case strings.Contains(arg, "i"):
 			interactive = true
 		}

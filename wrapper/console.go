@@ -13,14 +13,15 @@ func Warn(format string, args ...any) {
 	_, _ = syscall.Write(syscall.Stderr, []byte("gpuwrap: "+text.Printable(fmt.Sprintf(format, args...))+"\n"))
 }
 
-// inform is for what every task would say alike. One of them says it.
+// inform prints what every task would say alike, unless --quiet is given.
 func (w *wrapping) inform(format string, args ...any) {
-	if !w.settings.Quiet && w.speaks() {
+	if !w.settings.Quiet && w.isSpeaker() {
 		Warn(format, args...)
 	}
 }
 
-func (w *wrapping) speaks() bool {
+// isSpeaker picks the one task that speaks for all: the first of --tasks, or else task 0.
+func (w *wrapping) isSpeaker() bool {
 	if len(w.settings.Tasks) > 0 {
 		return w.task.Task == w.settings.Tasks[0]
 	}

@@ -21,10 +21,12 @@ import (
 func (w *wrapping) planCounters() *job.CounterUse {
 	run := w.record.snapshot()
 	site := cmp.Or(w.site, &job.Counters{})
-	if w.settings.Profile != config.ProfileCounters && (!site.Asked || w.settings.MaxProfile != config.ProfileCounters || len(run.Limits.GPUs) == 0) {
+	askedOfProlog := site.Asked && w.settings.MaxProfile == config.ProfileCounters && len(run.Limits.GPUs) > 0
+	if w.settings.Profile != config.ProfileCounters && !askedOfProlog {
 		return nil
 	}
-	switch leased := !site.LeaseUntil.IsZero(); {
+	leased := !site.LeaseUntil.IsZero()
+	switch {
 	case leased && site.NeedsPause && !time.Now().Before(site.LeaseUntil):
 		return &job.CounterUse{Obstacle: job.LeaseExpired}
 	case !leased && site.Obstacle != "":
@@ -85,7 +87,8 @@ func whyRefused(said string, site *job.Counters, procfs proc.FS) job.Obstacle {
 		// The Prolog saw more than a user can, and has paused DCGM if that was needed.
 		return cmp.Or(site.Obstacle, job.OtherProfiler)
 	}
-	switch engines := dcgm.FindEngines(procfs); {
+	engines := dcgm.FindEngines(procfs)
+	switch {
 	case engines.EmbeddedExporter:
 		return job.EmbeddedExporter
 	case engines.Hostengine:
@@ -101,12 +104,16 @@ func (w *wrapping) countersRefused(refusal error) *job.CounterUse {
 		said = full.Output
 	}
 	use := &job.CounterUse{Obstacle: whyRefused(said, w.site, proc.Host), Detail: refusal.Error()}
-	w.tellOfCounters(use)
+	w.warnOfCounters(use)
 	return use
 }
 
-func (w *wrapping) tellOfCounters(use *job.CounterUse) {
-	if use != nil && use.Obstacle != "" && (w.speaks() || use.Detail != "") {
+func (w *wrapping) warnOfCounters(use *job.CounterUse) {
+	if use == nil || use.Obstacle == "" {
+		return
+	}
+	// An obstacle with a detail may be this task's or this node's alone.
+	if w.isSpeaker() || use.Detail != "" {
 		what, cure := use.Obstacle.Explain()
 		Warn("tracing without GPU counters, as %s. %s", what, cure)
 	}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/render"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/summarize"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
@@ -16,10 +17,12 @@ import (
 )
 
 const (
-	// summaryBudget is how long the job is held for its summaries, and
-	// hurriedBudget how long once somebody has asked it to end.
+	// summaryBudget is how long the job is held for its summaries.
 	summaryBudget = 10 * time.Second
+	// hurriedBudget is how long it is held for any one step, once somebody has asked it to end.
 	hurriedBudget = 3 * time.Second
+	// pruneBudget is more than the quota allows itself, so only hung storage uses it up.
+	pruneBudget = 3 * time.Second
 	// shortRun has nothing worth a gist.
 	shortRun = 100 * time.Millisecond
 )
@@ -27,77 +30,87 @@ const (
 // finish archives the run, summarises it if that is quick, and prints the gist.
 func (w *wrapping) finish() {
 	w.record.change(func(run *job.Run) { run.Finished = true })
-	dir, err := w.workspace.settle()
+	// An earlier signal was meant for the workload, whose trace is then worth the full wait.
+	dir, err := w.workspace.saveFinally(w.relay.NextInterrupt())
+	archived := err == nil
 	run := archive.Run{Run: w.record.snapshot(), Dir: dir}
 	reportArg := run.JobID()
 	switch {
+	case archived:
 	case dir == "":
 		Warn("nothing is kept of this run: %v", err)
 		return
-	case err != nil && w.workspace.inSpool():
+	case w.workspace.inSpool():
 		Warn("the Epilog will try again to archive this run: %v", err)
-	case err != nil:
+	default:
 		Warn("this run's files stay in %s on %s: %v", dir, run.Manifest.Node, err)
 		reportArg = dir
 	}
 	if w.tracer != nil {
 		w.summarize(run)
 	}
-	if err == nil && (w.tracer != nil || w.needsPruning || w.settings.RayEvents) && w.speaks() && w.settings.Output == "" {
+	if archived && w.shouldPrune() {
 		w.prune()
 	}
-	switch {
-	case err == nil && !w.workspace.inSpool():
+	if archived && !w.workspace.inSpool() {
 		w.workspace.discard()
-	case run.Tracing != nil && run.WorkDir != "":
-		// The record stays in the spool, to tell the Epilog where the archive is.
+	} else if run.Tracing != nil && run.WorkDir != "" {
+		// The record stays on the node, and tells the Epilog where the archive is.
 		_ = os.RemoveAll(filepath.Join(run.WorkDir, scratchDir))
 	}
-	if run.Task == 0 && !w.settings.Quiet && (run.Tracing != nil || run.Elapsed() >= shortRun) {
-		selection := archive.Selection{Contents: archive.Contents{Runs: []archive.Run{run}}}
-		for _, line := range report.Build(context.Background(), selection, summarize.Finished{}).Gist() {
-			Warn("%s", line)
-		}
-		Warn("for more: gpuwrap report %s", text.ShellWord(reportArg))
+	isWorthAGist := run.Tracing != nil || run.Elapsed() >= shortRun
+	if run.Task == 0 && !w.settings.Quiet && isWorthAGist {
+		printGist(run, reportArg)
 	}
 }
 
 // summarize runs in a child, which can be killed and whose memory is returned.
 // What it leaves undone, "gpuwrap report" does.
 func (w *wrapping) summarize(run archive.Run) {
-	budget, interrupted := summaryBudget, w.relay.Interrupted
+	budget := summaryBudget
+	cancel := w.relay.Interrupted
 	select {
-	case <-interrupted:
-		budget, interrupted = hurriedBudget, nil
+	case <-cancel:
+		budget = hurriedBudget
+		cancel = nil
 	default:
 	}
-	var estimate time.Duration
-	for _, window := range run.Tracing.Windows {
-		if info, err := os.Stat(summarize.Locate(run, window)); err == nil {
-			_, duration := nsys.ConversionCost(info.Size())
-			estimate += duration
-		}
-	}
+	estimate := conversionTime(run)
 	self, err := os.Executable()
 	if err != nil || estimate == 0 || estimate > budget {
 		return
 	}
-	// The other tasks on the node usually end at about the same time.
-	argv := []string{self, "summarize", "--alone", "--wait", (budget / 3).String(), run.Dir}
-	env := w.env.With("TMPDIR=" + filepath.Join(run.WorkDir, scratchDir))
-	summarizer, err := w.family.Start(child.Helper{Path: self, Argv: argv, Env: env, Expendable: true})
-	if err != nil {
-		return
+	// The other tasks on the node usually end at about the same time, and are worth a short wait.
+	wait := budget / 3
+	summarizer := child.Helper{
+		Path:       self,
+		Argv:       []string{self, "summarize", "--alone", "--nsys", run.Tracing.Nsys, "--wait", wait.String(), run.Dir},
+		Env:        w.env.With("TMPDIR=" + filepath.Join(run.WorkDir, scratchDir)),
+		Expendable: true,
+		Cancel:     cancel,
 	}
-	select {
-	case <-summarizer.Done:
-	case <-interrupted:
-	case <-time.After(budget):
-	}
-	summarizer.KillTree()
+	_, _ = w.family.Output(summarizer, false, budget)
 }
 
-// prune is given up on if the archive is slow. The next report does it again.
+// conversionTime estimates how long nsys takes over all of a run's windows.
+func conversionTime(run archive.Run) time.Duration {
+	var total time.Duration
+	for _, window := range run.Tracing.Windows {
+		if info, err := os.Stat(summarize.Locate(run, window)); err == nil {
+			_, duration := nsys.ConversionCost(info.Size())
+			total += duration
+		}
+	}
+	return total
+}
+
+// shouldPrune picks one task of a run that has added to the raw traces, or was kept from it.
+func (w *wrapping) shouldPrune() bool {
+	concernsQuota := w.tracer != nil || w.settings.RayEvents || w.overQuota
+	return concernsQuota && w.settings.Output == "" && w.isSpeaker()
+}
+
+// prune applies the quota on raw traces.
 func (w *wrapping) prune() {
 	done := make(chan archive.Pruned, 1)
 	go guarded(func() { done <- archive.UserLayout(w.settings.Archive, w.env.Get).Enforce(w.settings.TraceQuota) })
@@ -107,6 +120,16 @@ func (w *wrapping) prune() {
 			Warn("%s", line)
 		}
 	case <-w.relay.Interrupted:
-	case <-time.After(hurriedBudget):
+		// The next traced run or report applies it.
+	case <-time.After(pruneBudget):
+		Warn(`trace_quota was not applied, as the archive did not answer in %v; "gpuwrap prune" applies it`, pruneBudget)
 	}
+}
+
+func printGist(run archive.Run, reportArg string) {
+	selection := archive.Selection{Contents: archive.Contents{Runs: []archive.Run{run}}}
+	for _, line := range render.Gist(report.Build(context.Background(), selection, summarize.Finished{})) {
+		Warn("%s", line)
+	}
+	Warn("for more: gpuwrap report %s", text.ShellWord(reportArg))
 }

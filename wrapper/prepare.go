@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 // errSwitchedOff means that the site wants the command to run as it is.
 var errSwitchedOff = errors.New("switched off here by the site; the command runs as it is")
 
-// wrongSetting is the user's own mistake, which alone may stop a job.
+// wrongSetting is the user's own mistake, the only fault that may stop a job.
 type wrongSetting struct{ error }
 
 // missingCommand is a command that a shell could not run either.
@@ -30,6 +31,9 @@ type missingCommand struct{ error }
 func (w *wrapping) prepare(loadSettings func() (config.Config, error)) (environ.List, error) {
 	var err error
 	w.settings, err = loadSettings()
+	if err == nil {
+		err = checkSettings(w.settings)
+	}
 	if err != nil {
 		return nil, wrongSetting{err}
 	}
@@ -37,7 +41,7 @@ func (w *wrapping) prepare(loadSettings func() (config.Config, error)) (environ.
 		w.indispensable.Store(true)
 	}
 	inSlurm := w.readTask()
-	w.command, err = w.findCommand()
+	w.command, err = w.findWorkload()
 	if err != nil {
 		return nil, missingCommand{err}
 	}
@@ -54,6 +58,14 @@ func (w *wrapping) prepare(loadSettings func() (config.Config, error)) (environ.
 	return env, nil
 }
 
+// checkSettings refuses settings that are each valid, but that no run can follow.
+func checkSettings(settings config.Config) error {
+	if settings.Range != "" && settings.Delay > 0 {
+		return errors.New("--range and --delay both say when the window opens; choose one")
+	}
+	return nsys.CheckArgs(settings.NsysArgs)
+}
+
 // prepareInTime turns a fault or a hang in prepare into an error. After a hang,
 // prepare's goroutine still owns what it sets in w, and undoes its work if it ever returns.
 func (w *wrapping) prepareInTime(loadSettings func() (config.Config, error)) (environ.List, error) {
@@ -64,7 +76,8 @@ func (w *wrapping) prepareInTime(loadSettings func() (config.Config, error)) (en
 	finished := make(chan outcome)
 	go func() {
 		var result outcome
-		if fault := attempt(func() { result.env, result.err = w.prepare(loadSettings) }); fault != nil {
+		fault := catchPanic(func() { result.env, result.err = w.prepare(loadSettings) })
+		if fault != nil {
 			result.err = fault
 			guarded(w.abandon)
 		}
@@ -77,7 +90,8 @@ func (w *wrapping) prepareInTime(loadSettings func() (config.Config, error)) (en
 
 	began := time.Now()
 	deadline := time.After(prepareTime)
-	for interrupted := w.relay.Interrupted; ; {
+	interrupted := w.relay.Interrupted // nil once it has been seen
+	for {
 		select {
 		case result := <-finished:
 			return result.env, result.err
@@ -115,23 +129,5 @@ func (w *wrapping) abandon() {
 	}
 	if w.workspace != nil {
 		w.workspace.discard()
-	}
-}
-
-// attempt returns a step's panic as an error.
-func attempt(step func()) (err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("internal error: %v", fault)
-		}
-	}()
-	step()
-	return nil
-}
-
-// guarded keeps a bug in gpuwrap from taking the workload down with the wrapper.
-func guarded(step func()) {
-	if err := attempt(step); err != nil {
-		Warn("%v; the workload is not affected", err)
 	}
 }

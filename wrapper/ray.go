@@ -22,35 +22,42 @@ import (
 
 const (
 	clusterFailed = syscall.WaitStatus(1 << 8)
-	// driverPatience is how long a driver that has lost its cluster gets between SIGTERM and SIGKILL.
-	driverPatience = 10 * time.Second
+	// driverGrace is how long a driver that has lost its cluster gets between SIGTERM and SIGKILL.
+	driverGrace = 10 * time.Second
 )
 
 // launchRay returns a stand-in for the workload, which ends once Ray has stopped
 // on this node. On the head its status is the driver's.
 func (w *wrapping) launchRay(env environ.List) *child.Process {
 	node := ray.NewNode(w.rayOptions(env))
-	whole := &child.Process{Done: make(chan struct{}), Status: clusterFailed}
+	standIn := &child.Process{Done: make(chan struct{}), Status: clusterFailed}
+	runNode := w.runRayHead
+	if w.task.Task > 0 {
+		runNode = w.runRayWorker
+	}
 	go guarded(func() {
-		defer close(whole.Done)
-		run, keepLogs := w.runRayHead, true
-		if w.task.Task > 0 {
-			run = w.runRayWorker
-		}
+		defer close(standIn.Done)
+		keepLogs := true // stays if runNode panics
 		defer func() { w.stopRay(node, keepLogs) }()
-		whole.Status, keepLogs = run(node)
+		standIn.Status, keepLogs = runNode(node)
 	})
-	return whole
+	return standIn
 }
 
 func (w *wrapping) rayOptions(env environ.List) ray.Options {
-	variables, run := slurm.Env(w.env.Get), w.record.snapshot()
+	variables := slurm.Env(w.env.Get)
 	conf := variables.FindConf()
+	invitation := fmt.Sprintf(".ray-%s-%d-%s", w.task.ID, w.task.Attempt, w.task.Step)
 	options := ray.Options{
-		Args: append(w.rayResources(), w.settings.RayArgs...), Env: env,
-		Task: w.task.Task, Nodes: variables.TaskNodes(w.task), Host: conf.Address(w.task.Node), Timeout: w.settings.RayTimeout,
-		Invitation: filepath.Join(run.Archive, fmt.Sprintf(".ray-%s-%d-%s", w.task.ID, w.task.Attempt, w.task.Step)),
-		Family:     w.family, Interrupted: w.relay.Interrupted,
+		Args:        append(w.rayResources(), w.settings.RayArgs...),
+		Env:         env,
+		Task:        w.task.Task,
+		Nodes:       variables.TaskNodes(w.task),
+		Host:        conf.Address(w.task.Node),
+		Timeout:     w.settings.RayTimeout,
+		Invitation:  filepath.Join(w.record.snapshot().Archive, invitation),
+		Family:      w.family,
+		Interrupted: w.relay.Interrupted,
 		Record: func(facts job.Ray) {
 			w.record.change(func(run *job.Run) { run.Ray = &facts })
 			w.workspace.save()
@@ -59,20 +66,27 @@ func (w *wrapping) rayOptions(env environ.List) ray.Options {
 	if nodes := variables.StepNodes(w.task); len(nodes) > 1 {
 		options.OtherHosts = []string{conf.Address(nodes[1])}
 	}
-	// The driver's own environment comes first, as it need not be activated.
-	if found, err := findCommand([]string{"ray"}, filepath.Dir(w.command.path)+":"+w.env.Get("PATH"), false); err == nil {
+	// The ray beside the driver's program comes first, as its virtual environment need not be activated.
+	searchPath := filepath.Dir(w.command.path) + ":" + w.env.Get("PATH")
+	if found, err := findCommand([]string{"ray"}, searchPath, false); err == nil {
 		options.Program = found.path
 	}
-	// Without hooks, the next run on the node clears up after a kill.
-	if _, err := w.workspace.open(0); err == nil {
-		go guarded(w.workspace.rescueOrphans)
-	}
+	w.leaveTrailForRescue()
 	return options
 }
 
-// rayResources stands in for sitecustomize where that is not installed.
+// leaveTrailForRescue gives the run a work directory. Its record there lets the next
+// run on the node clear up after Ray if this one is killed, as this one does for others.
+func (w *wrapping) leaveTrailForRescue() {
+	if _, err := w.workspace.open(0); err == nil {
+		w.rescueOrphans()
+	}
+}
+
+// rayResources tells "ray start" the task's share, where sitecustomize is not installed to do so.
 func (w *wrapping) rayResources() []string {
-	if _, err := install.Find(install.Sitecustomize); err == nil || slices.Contains(w.settings.NoAdjust, config.RuntimeRay) {
+	_, err := install.Find(install.Sitecustomize)
+	if err == nil || slices.Contains(w.settings.NoAdjust, config.RuntimeRay) {
 		return nil
 	}
 	args := []string{fmt.Sprint("--num-cpus=", w.share.Share.CPUs.Value)}
@@ -95,7 +109,8 @@ func (w *wrapping) announceRay(node *ray.Node) {
 
 func (w *wrapping) runRayHead(node *ray.Node) (status syscall.WaitStatus, keepLogs bool) {
 	head := ray.NewHead(node)
-	status, failure := clusterFailed, head.Start()
+	status = clusterFailed
+	failure := head.Start()
 	if failure == nil {
 		w.announceRay(node)
 		w.inform("Ray is up with %s; RAY_ADDRESS=%s", units.Plural(w.task.Tasks, "node"), node.Facts().Address)
@@ -111,7 +126,7 @@ func (w *wrapping) runRayHead(node *ray.Node) (status syscall.WaitStatus, keepLo
 func (w *wrapping) runDriver(head *ray.Head) (syscall.WaitStatus, error) {
 	driver, err := w.launch(w.command, head.DriverEnv())
 	if err != nil {
-		return refuse(w.command.argv[0], err), nil
+		return cannotRun(w.command.argv[0], err), nil
 	}
 	select {
 	case <-driver.Done:
@@ -119,16 +134,17 @@ func (w *wrapping) runDriver(head *ray.Head) (syscall.WaitStatus, error) {
 	case err = <-head.Failed:
 	}
 	if w.isBeingEnded() {
+		// The driver keeps the grace period that Slurm gives it.
 		<-driver.Done
 		return driver.Status, nil
 	}
 	driver.Signal(syscall.SIGTERM)
-	driver.Wait(driverPatience)
+	driver.Wait(driverGrace)
 	return clusterFailed, err
 }
 
-// isBeingEnded tells a death from Slurm's signal, which may reach Ray's processes
-// too, and may reach them first. The driver then keeps its grace period.
+// isBeingEnded reports whether Ray died because the job is being ended. Slurm's signal
+// may reach Ray's processes before it reaches the wrapper, so this waits a moment for it.
 func (w *wrapping) isBeingEnded() bool {
 	select {
 	case <-w.relay.Interrupted:
@@ -148,6 +164,7 @@ func (w *wrapping) runRayWorker(node *ray.Node) (status syscall.WaitStatus, keep
 	case dismissed && dismissal.Failure == "":
 		return 0, dismissal.KeepLogs
 	case dismissed:
+		// The head has reported the failure.
 	case w.isBeingEnded():
 		return 0, true
 	default:
@@ -164,6 +181,7 @@ func (w *wrapping) noteRayFailure(node *ray.Node, failure error) {
 }
 
 func (w *wrapping) stopRay(node *ray.Node, keepLogs bool) {
-	dir, err := w.workspace.open(0)
-	w.archiveRayFiles(dir, errors.Join(err, node.Stop(dir, keepLogs && err == nil)))
+	dir, openErr := w.workspace.open(0)
+	stopErr := node.Stop(dir, keepLogs && openErr == nil)
+	w.archiveRayFiles(dir, errors.Join(openErr, stopErr))
 }

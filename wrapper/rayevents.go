@@ -11,53 +11,59 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/task/ray"
 )
 
+const (
+	keepEventsInterval = 5 * time.Second
+	// rayExitTime is how long Ray's processes get to follow their driver.
+	rayExitTime = 3 * time.Second
+)
+
 // exportRayEvents has Ray write its task events on this node. Under --ray the
 // cluster's directory takes them, and otherwise one that is made here.
 func (w *wrapping) exportRayEvents(env environ.List) environ.List {
 	if !w.settings.RayEvents {
 		return env
 	}
-	go guarded(func() {
-		for range time.Tick(5 * time.Second) {
-			if facts := w.record.snapshot().Ray; facts != nil {
-				ray.TempDir(facts.TempDir).KeepEvents()
-			}
-		}
-	})
-	if env = ray.WithEventExport(env); w.settings.Ray || w.command.isSlurmLauncher() {
+	go guarded(w.keepRayEvents)
+	env = ray.WithEventExport(env)
+	if w.settings.Ray || w.command.isSlurmLauncher() {
 		return env
 	}
 	dir := ray.JobTempDir(w.task.ID)
-	if own := env.Get("RAY_TMPDIR"); own != "" && own != string(dir) {
+	own := env.Get("RAY_TMPDIR")
+	if own != "" && own != string(dir) {
 		Warn("RAY_TMPDIR is set, so Ray's task events are not archived; gpuwrap timeline can read them in %s", own)
 		return env
 	}
 	var err error
-	if w.rayDir, err = dir.Enter(); err != nil {
+	w.rayDir, err = dir.Enter()
+	if err != nil {
 		Warn("Ray's task events are not archived: %v", err)
 		return env
 	}
 	w.record.change(func(run *job.Run) { run.Ray = &job.Ray{TempDir: string(dir)} })
-	if _, err := w.workspace.open(0); err == nil {
-		go guarded(w.workspace.rescueOrphans)
-	}
+	w.leaveTrailForRescue()
 	return env.With("RAY_TMPDIR=" + string(dir))
 }
 
-// collectRayEvents leaves a Ray that outlives its command, as after a plain
-// "ray start", to the Epilog.
+// keepRayEvents saves the event files from Ray's own rotation, for as long as the wrapper lives.
+func (w *wrapping) keepRayEvents() {
+	for range time.Tick(keepEventsInterval) {
+		if facts := w.record.snapshot().Ray; facts != nil {
+			ray.TempDir(facts.TempDir).KeepEvents()
+		}
+	}
+}
+
+// collectRayEvents archives the task events once Ray has stopped. A Ray that outlives
+// its command, as after a plain "ray start", is left to the Epilog.
 func (w *wrapping) collectRayEvents() {
 	if w.rayDir == nil {
 		return
 	}
 	temp := ray.TempDir(w.record.snapshot().Ray.TempDir)
-	for deadline := time.Now().Add(3 * time.Second); ; time.Sleep(100 * time.Millisecond) {
-		if living, _ := w.family.Workload(); len(living) == 0 {
-			break
-		} else if time.Now().After(deadline) {
-			Warn("Ray is still running, so its task events stay in %s; an Epilog archives them", temp)
-			return
-		}
+	if !w.awaitEmptyWorkload(rayExitTime) {
+		Warn("Ray is still running, so its task events stay in %s; an Epilog archives them", temp)
+		return
 	}
 	_ = w.rayDir.Close()
 	dir, err := w.workspace.open(0)
@@ -67,7 +73,23 @@ func (w *wrapping) collectRayEvents() {
 	w.archiveRayFiles(dir, err)
 }
 
-// archiveRayFiles sends on what clearing up after Ray has left in dir.
+// awaitEmptyWorkload reports whether all the workload's processes ended within the timeout.
+func (w *wrapping) awaitEmptyWorkload(timeout time.Duration) bool {
+	deadline := time.Now().Add(timeout)
+	for {
+		living, _ := w.family.Workload()
+		if len(living) == 0 {
+			return true
+		}
+		if time.Now().After(deadline) {
+			return false
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+// archiveRayFiles publishes the events and logs that clearing up after Ray has put
+// in dir. err is what went wrong in clearing up.
 func (w *wrapping) archiveRayFiles(dir string, err error) {
 	if err != nil {
 		Warn("clearing up after Ray: %v", err)
@@ -78,7 +100,7 @@ func (w *wrapping) archiveRayFiles(dir string, err error) {
 			w.workspace.save(filepath.Join(dir, entry.Name()))
 		}
 		if entry.Name() == ray.LogsFile {
-			Warn("Ray's logs of %s are kept as %s", w.task.Node, filepath.Join(w.workspace.archiveDir, ray.LogsFile))
+			Warn("Ray's logs of %s are kept as %s", w.task.Node, filepath.Join(w.workspace.publisher.runDir, ray.LogsFile))
 		}
 	}
 }

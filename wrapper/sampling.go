@@ -10,32 +10,35 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/task/usage"
 )
 
-// startSampling begins with the GPUs, once they are known.
+// startSampling starts on the GPUs, once they are known.
 func (w *wrapping) startSampling() {
 	run := w.record.snapshot()
-	// A watch makes DCGM take the counters, which this job may be about to ask for.
+	// Asking DCGM for samples makes it take the counters, which this job may be about to ask for.
 	mayProfile := w.settings.Profile == config.ProfileCounters || w.command.isProfiler()
 	if !mayProfile || time.Now().Before(w.leaseEnd()) {
 		w.gpus.Hostengine = w.settings.DCGMHost
 	}
 	w.gpus.Watch(run.Limits.GPUs)
-	if foreign := run.Manifest.Foreign; foreign.Processes > 0 && w.task.LocalTask == 0 {
+	foreign := run.Manifest.Foreign
+	if foreign.Processes > 0 && w.task.LocalTask == 0 {
 		Warn("the job's GPUs on %s were not empty when it began: other processes (%d) held %s",
 			w.task.Node, foreign.Processes, units.Size(foreign.MemoryBytes))
 	}
 }
 
-// hear passes a sample to the tracer, and drops it if that is busy or absent.
-func (w *wrapping) hear(sample gpu.Sample) {
+// passToTracer hands over a sample, or drops it if the tracer is busy or absent.
+func (w *wrapping) passToTracer(sample gpu.Sample) {
 	select {
 	case w.samples <- sample:
 	default:
 	}
 }
 
+// recordUsage samples CPU time and memory.
 func (w *wrapping) recordUsage(meter *usage.Meter) {
 	used := meter.Sample()
 	w.record.change(func(run *job.Run) { run.Usage = used })
+	w.workspace.flushSeries()
 }
 
 // recordGPUUsage is costlier, and is done only before a save.

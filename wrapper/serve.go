@@ -7,7 +7,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/task/tracer"
 )
 
-// serve lets "gpuwrap capture" reach this run, and keeps importers away from it.
+// serve lets "gpuwrap capture" reach this run, and tells other gpuwrap processes
+// not to convert a trace beside its workload.
 func (w *wrapping) serve() {
 	run := w.record.snapshot()
 	w.stopServing = peers.Serve([]string{w.task.ID, run.JobID()}, w.answerCapture)

@@ -7,6 +7,7 @@ package wrapper
 
 import (
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -25,7 +26,7 @@ import (
 
 // wrapping is the state of one run.
 type wrapping struct {
-	// These are set before prepare begins, and are all that a run without gpuwrap may use.
+	// This first group is set before prepare begins, and is all that an unwrapped run may use.
 	argv []string
 	// env is the wrapper's own, without an outer gpuwrap's tracing.
 	env    environ.List
@@ -33,7 +34,8 @@ type wrapping struct {
 	relay  *child.Relay
 	// indispensable means that the command relies on --ray or --torch-distributed.
 	indispensable atomic.Bool
-	// launched means that the command has its descriptors. Under --ray that comes late.
+	// launched means that the command has inherited its descriptors. Under --ray it
+	// starts only once the cluster is up.
 	launched atomic.Bool
 	// moreTime puts off the deadline for preparing, and givenUp is closed when that has passed.
 	moreTime chan time.Duration
@@ -45,7 +47,7 @@ type wrapping struct {
 	// share is what the task may use, and kernel the limits that are enforced.
 	share  limits.Task
 	kernel limits.Kernel
-	// site is the Prolog's word on the counters; nil without hooks.
+	// site is what the Prolog found out about the GPU counters; nil without hooks.
 	site *job.Counters
 
 	record    *record
@@ -57,31 +59,34 @@ type wrapping struct {
 	gpus *usage.GPUs
 	// samples carries the GPUs' samples to the tracer.
 	samples chan gpu.Sample
-	// needsPruning has the quota looked at again, though nothing was traced.
-	needsPruning bool
-	// rayDir holds the directory of --ray-events without --ray.
-	rayDir *os.File
+	// overQuota means that the quota on raw traces kept the task from being traced.
+	overQuota bool
+	// rayDir is Ray's directory under --ray-events without --ray. It is in use while it is open.
+	rayDir     *os.File
+	rescueOnce sync.Once
 	// deferredSteps wait until the workload has run for a moment, so that a short run starts fast.
 	deferredSteps []func()
 	// stopServing ends the listening for other processes of the job.
 	stopServing func()
 }
 
-// Run runs argv and returns how it ended. After an error, which is that of
-// loadSettings or says what else kept the command from starting, nothing has run.
+// Run runs argv and returns how it ended. An error means that nothing has run,
+// as when loadSettings fails or the settings contradict each other.
+//
+// Run takes over the process's signals and children, so it can be called only once.
 func Run(argv []string, loadSettings func() (config.Config, error)) (syscall.WaitStatus, error) {
 	w, err := newWrapping(argv)
 	if err != nil {
-		return w.withoutGpuwrap(err)
+		return w.runUnwrapped(err)
 	}
 	env, err := w.prepareInTime(loadSettings)
 	if err != nil {
-		return w.withoutGpuwrap(err)
+		return w.runUnwrapped(err)
 	}
 	workload, err := w.start(env)
 	if err != nil {
 		w.abandon()
-		return refuse(argv[0], err), nil
+		return cannotRun(argv[0], err), nil
 	}
 	guarded(func() { w.accompany(workload) })
 	<-workload.Done
@@ -93,9 +98,14 @@ func Run(argv []string, loadSettings func() (config.Config, error)) (syscall.Wai
 // newWrapping takes over the process's children and signals.
 func newWrapping(argv []string) (*wrapping, error) {
 	w := &wrapping{
-		argv: argv, env: nsys.RemoveInjection(os.Environ()), family: child.NewFamily(),
-		moreTime: make(chan time.Duration), givenUp: make(chan struct{}), prepared: make(chan struct{}),
-		samples: make(chan gpu.Sample, 64), stopServing: func() {},
+		argv:        argv,
+		env:         nsys.RemoveInjection(os.Environ()),
+		family:      child.NewFamily(),
+		moreTime:    make(chan time.Duration),
+		givenUp:     make(chan struct{}),
+		prepared:    make(chan struct{}),
+		samples:     make(chan gpu.Sample, 64),
+		stopServing: func() {},
 	}
 	w.indispensable.Store(child.IsIndispensable())
 	var err error
@@ -117,9 +127,14 @@ func (w *wrapping) start(env environ.List) (*child.Process, error) {
 // launch starts a command, and relays signals to it.
 func (w *wrapping) launch(what command, env environ.List) (*child.Process, error) {
 	workload, err := w.family.StartWorkload(what.path, what.argv, env)
-	if err == nil {
-		w.launched.Store(true)
-		go guarded(func() { w.relay.Forward(workload) })
+	if err != nil {
+		return nil, err
 	}
-	return workload, err
+	w.launched.Store(true)
+	go guarded(func() {
+		w.relay.Forward(workload)
+		// A full queue would keep the relay from noticing a later interrupt.
+		w.relay.Discard()
+	})
+	return workload, nil
 }

@@ -10,11 +10,10 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/task/child"
-	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 
-// wrap runs the workload, and does not return once that has been tried.
+// wrap runs the workload, and ends the process as that ended. It returns only if nothing has run.
 func wrap(c *cli.Context, workload []string) error {
 	if c.Args().Present() {
 		return strayArgument(c, workload)
@@ -22,24 +21,15 @@ func wrap(c *cli.Context, workload []string) error {
 	if len(workload) == 0 {
 		return errors.New(`no command to run; write "gpuwrap -- COMMAND", or see "gpuwrap --help"`)
 	}
-	status, err := wrapper.Run(workload, func() (config.Config, error) { return wrapperSettings(c) })
-	if err == nil {
-		child.ExitAs(status)
-	}
-	return err
-}
-
-func wrapperSettings(c *cli.Context) (config.Config, error) {
-	settings, err := loadSettings(c)
+	status, err := wrapper.Run(workload, func() (config.Config, error) { return loadSettings(c) })
 	if err != nil {
-		return settings, err
+		return err
 	}
-	if settings.Range != "" && settings.Delay > 0 {
-		return settings, errors.New("--range and --delay both say when the window opens; choose one")
-	}
-	return settings, nsys.CheckArgs(settings.NsysArgs)
+	child.ExitAs(status)
+	return nil
 }
 
+// strayArgument explains a word that is neither a subcommand, nor a flag, nor after "--".
 func strayArgument(c *cli.Context, workload []string) error {
 	first := c.Args().First()
 	if workload != nil {

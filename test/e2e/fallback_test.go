@@ -14,15 +14,23 @@ func TestEmptyUTF16SettingsStopNothing(t *testing.T) {
 	u := newUser(t)
 	WriteFile(t, u.path(".config/gpuwrap/gpuwrap.toml"), "\xff\xfe")
 	p := u.gpuwrap("--quiet -- probe say ran exit 3").Exits(3)
-	Equal(t, "output", p.Out.String()+p.Err.String(), "ran\n")
+	Equal(t, "stdout", p.Out.String(), "ran\n")
+	Equal(t, "stderr", p.Err.String(), "")
 }
 
 func TestLowLimitsStopNoJob(t *testing.T) {
 	onSimGPU(t, func(t *testing.T, u *user) {
 		u = u.with("PROBE_CUDA=")
 		for limit, want := range map[string]string{
-			"-v 200000": "running unwrapped: ulimit -v", "-v 1200000": "running unwrapped: ulimit -v", "-d 50000": "running unwrapped: ulimit -d",
-			"-n 12": "running unwrapped: ulimit -n", "-u 100": "ulimit -u is 100", "-v 1600000": "gpuwrap: ", "-f 0": "gpuwrap: ", "-f 1000": "running without a trace", "-f 50000": "runs untraced",
+			"-v 200000":  "running unwrapped: ulimit -v",
+			"-v 1200000": "running unwrapped: ulimit -v",
+			"-v 1600000": "gpuwrap: ",
+			"-d 50000":   "running unwrapped: ulimit -d",
+			"-n 12":      "running unwrapped: ulimit -n",
+			"-u 100":     "ulimit -u is 100",
+			"-f 0":       "gpuwrap: ",
+			"-f 1000":    "running without a trace",
+			"-f 50000":   "runs untraced",
 		} {
 			p := u.shell("ulimit " + limit + "; exec gpuwrap --quiet -- probe ranges 3 sleep 300 say ran exit 3").Exits(3)
 			Equal(t, "output under ulimit "+limit, p.Out.String(), "ran\n")
@@ -34,7 +42,8 @@ func TestLowLimitsStopNoJob(t *testing.T) {
 
 func TestAUserWithFewThreadsStillRunsTheJob(t *testing.T) {
 	Need(t, os.Geteuid() == 0, "root")
-	// The limit does not bind root. No process has this user, and it reaches the program through the open descriptor.
+	// The limit does not bind root, so the job runs as a user who has no other process.
+	// That user cannot enter the test's directories, and gets the program as an open descriptor.
 	const stranger = "setpriv --reuid 61234 --regid 61234 --clear-groups"
 	for _, threads := range []int{1, 4, 20} {
 		script := fmt.Sprintf("exec 9<%s/bin/gpuwrap; %s prlimit --nproc=%d /proc/self/fd/9 -- /bin/echo ran", prefix, stranger, threads)
@@ -49,7 +58,7 @@ func TestAHungHomeCostsOnlyGpuwrap(t *testing.T) {
 	t.Parallel()
 	Need(t, canUnshare(), "root")
 	Want(t, len(Glob("/dev/fuse")) > 0, "/dev/fuse")
-	// The driver library itself would look in the home.
+	// The probe must not start CUDA, as the driver library itself would look in the home.
 	u := newGPUUser(t).with("PROBE_CUDA=")
 	run := func(flags string) *Process {
 		return u.shell(`mkdir -p hung; unshare --mount bash -c 'exec 3<>/dev/fuse
@@ -61,6 +70,6 @@ func TestAHungHomeCostsOnlyGpuwrap(t *testing.T) {
 	Equal(t, "output", plain.Exits(3).Out.String(), "ran\n")
 	Contains(t, plain.Err.String(), "running unwrapped: gpuwrap was not ready after 10s")
 	Equal(t, "lines on stderr", strings.Count(plain.Err.String(), "\n"), 1)
-	// Each task would run the driver.
+	// Unwrapped, each task would run the driver, so nothing runs.
 	Equal(t, "output under --ray", ray.Exits(125).Out.String(), "")
 }

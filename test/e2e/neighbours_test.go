@@ -11,7 +11,7 @@ import (
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
-// Ray's "nsight" runtime env starts each worker so: through bash, with nsys from PATH.
+// Ray's "nsight" runtime env starts each worker like this: through bash, under an nsys of its own.
 func TestProfilerInsideTheWorkloadGetsItsProcessesAlone(t *testing.T) {
 	u := newTracingUser(t)
 	u.gpuwrap("-- bash -c", "probe range outer 1; exec "+anyNsys()+" profile -t nvtx -s none -o inner probe range inner 1").Exits(0)
@@ -34,7 +34,8 @@ func TestProfilerOutsideOrAsTheCommandIsLeftAlone(t *testing.T) {
 
 func TestInnerGpuwrapTakesOver(t *testing.T) {
 	onSimGPU(t, func(t *testing.T, u *user) {
-		u.gpuwrap("--output outer -- sh -c", "probe range outer 1; gpuwrap --output inner -- probe range inner 1; gpuwrap --profile=off -- env >env").Exits(0)
+		const script = "probe range outer 1; gpuwrap --output inner -- probe range inner 1; gpuwrap --profile=off -- env >env"
+		u.gpuwrap("--output outer -- sh -c", script).Exits(0)
 		Equal(t, "the outer's ranges", rangeNames(u.report("outer")), "outer")
 		Equal(t, "the inner's ranges", rangeNames(u.report("inner")), "inner")
 		Equal(t, "--profile=off leaves nsys in", strings.Contains(Content(t, u.path("env")), "INJECTION"), false)
@@ -71,7 +72,8 @@ func TestApptainerGetsWhatNsysNeeds(t *testing.T) {
 	Need(t, canUnshare(), "root")
 	u := newTracingUser(t).with("PATH=" + bin + ":" + prefix + "/bin:" + os.Getenv("PATH"))
 	// An image of the probe and the C and C++ libraries, and nothing of nsys or gpuwrap.
-	u.shell(`mkdir -p image/{etc,bin,tmp,proc,sys,dev,var/tmp} && touch image/etc/{passwd,group} && cp ` + prefix + `/bin/probe /bin/sh image/bin &&
+	u.shell(`mkdir -p image/{etc,bin,tmp,proc,sys,dev,var/tmp} && touch image/etc/{passwd,group} &&
+		cp ` + prefix + `/bin/probe /bin/sh image/bin &&
 		ldconfig -p | sed -En 's/^\s*(ld-linux.*|lib(c|m|dl|rt|util|pthread|gcc_s|stdc\+\+)\.so.*) => //p' | xargs cp --parents -t image &&
 		cp --parents $(ldd /bin/sh | grep -o '/[^ ]*/ld-linux[^ ]*') image; echo data >data`).Exits(0)
 	const workload = " image probe ranges 5 exit 3"

@@ -12,6 +12,7 @@ import (
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
+// knows selects a record that has figures of this metric for its first GPU.
 func knows(metric job.Metric) func(*job.Run) bool {
 	return func(run *job.Run) bool { return len(run.GPUUsage) > 0 && run.GPUUsage[0].Stats[metric].Known > 0 }
 }
@@ -28,12 +29,24 @@ func TestSamplesSurviveSIGKILL(t *testing.T) {
 	u.leavesNothing()
 
 	r := u.report()
-	gpu, peaks := r.GPUs[0], ""
-	for _, metric := range []job.Metric{job.Utilization, job.Power, job.Temperature, job.SMActivity, job.TensorActivity, job.DRAMActivity, job.ThermalThrottle, job.PowerThrottle, job.ECCUncorrected} {
-		peaks += fmt.Sprint(gpu.Stats[metric].Peak, " ")
+	gpu := r.GPUs[0]
+	for metric, want := range map[job.Metric]float64{
+		job.Utilization:     80,
+		job.Power:           400,
+		job.Temperature:     61,
+		job.SMActivity:      75,
+		job.TensorActivity:  40,
+		job.DRAMActivity:    25,
+		job.ThermalThrottle: 100,
+		job.PowerThrottle:   0,
+		job.ECCUncorrected:  0,
+		job.Memory:          4 << 30,
+	} {
+		Equal(t, fmt.Sprint("the peak of ", metric), gpu.Stats[metric].Peak, want)
 	}
-	Equal(t, "peaks", peaks, "80 400 61 75 40 25 100 0 0 ")
-	Equal(t, "the rest", fmt.Sprint(gpu.Xids, gpu.ActivityFrom, gpu.Stats[job.Memory].Peak == 4<<30, gpu.Stats[job.Energy].Peak >= 400), "[79]gpmtrue true")
+	Equal(t, "the peak of energy is at least 400", gpu.Stats[job.Energy].Peak >= 400, true)
+	Equal(t, "Xids", fmt.Sprint(gpu.Xids), "[79]")
+	Equal(t, "the source of the activity", gpu.ActivityFrom, "gpm")
 	Contains(t, Findings(r), "gpu-errors")
 	set, err := series.Read(u.archived(job.SeriesFile)[0])
 	Must(t, err)
@@ -60,12 +73,13 @@ func TestTasksThatShareAGPUElectOneSamplerAndOneCollector(t *testing.T) {
 	n := newNode(t).job(70, "0", "SLURM_STEP_ID=0", "SLURM_STEP_GPUS=0", "SLURM_NTASKS=2", "GPUWRAP_PROFILE=counters")
 	n.withGPU(Hopper)
 	start := func(task string) *Process {
-		return n.with("SLURM_PROCID="+task).gpuwrap("--nsys", WriteFile(t, n.path("nsys"+task), CountingNsys(anyNsys())), "--", "probe", "say", "up", "await", task).Await("up")
+		nsys := WriteFile(t, n.path("nsys"+task), CountingNsys(anyNsys()))
+		return n.with("SLURM_PROCID="+task).gpuwrap("--nsys", nsys, "--", "probe", "say", "up", "await", task).Await("up")
 	}
 	first := start("0")
 	n.awaitRun("the first task's samples", knows(job.Utilization))
 	second := start("1")
-	n.awaitRun("the second task to sample itself", func(run *job.Run) bool { return run.Task == 1 && run.Elapsed() > time.Second })
+	n.awaitRun("the second task to have run for a second", func(run *job.Run) bool { return run.Task == 1 && run.Elapsed() > time.Second })
 	Equal(t, "samplers", strings.Count(fmt.Sprint(n.leftovers()), "gpuwrap-gpu"), 1)
 	n.touch("0")
 	first.Exits(0)
@@ -73,6 +87,8 @@ func TestTasksThatShareAGPUElectOneSamplerAndOneCollector(t *testing.T) {
 	n.touch("1")
 	second.Exits(0)
 	r := n.report("70")
-	Equal(t, "collectors", fmt.Sprint(r.Tasks[0].Counters.Collected, r.Tasks[1].Counters.ByOtherTask, len(r.GPUs)), "true true 1")
+	Equal(t, "the first task collects the counters", r.Tasks[0].Counters.Collected, true)
+	Equal(t, "the second leaves them to it", r.Tasks[1].Counters.ByOtherTask, true)
+	Equal(t, "GPUs", len(r.GPUs), 1)
 	Equal(t, "requests", strings.Count(Content(t, n.path("counters")), "\n"), 1)
 }

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"os"
@@ -19,7 +18,8 @@ import (
 func TestArgumentsAndStreamsAreUntouched(t *testing.T) {
 	inBothModes(t, func(t *testing.T, u *user) {
 		args := []string{"", "a b", "--help", "--", "--profile=off", "$HOME", "%p", "\n", "\xff"}
-		command := u.command("gpuwrap", append([]string{"--quiet", "--", "sh", "-c", `printf '[%s]' "$@"; cat; echo oops >&2; exit 42`, "sh"}, args...)...)
+		const script = `printf '[%s]' "$@"; cat; echo oops >&2; exit 42`
+		command := u.command("gpuwrap", append([]string{"--quiet", "--", "sh", "-c", script, "sh"}, args...)...)
 		command.Stdin = strings.NewReader("in\x00put")
 		p := Start(t, command).Exits(42)
 		Equal(t, "stdout", p.Out.String(), "["+strings.Join(args, "][")+"]in\x00put")
@@ -30,7 +30,8 @@ func TestArgumentsAndStreamsAreUntouched(t *testing.T) {
 
 func TestInheritedStateIsUntouched(t *testing.T) {
 	inBothModes(t, func(t *testing.T, u *user) {
-		const setUp = "umask 027; ulimit -Sn 300; exec 3</dev/null 9>/dev/null 0<&-; exec env --ignore-signal=TERM,USR1,PIPE,CHLD --block-signal=HUP,INT,URG "
+		const setUp = "umask 027; ulimit -Sn 300; exec 3</dev/null 9>/dev/null 0<&-; " +
+			"exec env --ignore-signal=TERM,USR1,PIPE,CHLD --block-signal=HUP,INT,URG "
 		bare := u.shell(setUp + "inherited").Exits(0).Out.String()
 		Contains(t, bare, "ignored 15", "blocked 1\n", "descriptor 9", "files 300")
 		Equal(t, "state", u.shell(setUp+"gpuwrap -- inherited").Exits(0).Out.String(), bare)
@@ -39,7 +40,8 @@ func TestInheritedStateIsUntouched(t *testing.T) {
 
 func TestEnvironmentIsUntouchedWhenNeitherTracingNorAdjusting(t *testing.T) {
 	u := newUser(t).with("ODD=a\nb", "LD_BIND_NOW=1")
-	Equal(t, "environment", u.gpuwrap("--no-adjust=all -- env").Exits(0).Out.String(), Start(t, u.command("env")).Exits(0).Out.String())
+	bare := Start(t, u.command("env")).Exits(0).Out.String()
+	Equal(t, "environment", u.gpuwrap("--no-adjust=all -- env").Exits(0).Out.String(), bare)
 }
 
 func TestTracingKeepsTheUsersVariables(t *testing.T) {
@@ -60,10 +62,15 @@ func TestDeathBySignalIsPassedOn(t *testing.T) {
 }
 
 func TestEachSignalArrivesOnce(t *testing.T) {
-	signals := []syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGURG, syscall.SIGWINCH, 40, syscall.SIGTERM}
+	const realTimeSignal = 40
+	signals := []syscall.Signal{
+		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT,
+		syscall.SIGURG, syscall.SIGWINCH, realTimeSignal, syscall.SIGTERM,
+	}
+	workload := strings.Fields(fmt.Sprintf("-- probe catch sleep 100 say up signals %d sleep 300 exit 5", len(signals)))
 	inBothModes(t, func(t *testing.T, u *user) {
 		for target, sign := range map[string]int{"wrapper": 1, "group": -1} {
-			command := u.command("gpuwrap", "--", "probe", "catch", "sleep", "100", "say", "up", "signals", fmt.Sprint(len(signals)), "sleep", "300", "exit", "5")
+			command := u.command("gpuwrap", workload...)
 			command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 			p := Start(t, command).Await("up\n")
 			want := "up\n"
@@ -80,7 +87,8 @@ func TestEachSignalArrivesOnce(t *testing.T) {
 	})
 }
 
-// timeout(1) moves into a process group of its own, which unwrapped it would have led already.
+// Programs such as timeout(1) move into a process group of their own. Unwrapped, they would
+// have led the job's group already, and so would still get the signals that are sent to it.
 func TestGroupSignalFollowsAWorkloadThatLeftTheGroup(t *testing.T) {
 	command := newUser(t).command("gpuwrap", "--", "setsid", "probe", "catch", "sleep", "100", "say", "up", "signals", "1", "sleep", "200")
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -105,13 +113,14 @@ func TestKillingTheWrapperKillsTheWorkload(t *testing.T) {
 func TestTerminalAndJobControl(t *testing.T) {
 	inBothModes(t, func(t *testing.T, u *user) {
 		p, keyboard := StartOnTerminal(t, u.command("bash", "--norc", "-i"))
+		// The quotes keep the echo of this line from passing for the workload's "up".
 		fmt.Fprintln(keyboard, `gpuwrap -- inherited probe catch sleep 100 say "u"p signals 1 sleep 300 exit 6`)
 		p.Await("up\r")
-		fmt.Fprint(keyboard, "\x1a")
+		fmt.Fprint(keyboard, "\x1a") // Ctrl-Z
 		p.Await("Stopped")
 		fmt.Fprintln(keyboard, `fg; exit $?`)
 		p.Await("sig18")
-		fmt.Fprint(keyboard, "\x03")
+		fmt.Fprint(keyboard, "\x03") // Ctrl-C
 		screen := p.Await("sig02").Exits(6).Out.String()
 		Contains(t, screen, "descriptor 0, terminal 1", "descriptor 1, terminal 1", "controlling terminal 1")
 		Equal(t, "SIGINTs", strings.Count(screen, "sig02"), 1)
@@ -133,8 +142,9 @@ func TestPeersSeeTheWorkloadCloseItsPipes(t *testing.T) {
 	p := Start(t, command)
 	_ = writer.Close()
 	_ = reader.SetReadDeadline(time.Now().Add(time.Minute))
-	all, err := io.ReadAll(bufio.NewReader(reader))
-	Equal(t, "end of stdout", fmt.Sprint(string(all), err), "last\n<nil>")
+	all, err := io.ReadAll(reader)
+	Must(t, err)
+	Equal(t, "stdout", string(all), "last\n")
 	u.touch("go")
 	p.Exits(0)
 }
@@ -170,7 +180,8 @@ func TestUsageCoversTheWholeTree(t *testing.T) {
 		if task.CPUNS < 500*time.Millisecond {
 			t.Errorf("CPU time is %v, without the orphan's", task.CPUNS)
 		}
-		if peak := *task.PeakMemoryBytes >> 20; peak < 100 || peak > 160 {
+		peak := *task.PeakMemoryBytes >> 20
+		if peak < 100 || peak > 160 {
 			t.Errorf("peak memory is %d MiB, want a little over 100", peak)
 		}
 	})
@@ -179,8 +190,10 @@ func TestUsageCoversTheWholeTree(t *testing.T) {
 func TestResidentWrapperIsSmall(t *testing.T) {
 	inBothModes(t, func(t *testing.T, u *user) {
 		p := u.gpuwrap("-- probe tick 2000 say up await go").Await("up")
-		if peak, err := proc.Host.PeakMemory(p.Process.Pid); err != nil || peak >= 20<<20 {
-			t.Errorf("the wrapper has grown to %d KiB (%v)", peak>>10, err)
+		peak, err := proc.Host.PeakMemory(p.Process.Pid)
+		Must(t, err)
+		if peak >= 20<<20 {
+			t.Errorf("the wrapper has grown to %d KiB", peak>>10)
 		}
 		u.touch("go")
 		p.Exits(0)

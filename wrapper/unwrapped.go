@@ -6,18 +6,17 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 	"github.com/gpuwrap/gpuwrap/internal/task/child"
 )
 
-// withoutGpuwrap ends a run that could not be prepared. Unless the fault is the
+// runUnwrapped ends a run that could not be prepared. Unless the fault is the
 // user's, the command runs as it is, and nothing is set or recorded.
-func (w *wrapping) withoutGpuwrap(cause error) (syscall.WaitStatus, error) {
+func (w *wrapping) runUnwrapped(cause error) (syscall.WaitStatus, error) {
 	if wrong, is := errors.AsType[wrongSetting](cause); is {
 		return 0, wrong.error
 	}
 	if missing, is := errors.AsType[missingCommand](cause); is {
-		return refuse(w.argv[0], missing.error), nil
+		return cannotRun(w.argv[0], missing.error), nil
 	}
 	if !errors.Is(cause, errSwitchedOff) {
 		if w.indispensable.Load() {
@@ -25,25 +24,21 @@ func (w *wrapping) withoutGpuwrap(cause error) (syscall.WaitStatus, error) {
 		}
 		Warn("running unwrapped: %v", cause)
 	}
-	plain, err := w.findCommand()
+	plain, err := w.findWorkload()
 	if err != nil {
-		return refuse(w.argv[0], err), nil
+		return cannotRun(w.argv[0], err), nil
 	}
 	if w.relay == nil {
-		return refuse(w.argv[0], syscall.Exec(plain.path, plain.argv, os.Environ())), nil
+		// Signals could not be caught, so they cannot be forwarded either.
+		return cannotRun(w.argv[0], syscall.Exec(plain.path, plain.argv, os.Environ())), nil
 	}
-	// exec would have to wait for a thread that hangs in the kernel.
+	// The command runs as a child, since an exec would wait for a thread that hangs in the kernel.
 	w.family.Begin()
 	workload, err := w.launch(plain, os.Environ())
 	if err != nil {
-		return refuse(w.argv[0], err), nil
+		return cannotRun(w.argv[0], err), nil
 	}
 	child.ReleaseInherited()
 	<-workload.Done
 	return workload.Status, nil
-}
-
-func (w *wrapping) findCommand() (command, error) {
-	task, inSlurm := slurm.Env(w.env.Get).ReadTask()
-	return findCommand(w.argv, w.env.Get("PATH"), inSlurm && task.InStep())
 }
