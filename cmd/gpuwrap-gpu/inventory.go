@@ -1,8 +1,6 @@
 package main
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"strings"
 	"sync"
@@ -12,52 +10,13 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 )
 
-// openDevices starts NVML. The handle of a GPU that does not answer is nil.
-func openDevices() ([]nvml.Device, error) {
-	if result := nvml.Init(); result == nvml.ERROR_LIBRARY_NOT_FOUND {
-		return nil, errors.New("NVML is not installed")
-	} else if result != nvml.SUCCESS {
-		return nil, fmt.Errorf("NVML did not start: %w", result)
-	}
-	count, result := nvml.DeviceGetCount()
-	if result != nvml.SUCCESS {
-		return nil, fmt.Errorf("NVML cannot count the GPUs: %w", result)
-	}
-	handles := make([]nvml.Device, count)
-	for index := range handles {
-		if handle, result := nvml.DeviceGetHandleByIndex(index); result == nvml.SUCCESS {
-			handles[index] = handle
-		}
-	}
-	return handles, nil
-}
-
-// has guards a call: an older driver's missing symbol would end the process.
-func has(symbol string) bool {
-	found, asked := symbols.Load(symbol)
-	if !asked {
-		found = nvml.Extensions().LookupSymbol(symbol) == nil
-		symbols.Store(symbol, found)
-	}
-	return found.(bool)
-}
-
-var symbols sync.Map
-
-// ask makes a call only if the driver has it.
-func ask[T any](symbol string, call func() (T, nvml.Return)) (value T, result nvml.Return) {
-	if !has(symbol) {
-		return value, nvml.ERROR_FUNCTION_NOT_FOUND
-	}
-	return call()
-}
-
-// unit is a GPU or a MIG slice. card is the GPU, or the one that was sliced.
+// unit is a GPU or a MIG slice. For a slice, card is the handle of the GPU that it is part of.
 type unit struct {
 	gpu.Device
 	handle, card nvml.Device
 }
 
+// inventory asks all GPUs at once, since each takes milliseconds to answer.
 func inventory() gpu.Inventory {
 	handles, err := openDevices()
 	if err != nil {
@@ -87,7 +46,7 @@ func inventory() gpu.Inventory {
 
 // describe leaves out whatever the GPU refuses to say.
 func describe(index int, handle nvml.Device) unit {
-	u := unit{gpu.Device{Index: index, Minor: -1}, handle, handle}
+	u := unit{Device: gpu.Device{Index: index, Minor: -1}, handle: handle, card: handle}
 	if handle == nil {
 		return u
 	}
@@ -95,7 +54,7 @@ func describe(index int, handle nvml.Device) unit {
 	if minor, result := ask("nvmlDeviceGetMinorNumber", handle.GetMinorNumber); result == nvml.SUCCESS {
 		u.Minor = minor
 	}
-	if has("nvmlDeviceGetMigMode") {
+	if driverHas("nvmlDeviceGetMigMode") {
 		mode, _, result := handle.GetMigMode()
 		u.MIG = result == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE
 	}
@@ -128,22 +87,31 @@ func (u unit) slices() (found []unit) {
 		if result != nvml.SUCCESS {
 			continue
 		}
-		slice := unit{gpu.Device{Index: u.Index, Minor: u.Minor, GPM: u.GPM, Parent: u.UUID}, handle, u.handle}
+		slice := unit{Device: gpu.Device{Index: u.Index, Minor: u.Minor, GPM: u.GPM, Parent: u.UUID}, handle: handle, card: u.handle}
 		slice.identify()
 		slice.Instance, _ = ask("nvmlDeviceGetGpuInstanceId", handle.GetGpuInstanceId)
 		compute, _ := ask("nvmlDeviceGetComputeInstanceId", handle.GetComputeInstanceId)
 		slice.CapFile = gpu.CapFile(string(minors), u.Minor, slice.Instance, compute)
-		if _, profile, named := strings.Cut(slice.Name, " MIG "); named {
-			slice.Profile = profile
-		} else if size, result := ask("nvmlDeviceGetAttributes_v2", handle.GetAttributes); result == nvml.SUCCESS {
-			slice.Profile = gpu.ProfileName(int(size.GpuInstanceSliceCount), int(size.ComputeInstanceSliceCount), int64(size.MemorySizeMB)<<20, u.MemoryBytes)
-		}
+		slice.Profile = slice.profile(u.MemoryBytes)
 		slice.Name = strings.TrimSpace(u.Name + " MIG " + slice.Profile)
 		found = append(found, slice)
 	}
 	return found
 }
 
+// profile is a slice's size, such as "1g.5gb". Where its name does not end with that, it is worked out.
+func (u unit) profile(cardMemory int64) string {
+	if _, profile, named := strings.Cut(u.Name, " MIG "); named {
+		return profile
+	}
+	size, result := ask("nvmlDeviceGetAttributes_v2", u.handle.GetAttributes)
+	if result != nvml.SUCCESS {
+		return ""
+	}
+	return gpu.ProfileName(int(size.GpuInstanceSliceCount), int(size.ComputeInstanceSliceCount), int64(size.MemorySizeMB)<<20, cardMemory)
+}
+
+// energy is what the card driverHas used since the driver was loaded, in joules.
 func (u unit) energy() (float64, nvml.Return) {
 	millijoules, result := ask("nvmlDeviceGetTotalEnergyConsumption", u.card.GetTotalEnergyConsumption)
 	return float64(millijoules) / 1000, result
@@ -151,13 +119,14 @@ func (u unit) energy() (float64, nvml.Return) {
 
 func (u unit) processes() (all []gpu.Process) {
 	symbol := "nvmlDeviceGetComputeRunningProcesses"
-	if has(symbol + "_v3") {
+	if driverHas(symbol + "_v3") {
 		symbol += "_v3"
 	}
 	listed, _ := ask(symbol, u.handle.GetComputeRunningProcesses)
 	// The clients of MPS are listed apart from its server.
 	clients, _ := ask("nvmlDeviceGetMPSComputeRunningProcesses_v3", u.handle.GetMPSComputeRunningProcesses)
 	for _, process := range append(listed, clients...) {
+		// NVML gives -1 for a size that it does not know.
 		all = append(all, gpu.Process{PID: int(process.Pid), MemoryBytes: max(int64(process.UsedGpuMemory), 0)})
 	}
 	return all

@@ -16,7 +16,8 @@ const usage = `usage: gpuwrap-gpu inventory                   list the visible G
 func main() {
 	out := json.NewEncoder(os.Stdout)
 	var err error
-	switch args := os.Args[1:]; {
+	args := os.Args[1:]
+	switch {
 	case len(args) == 1 && args[0] == "inventory":
 		err = out.Encode(inventory())
 	case len(args) >= 3 && args[0] == "watch":

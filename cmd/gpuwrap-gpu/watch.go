@@ -17,31 +17,21 @@ const sampleInterval = time.Second
 // watch samples each GPU in a goroutine of its own, so that one that hangs costs
 // the others nothing.
 func watch(hostengine string, uuids []string, out *json.Encoder) error {
+	// The parent closes stdin to end this process, and so does its death.
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		os.Exit(0)
 	}()
 	debug.SetGCPercent(50)
 	samples := make(chan gpu.Sample, 2*len(uuids))
-	units, err := findUnits(uuids)
-	if err == nil {
-		err = errors.New("NVML does not show this GPU")
-	}
-	for _, uuid := range uuids {
-		if !slices.ContainsFunc(units, func(u unit) bool { return u.UUID == uuid }) {
-			samples <- gpu.Sample{UUID: uuid, Error: err.Error()}
-		}
-	}
-	engine := startEngine(hostengine, slices.DeleteFunc(slices.Clone(units), func(u unit) bool { return u.GPM }))
-	for _, u := range units {
-		s := &sampler{unit: u, activity: engine.latest, from: "dcgm"}
-		if u.GPM {
-			s.activity, s.from = newGPM().read, "gpm"
-		}
+	units := findUnits(uuids, samples)
+	for _, s := range newSamplers(hostengine, units) {
 		s.watchXids(samples)
 		go func() {
-			for ticks := time.Tick(sampleInterval); ; <-ticks {
+			ticks := time.Tick(sampleInterval)
+			for {
 				samples <- s.sample()
+				<-ticks
 			}
 		}()
 	}
@@ -53,11 +43,37 @@ func watch(hostengine string, uuids []string, out *json.Encoder) error {
 	return nil
 }
 
-func findUnits(uuids []string) (units []unit, err error) {
+// findUnits returns the GPUs and slices with these UUIDs. For each that it cannot find, it sends a sample that says why.
+func findUnits(uuids []string, samples chan<- gpu.Sample) []unit {
+	var units []unit
 	handles, err := openDevices()
 	for index, handle := range handles {
 		card := describe(index, handle)
-		units = append(append(units, card), card.slices()...)
+		units = append(units, card)
+		units = append(units, card.slices()...)
 	}
-	return slices.DeleteFunc(units, func(u unit) bool { return !slices.Contains(uuids, u.UUID) }), err
+	if err == nil {
+		err = errors.New("NVML does not show this GPU")
+	}
+	for _, uuid := range uuids {
+		if !slices.ContainsFunc(units, func(u unit) bool { return u.UUID == uuid }) {
+			samples <- gpu.Sample{UUID: uuid, Error: err.Error()}
+		}
+	}
+	return slices.DeleteFunc(units, func(u unit) bool { return !slices.Contains(uuids, u.UUID) })
+}
+
+// newSamplers takes each unit's activity from GPM where it has that, and otherwise from DCGM.
+func newSamplers(hostengine string, units []unit) []*sampler {
+	withoutGPM := slices.DeleteFunc(slices.Clone(units), func(u unit) bool { return u.GPM })
+	engine := startEngine(hostengine, withoutGPM)
+	var samplers []*sampler
+	for _, u := range units {
+		if u.GPM {
+			samplers = append(samplers, &sampler{unit: u, activity: newGPM().read, activitySource: "gpm"})
+		} else {
+			samplers = append(samplers, &sampler{unit: u, activity: engine.latest, activitySource: "dcgm"})
+		}
+	}
+	return samplers
 }
