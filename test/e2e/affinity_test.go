@@ -16,6 +16,7 @@ func toolPython(t *testing.T, version string) string {
 	return python
 }
 
+// Each way is a function of test/workloads/pins.py. The task has one CPU.
 func TestCountServesAsARangeOfIDs(t *testing.T) {
 	cases := []struct{ way, bound, unbound string }{
 		{"whole_range", "1", "0-1"},
@@ -48,7 +49,8 @@ func TestCountServesAsARangeOfIDs(t *testing.T) {
 	}
 }
 
-// The task is the second on its node, and has four CPUs.
+// The task is the second on its node, and has four CPUs. Each case gives the task's affinity,
+// the process's own, and the CPUs that the kernel permits.
 func TestPositionsOnAWideNode(t *testing.T) {
 	const node = "0-15"
 	const libraryReads = "eval('os.sched_getaffinity(0)', {'os': os, '__name__': 'library', '__file__': '/site-packages/library.py'}); "
@@ -73,8 +75,10 @@ func TestPositionsOnAWideNode(t *testing.T) {
 		{"a worker that never saw the count", "8-11", "8-11", "8-11", "import multiprocessing; pin({1})", "9"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			u := newUser(t).with("PYTHON_CPU_COUNT=4", "GPUWRAP_SHARE=affinity="+c.task+" local_task=1 cpus=4 memory=0 ray_memory=0 gpus=0 adjust=python")
-			command := u.command(toolPython(t, "3.12"), "-B", "-S", InCheckout("test/workloads/wide_node.py"), sitecustomizeDir(), c.process, c.permitted, c.code)
+			share := "affinity=" + c.task + " local_task=1 cpus=4 memory=0 ray_memory=0 gpus=0 adjust=python"
+			u := newUser(t).with("PYTHON_CPU_COUNT=4", "GPUWRAP_SHARE="+share)
+			script := InCheckout("test/workloads/wide_node.py")
+			command := u.command(toolPython(t, "3.12"), "-B", "-S", script, sitecustomizeDir(), c.process, c.permitted, c.code)
 			p := Start(t, command).Exits(0)
 			Equal(t, "the CPUs", strings.TrimSpace(p.Out.String()), c.want)
 			Equal(t, "stderr", p.Err.String(), "")

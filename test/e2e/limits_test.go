@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -30,12 +29,20 @@ func TestEnvInEachForm(t *testing.T) {
 		}
 	}
 	Must(t, json.Unmarshal([]byte(u.gpuwrap("env --json").Exits(0).Out.String()), &listing))
-	Equal(t, "figures", fmt.Sprint(listing), "{{1 SLURM_CPUS_ON_NODE} {0 Slurm}}")
-	const show = "env | grep -v -e ^_= -e ^SHLVL= | sort"
-	Equal(t, "after eval, twice", u.shell(`eval "$(gpuwrap env --eval)"; eval "$(gpuwrap env --eval)"; `+show).Exits(0).Out.String(),
-		u.shell("gpuwrap -- "+show).Exits(0).Out.String())
-	Equal(t, "undone", u.shell("gpuwrap -- gpuwrap --no-adjust=all -- "+show).Exits(0).Out.String(), u.shell(show).Exits(0).Out.String())
-	Equal(t, "one runtime left out", u.gpuwrap("--no-adjust=threads -- printenv OMP_NUM_THREADS PYTHON_CPU_COUNT").Finish().Out.String(), "1\n")
+	Equal(t, "the CPUs", listing.CPUs.Value, 1)
+	Equal(t, "their source", listing.CPUs.Source, "SLURM_CPUS_ON_NODE")
+	Equal(t, "the GPUs", listing.GPUs.Value, 0)
+	Equal(t, "their source", listing.GPUs.Source, "Slurm")
+
+	environmentAfter := func(start string) string {
+		return u.shell(start + " env | grep -v -e ^_= -e ^SHLVL= | sort").Exits(0).Out.String()
+	}
+	const eval = `eval "$(gpuwrap env --eval)";`
+	Equal(t, "after eval, twice", environmentAfter(eval+eval), environmentAfter("gpuwrap --"))
+	Equal(t, "undone by an inner gpuwrap", environmentAfter("gpuwrap -- gpuwrap --no-adjust=all --"), environmentAfter(""))
+
+	Equal(t, "a runtime that is left out", u.gpuwrap("--no-adjust=threads -- printenv OMP_NUM_THREADS").Exits(1).Out.String(), "")
+	Equal(t, "one that is not", u.gpuwrap("--no-adjust=threads -- printenv PYTHON_CPU_COUNT").Exits(0).Out.String(), "1\n")
 	Contains(t, u.gpuwrap("--no-adjust=dsak -- true").Exits(125).Err.String(), "did you mean dask?")
 	Equal(t, "the report's limit", *u.report("5").Tasks[0].MemoryLimitBytes, 1000<<20)
 }
@@ -62,11 +69,14 @@ func TestSitecustomizeLoadsTheUsersOwn(t *testing.T) {
 	}
 	u := unboundTask(t).with("PYTHONPATH=own")
 	const script = `import os, pickle, sys, sitecustomize
-print(pickle.loads(pickle.dumps(os.cpu_count))(), getattr(sitecustomize, "mine", None), [p for p in sys.path if "libexec" in p])`
+assert pickle.loads(pickle.dumps(os.cpu_count))() == 1, "the count, through pickle"
+assert not [p for p in sys.path if "libexec" in p], "gpuwrap's directory is still on sys.path"
+print(getattr(sitecustomize, "mine", None))`
 	p := u.gpuwrap("--", python, "-c", script).Exits(0)
-	Equal(t, "with none of the user's", p.Out.String()+p.Err.String(), "1 None []\n")
+	Equal(t, "with none of the user's", p.Out.String(), "None\n")
+	Equal(t, "stderr", p.Err.String(), "")
 	WriteFile(t, u.path("own/sitecustomize.py"), "import os; mine = os.cpu_count()")
-	Equal(t, "with the user's", u.gpuwrap("--", python, "-c", script).Exits(0).Out.String(), "1 1 []\n")
+	Equal(t, "the count that the user's saw", u.gpuwrap("--", python, "-c", script).Exits(0).Out.String(), "1\n")
 	WriteFile(t, u.path("own/sitecustomize.py"), "import absent_module")
 	Contains(t, u.gpuwrap("--", python, "-c", "pass").Exits(0).Err.String(), "absent_module")
 }
@@ -76,15 +86,19 @@ func TestWorkersDivideTheThreads(t *testing.T) {
 	bin := filepath.Join(Tools(), "python-3.12/bin")
 	Want(t, len(Glob(bin, "torchrun")) > 0, "PyTorch")
 	// As gpuwrap sets them for an unbound task with eight CPUs, which this machine may not have.
-	u := newUser(t).with("PATH="+bin+":/usr/bin:/bin", "PYTHONPATH="+prefix+"/libexec/gpuwrap/python", "PYTHON_CPU_COUNT=8", "OMP_NUM_THREADS=8",
+	u := newUser(t).with("PATH="+bin+":/usr/bin:/bin", "PYTHONPATH="+sitecustomizeDir(), "PYTHON_CPU_COUNT=8", "OMP_NUM_THREADS=8",
 		"GPUWRAP_SHARE=cpus=8 memory=0 ray_memory=0 gpus=0 adjust=python,threads")
 	WriteFile(t, u.path("threads.py"), `import ctypes
 def threads():
     getenv = ctypes.CDLL(None).getenv
     getenv.restype = ctypes.c_char_p
     return int(getenv(b"OMP_NUM_THREADS"))`)
-	Equal(t, "the parent's and joblib's workers' threads", u.shell(`python -c 'import joblib, threads
-print(threads.threads(), set(joblib.Parallel(8)(joblib.delayed(threads.threads)() for _ in range(2))))'`).Exits(0).Out.String(), "8 {1}\n")
-	Equal(t, "torchrun's workers' threads", u.shell("torchrun --nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1 --no-python printenv OMP_NUM_THREADS").
-		Exits(0).Out.String(), strings.Repeat("1\n", 2))
+	parent := u.shell(`python -c 'import joblib, threads; print(threads.threads())'`).Exits(0)
+	Equal(t, "the parent's threads", parent.Out.String(), "8\n")
+	joblib := u.shell(`python -c 'import joblib, threads
+print(set(joblib.Parallel(8)(joblib.delayed(threads.threads)() for _ in range(2))))'`).Exits(0)
+	Equal(t, "the threads of joblib's workers", joblib.Out.String(), "{1}\n")
+	torchrun := u.shell("torchrun --nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1 " +
+		"--no-python printenv OMP_NUM_THREADS").Exits(0)
+	Equal(t, "the threads of torchrun's workers", torchrun.Out.String(), strings.Repeat("1\n", 2))
 }

@@ -26,7 +26,7 @@ func (u *user) python(script string) *Process {
 	return Start(u.t, u.command(toolPython(u.t, "3.12"), "-c", script)).Exits(0)
 }
 
-// writeModule makes up a release of a library.
+// writeModule puts a made-up module in the place of a library's.
 func (u *user) writeModule(name, source string) {
 	path := "own"
 	for part := range strings.SplitSeq(name, ".") {

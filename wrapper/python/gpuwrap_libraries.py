@@ -1,6 +1,6 @@
 """Adjusts Ray, Dask, PyTorch and psutil, each as it is imported.
 
-Only defaults change, so whatever a program asks for outright still wins. Most
+Only defaults change, so whatever a program asks for explicitly still wins. Most
 of these functions are private to their libraries and may change in any release,
 so every patch takes any arguments, and falls back on the original.
 """
@@ -26,10 +26,13 @@ def patch(owner: "Any", name: str, around: "Callable[[Function, tuple[Any, ...],
     """Sends the calls of a module's function or a class's method through around."""
     if not callable(getattr(owner, name)):
         raise TypeError(f"{name} is no longer a function")
-    stored = next(vars(holder)[name] for holder in getattr(owner, "__mro__", [owner]) if name in vars(holder))
+    # getattr would unwrap a static or class method, and the patch must be one of the same kind.
+    holders = getattr(owner, "__mro__", [owner])
+    stored = next(vars(holder)[name] for holder in holders if name in vars(holder))
     is_decorated = isinstance(stored, (staticmethod, classmethod))
     original = stored.__func__ if is_decorated else stored
-    if not isinstance(original, type(patch)) and isinstance(owner, type):
+    is_python_function = isinstance(original, type(patch))
+    if isinstance(owner, type) and not is_python_function:
         raise TypeError(f"{name} is no longer a plain method")
 
     @functools.wraps(original)
@@ -51,7 +54,10 @@ def run_before(owner: "Any", name: str, prepare: "Function") -> None:
 
 
 def run_instead(owner: "Any", name: str, answer: "Function") -> None:
-    """Lets answer take the calls whose arguments it knows. Others may ask a different question, and go to the original."""
+    """Calls answer in the original's place.
+
+    Arguments that answer does not accept may mean something new, so such a call goes to the original.
+    """
 
     def around(original: "Function", args: "Any", options: "Any") -> "Any":
         with Tolerated(f"{owner.__name__}.{name}"):
@@ -62,13 +68,15 @@ def run_instead(owner: "Any", name: str, answer: "Function") -> None:
 
 
 def adjust_ray_detection(utils: "Any", share: Share) -> None:
+    """Has Ray find the share's CPUs and memory, and not the node's."""
+
     def get_num_cpus(override_docker_cpu_warning: bool = False, truncate: bool = True) -> int:
         return share.cpu_count or share.cpus
 
     def estimate_available_memory() -> int:
         return share.ray_memory
 
-    # Either may be gone without the other.
+    # A release that has lost one of the two functions still gets the other patch.
     with Tolerated(utils.__name__):
         if share.cpu_count or share.cpus:
             run_instead(utils, "get_num_cpus", get_num_cpus)
@@ -98,7 +106,7 @@ def adjust_ray_gpus(module: "Any", share: Share) -> None:
 
 
 def await_ray_events(module: "Any", _share: Share) -> None:
-    """Ray kills a job's workers as its driver leaves, with their last events unwritten."""
+    """Delays a driver's exit. Ray kills the job's workers as the driver leaves, with their last events unwritten."""
 
     def wait(*_args: "Any", **_options: "Any") -> None:
         if module.global_worker.connected and module.global_worker.mode == module.SCRIPT_MODE:
@@ -120,7 +128,8 @@ def adjust_dask_threads(system: "Any", share: Share) -> None:
 
 def adjust_torch_threads(torch: "Any", share: Share) -> None:
     """Builds without MKL count the node's cores, whatever the affinity."""
-    if not {"OMP_NUM_THREADS", "MKL_NUM_THREADS"} & set(os.environ) and 0 < share.cpus < torch.get_num_threads():
+    user_has_chosen = "OMP_NUM_THREADS" in os.environ or "MKL_NUM_THREADS" in os.environ
+    if not user_has_chosen and 0 < share.cpus < torch.get_num_threads():
         torch.set_num_threads(share.cpus)
 
 
@@ -129,15 +138,16 @@ def is_traced() -> bool:
 
 
 def warn_of_missing_kernels() -> None:
-    # The pid makes a forked worker speak for itself.
-    tell_once(f"profiler {os.getpid()}", "torch.profiler will see no kernels, because nsys traces this process; --profile=off is the cure")
+    # The pid is in the subject, so that a forked worker warns too.
+    message = "torch.profiler will see no kernels, because nsys traces this process; run gpuwrap with --profile=off"
+    tell_once(f"profiler {os.getpid()}", message)
 
 
 def watch_torch_profiler(module: "Any", _share: Share) -> None:
-    """Preparing comes before recording, so the patch appears in no profile."""
+    """Warns as the profiler prepares. That is before it records, so the patch appears in no profile."""
 
     def check(profile: "Any", *_args: "Any", **_options: "Any") -> None:
-        # By default these are all that the build and the machine support.
+        # By default, the activities are all those that the build and the machine support.
         if module.ProfilerActivity.CUDA in profile.activities:
             warn_of_missing_kernels()
 

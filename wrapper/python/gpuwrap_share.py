@@ -40,7 +40,7 @@ class Share:
         self.memory = int(self.fields["memory"])
         self.ray_memory = int(self.fields["ray_memory"])
         self.adjust = self.fields["adjust"].split(",")
-        # The count may be the user's own. It is 0 where there is none.
+        # PYTHON_CPU_COUNT may be the user's own, and so differ from cpus. cpu_count is 0 if it is not set.
         count = os.environ.get("PYTHON_CPU_COUNT", "")
         self.cpu_count = int(count) if count.isdecimal() else 0
         self.first_affinity = os.sched_getaffinity(0)
@@ -51,6 +51,7 @@ told: "set[str]" = set()
 
 
 def tell_once(subject: str, message: str) -> None:
+    """Prints the first message on each subject."""
     if subject in told:
         return
     told.add(subject)
@@ -62,7 +63,7 @@ def tell_once(subject: str, message: str) -> None:
 
 
 class Tolerated:
-    """Ends a block of gpuwrap's at any error, so that the program goes on without it."""
+    """A context that turns any error in gpuwrap's code into one line on stderr, so that the program goes on."""
 
     def __init__(self, subject: str) -> None:
         self.subject = subject
@@ -103,6 +104,7 @@ class StandIn:
         self.__qualname__ = name
 
     def __reduce__(self) -> str:
+        """Has pickle store it by name, as it does the built-in."""
         return self.__name__
 
     def __call__(self, *args: "Any", **options: "Any") -> "Any":
@@ -127,14 +129,14 @@ def hide_thread_count() -> None:
 
 
 class AdjustingLoader:
-    """Stands in for a module's loader until the module runs."""
+    """Stands in for a module's loader, and adjusts the module once the real loader has run it."""
 
     def __init__(self, name: str, loader: "Any") -> None:
         self._name = name
         self._loader = loader
 
     def __getattr__(self, name: str) -> "Any":
-        # A copy is asked for attributes before it has a loader.
+        # copy and pickle ask a new instance for attributes before it has _loader, where self._loader would recurse.
         return getattr(object.__getattribute__(self, "_loader"), name)
 
     def exec_module(self, module: "Any", *args: "Any", **options: "Any") -> None:
@@ -148,6 +150,8 @@ class AdjustingLoader:
 
 
 class AdjustingFinder:
+    """An import hook that gives each module in ADJUSTMENTS an AdjustingLoader."""
+
     def __init__(self) -> None:
         self.names = {name for name, (runtime, _) in ADJUSTMENTS.items() if runtime in share.adjust}
         self.searching: set[str] = set()
@@ -160,7 +164,8 @@ class AdjustingFinder:
         try:
             with Tolerated(name):
                 finders: list[Any] = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
-                spec = next(filter(None, (finder.find_spec(name, *args, **options) for finder in finders)), None)
+                specs = (finder.find_spec(name, *args, **options) for finder in finders)
+                spec = next(filter(None, specs), None)
                 if spec is not None and hasattr(spec.loader, "exec_module"):
                     spec.loader = AdjustingLoader(name, spec.loader)
                 return spec
@@ -170,6 +175,7 @@ class AdjustingFinder:
 
 
 def install() -> None:
+    """Sets up the hooks that GPUWRAP_SHARE asks for."""
     global share
     if "GPUWRAP_SHARE" not in os.environ:
         return

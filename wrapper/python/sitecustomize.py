@@ -1,6 +1,6 @@
 """Makes this Python see its Slurm task's share of the node, then loads the sitecustomize that it shadows.
 
-Every Python in the job loads this file, so its syntax suits them all.
+Every Python in the job loads this file, so its syntax must suit every version, Python 2 included.
 """
 
 import os
@@ -25,6 +25,7 @@ def _start():  # type: () -> None
 
 
 def _load_shadowed():  # type: () -> None
+    """Imports the next sitecustomize on sys.path. It is no error if there is none."""
     ours = sys.modules.pop(__name__)
     try:
         __import__(__name__)
