@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/render"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 )
 
@@ -25,15 +26,16 @@ func runDiff(c *cli.Context) error {
 	}
 	var sides [2]*report.Report
 	for i, arg := range c.Args().Slice() {
-		var err error
-		if sides[i], err = buildReport(c, arg); err != nil {
+		side, err := buildReport(c, arg)
+		if err != nil {
 			return err
 		}
-		warnUnread(sides[i])
+		warnAll(side.Unread())
+		sides[i] = side
 	}
 	diff := report.Compare(sides[0], sides[1])
 	if c.Bool("json") {
 		return printJSON(c, diff)
 	}
-	return asFailure(diff.WriteText(c.App.Writer, wantsColour()))
+	return asFailure(render.Diff(c.App.Writer, diff, wantsColour()))
 }

@@ -1,30 +1,25 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/render"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/reportfile"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/summarize"
-	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
-	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
-	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 
 func jsonFlag() cli.Flag {
@@ -38,7 +33,7 @@ func reportCommand() *cli.Command {
 		ArgsUsage: "[JOB|PATH...]",
 		Description: "JOB is 123, 123_4, 123.2 or a local run's id. PATH is a job's archive, a trace file or a\n" +
 			"directory of them. With no argument, it reports on your latest job.",
-		Flags:  append(settingFlags("nsys"), jsonFlag(), &cli.StringFlag{Name: "html", Usage: "write one self-contained page to `FILE`"}),
+		Flags:  append(settingFlags("nsys"), jsonFlag(), valueFlag("html", "write one self-contained page to `FILE`")),
 		Action: runReport,
 	}
 }
@@ -50,48 +45,20 @@ func runReport(c *cli.Context) error {
 	}
 	var saving sync.WaitGroup
 	defer saving.Wait()
-	if dir := r.OwnArchive(); dir != "" && !slices.ContainsFunc(c.Args().Slice(), archive.NamesAStep) {
-		// A full or read-only archive is no reason to withhold the report.
-		saving.Go(func() { _ = writePage(r, filepath.Join(dir, archive.ReportFile)) })
-	}
-	if path := c.String("html"); c.IsSet("html") {
-		if err := savePage(r, path); err != nil {
+	saving.Go(func() { reportfile.KeepInArchive(r, c.Args().Slice()) })
+	if c.IsSet("html") {
+		if err := reportfile.Save(c.String("html"), r); err != nil {
 			return failure{fmt.Errorf("--html: %w", err)}
 		}
 	}
 	if !c.Bool("json") {
-		return asFailure(r.WriteText(c.App.Writer, wantsColour()))
+		return asFailure(render.Text(c.App.Writer, r, wantsColour()))
 	}
-	warnUnread(r)
+	warnAll(r.Unread())
 	return printJSON(c, r)
 }
 
-func writePage(r *report.Report, path string) error {
-	return safefile.Write(path, func(file *os.File) error { return r.WriteHTML(file) })
-}
-
-// savePage guards against "--html a.sqlite b.sqlite", and writes through what is no plain file.
-func savePage(r *report.Report, path string) error {
-	if _, err := trace.Sniff(path); err == nil {
-		return fmt.Errorf("%s is a trace, and is not overwritten; name a new file", path)
-	}
-	if info, err := os.Lstat(path); err != nil || info.Mode().IsRegular() {
-		return writePage(r, path)
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	return errors.Join(r.WriteHTML(file), file.Close())
-}
-
 func wantsColour() bool { return text.IsTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" }
-
-func warnUnread(r *report.Report) {
-	for _, problem := range r.Unread() {
-		wrapper.Warn("%s", problem)
-	}
-}
 
 // buildReport fails only if nothing at all can be read.
 func buildReport(c *cli.Context, args ...string) (*report.Report, error) {
@@ -101,17 +68,19 @@ func buildReport(c *cli.Context, args ...string) (*report.Report, error) {
 	}
 	ctx, stop := interruptible()
 	defer stop()
-	selection, summarizer := selectArgs(args, settings), newSummarizer(settings)
+	selection := selectArgs(args, settings)
+	summarizer := newSummarizer(settings)
 	summarizer.Expect(selection)
 	r := report.Build(ctx, selection, summarizer)
-	if summarizer.Progress.Close(); summarizer.HasStored() {
+	summarizer.Progress.Close()
+	if summarizer.HasStored() {
 		enforceQuota(settings)
 	}
-	switch {
-	case ctx.Err() != nil:
+	if ctx.Err() != nil {
 		return nil, errInterrupted
-	case r.Empty():
-		return nil, failure{errors.New(cmp.Or(strings.Join(r.Unread(), "\n"), "there is no run to report on"))}
+	}
+	if err := r.Err(); err != nil {
+		return nil, failure{err}
 	}
 	return r, nil
 }
@@ -127,10 +96,10 @@ func interruptible() (context.Context, context.CancelFunc) {
 }
 
 func selectArgs(args []string, settings config.Config) archive.Selection {
-	return archive.UserLayout(settings.Archive, os.Getenv).Select(args, os.Getenv("SLURM_CLUSTER_NAME"))
+	return userLayout(settings).Select(args, os.Getenv("SLURM_CLUSTER_NAME"))
 }
 
-// newSummarizer shows its progress until that is closed.
+// newSummarizer starts a progress bar, which the caller closes.
 func newSummarizer(settings config.Config) *summarize.Summarizer {
 	return &summarize.Summarizer{Nsys: settings.Nsys, Env: nsys.RemoveInjection(os.Environ()), Progress: text.StartProgress(os.Stderr)}
 }

@@ -26,16 +26,23 @@ func TestThePageWorksOffline(t *testing.T) {
 	u.gpuwrap("report job").Exits(0)
 	b := OpenBrowser(t, "file://"+u.path("job/report.html"))
 	Contains(t, b.Eval("document.querySelector('h1').textContent"), "for rank 2: node gpu0000")
-	Equal(t, "accounts, heat maps, charts", b.Eval(`[document.querySelectorAll('#accounts .bar'),
-		[...document.images].filter(i => i.naturalHeight == 4), document.querySelectorAll('svg')].map(all => all.length)`), "[4 2 7]")
+	Equal(t, "accounts", b.Eval("document.querySelectorAll('#accounts .bar').length"), "4")
+	Equal(t, "heat maps of four ranks", b.Eval("[...document.images].filter(image => image.naturalHeight == 4).length"), "2")
+	Equal(t, "charts", b.Eval("document.querySelectorAll('svg').length"), "7")
 	Equal(t, "it scrolls sideways", b.Eval("document.documentElement.scrollWidth > innerWidth"), "false")
+	const clickMeanAndCheck = `{
+		const table = document.getElementById('%s')
+		table.tHead.rows[0].cells[2].click()
+		const means = [...table.tBodies[0].rows].map(row => +row.cells[2].dataset.v)
+		means.length > 3 && String(means) == means.toSorted((a, b) => %s)
+	}`
 	for _, table := range []string{"kernels", "nvtx"} {
 		for _, order := range []string{"b - a", "a - b"} {
-			Equal(t, table+" are sorted by "+order, b.Eval(`{ const table = document.getElementById('`+table+`'); table.tHead.rows[0].cells[2].click()
-				const means = [...table.tBodies[0].rows].map(row => +row.cells[2].dataset.v); means.length > 3 && String(means) == means.toSorted((a, b) => `+order+`) }`), "true")
+			Equal(t, table+" are sorted by "+order, b.Eval(fmt.Sprintf(clickMeanAndCheck, table, order)), "true")
 		}
 	}
-	Equal(t, "requests and complaints", fmt.Sprint(len(b.Requests), b.Complaints), "1 []")
+	Equal(t, "requests", len(b.Requests), 1)
+	Equal(t, "complaints", fmt.Sprint(b.Complaints), "[]")
 	if path := os.Getenv("GPUWRAP_TEST_PICTURE"); path != "" {
 		u.gpuwrap("report --html traces.html", rankTraces(t)...).Exits(0)
 		OpenBrowser(t, "file://"+u.path("traces.html")).Screenshot(path)
@@ -44,17 +51,21 @@ func TestThePageWorksOffline(t *testing.T) {
 
 func TestNamesStayText(t *testing.T) {
 	u := newUser(t)
-	path := Edit(t, "train/starved.sqlite", "UPDATE StringIds SET value = "+sqlText(hostile)+" WHERE value LIKE 'nvjet%'; UPDATE NVTX_EVENTS SET text = "+sqlText(hostile)+" WHERE text = 'data'")
+	renameKernels := "UPDATE StringIds SET value = " + sqlText(hostile) + " WHERE value LIKE 'nvjet%';"
+	renameRanges := "UPDATE NVTX_EVENTS SET text = " + sqlText(hostile) + " WHERE text = 'data';"
+	path := Edit(t, "train/starved.sqlite", renameKernels+renameRanges)
 	Must(t, WriteJob(u.path("job"), hostile, 1, path))
 	printed := u.gpuwrap("report job --html page.html").Exits(0).Out.String()
 	Equal(t, "control characters when piped", strings.Contains(printed, "\x1b"), false)
 	Equal(t, "it fits a screen", strings.Count(printed, "\n") <= 50, true)
 	onTerminal, _ := StartOnTerminal(t, u.command("gpuwrap", "report", "job"))
 	screen := onTerminal.Exits(0).Await("NVTX ranges").Out.String()
-	Equal(t, "colour, and the name's control sequence", fmt.Sprint(strings.Contains(screen, "\x1b[1;31mThe GPU waits"), strings.Contains(screen, "\x1b[2J")), "true false")
+	Contains(t, screen, "\x1b[1;31mThe GPU waits")
+	Equal(t, "the name's control sequence reached the terminal", strings.Contains(screen, "\x1b[2J"), false)
 
 	b := OpenBrowser(t, "file://"+u.path("page.html"))
-	Equal(t, "scripts and planted images", b.Eval("[document.scripts.length, document.querySelectorAll('[onerror]').length]"), "[1 0]")
+	Equal(t, "scripts", b.Eval("document.scripts.length"), "1")
+	Equal(t, "planted images", b.Eval("document.querySelectorAll('[onerror]').length"), "0")
 	Contains(t, b.Eval("document.getElementById('nvtx').textContent"), "<script>document.title='run'</script>")
 	Equal(t, "complaints", len(b.Complaints), 0)
 }
@@ -67,14 +78,17 @@ func TestThePageOf4096RanksIsSmall(t *testing.T) {
 	Equal(t, "it fits a screen", strings.Count(u.gpuwrap("report job").Exits(0).Out.String(), "\n") <= 66, true)
 	page := Content(t, u.path("job/report.html"))
 	t.Log(len(page), "bytes")
-	Equal(t, "under 5 MB, with every rank's account", fmt.Sprint(len(page) < 5e6, strings.Count(page, `class="bar"`)), "true 4096")
+	Equal(t, "it is under 5 MB", len(page) < 5e6, true)
+	Equal(t, "accounts", strings.Count(page, `class="bar"`), 4096)
 }
 
 func TestDiffAndTheGuardOnInputs(t *testing.T) {
 	u := newUser(t)
-	healthy, starved := Capture(t, "train/healthy.sqlite"), Capture(t, "train/starved.sqlite")
+	healthy := Capture(t, "train/healthy.sqlite")
+	starved := Capture(t, "train/starved.sqlite")
 	before := Content(t, healthy)
-	Contains(t, u.gpuwrap("diff", starved, healthy).Exits(0).Out.String(), "A step takes 67.5 ms in A and 20.9 ms in B", "Only in A", "[input-starved]")
+	printed := u.gpuwrap("diff", starved, healthy).Exits(0).Out.String()
+	Contains(t, printed, "A step takes 67.5 ms in A and 20.9 ms in B", "Only in A", "[input-starved]")
 	Contains(t, u.gpuwrap("diff", healthy).Exits(125).Err.String(), "two jobs or traces")
 	Contains(t, u.gpuwrap("diff", healthy, "nothing").Exits(1).Err.String(), "nothing is neither")
 	Contains(t, u.gpuwrap("report --html", healthy, starved).Exits(1).Err.String(), "is not overwritten")

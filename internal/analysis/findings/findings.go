@@ -22,7 +22,7 @@ const (
 type Finding struct {
 	ID       string `json:"id"`
 	Severity string `json:"severity"`
-	// Rank is where it cost most. Node, GPU and PID place that rank, where known.
+	// Rank is the one that it cost most. Node, GPU and PID say where that rank ran, if known.
 	Rank int    `json:"rank"`
 	Node string `json:"node,omitempty"`
 	GPU  string `json:"gpu,omitempty"`
@@ -34,6 +34,8 @@ type Finding struct {
 	Fix      string `json:"fix"`
 	// Show is the command that writes a timeline of its worst moment.
 	Show string `json:"show,omitempty"`
+
+	Traits Traits `json:"-"`
 }
 
 // Evidence is all that the rules look at.
@@ -41,37 +43,61 @@ type Evidence struct {
 	Workers []*Worker
 	Runs    []*job.Run
 	GPUs    []GPU
+	Traces  []Trace
 }
 
 // Find returns the warnings, costliest first, and then the notes.
 func Find(evidence Evidence) []Finding {
-	found := fromTraces(evidence.Workers)
-	found = append(found, fromUsage(evidence, found)...)
-	slices.SortStableFunc(found, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(b.CostNS, a.CostNS))
-	})
+	traced := fromTraces(evidence.Workers)
+	explained := slices.ContainsFunc(traced, func(f Finding) bool { return f.Severity == Warning })
+	found := slices.Concat(traced, fromUsage(evidence, explained), aboutTraces(evidence.Traces))
+	slices.SortStableFunc(found, func(a, b Finding) int { return compareWeight(&b, &a) })
 	return append([]Finding{}, found...)
 }
 
-// worst keeps the costliest of one rule's findings, and says how many more there are.
-func worst(all []Finding, noun string) []Finding {
-	if len(all) == 0 {
+// compareWeight puts a warning above any note, and otherwise goes by cost.
+func compareWeight(a, b *Finding) int {
+	switch {
+	case a.Severity == b.Severity:
+		return cmp.Compare(a.CostNS, b.CostNS)
+	case a.Severity == Warning:
+		return 1
+	}
+	return -1
+}
+
+// worstOf applies a rule to each subject, and keeps only its weightiest finding, which says how many
+// more there are. A rule returns nil for a subject that is fine. noun is what a subject is called.
+func worstOf[T any](subjects []T, noun string, rule func(T) *Finding) []Finding {
+	var worst *Finding
+	hits := 0
+	for _, subject := range subjects {
+		f := rule(subject)
+		if f == nil {
+			continue
+		}
+		hits++
+		if worst == nil || compareWeight(f, worst) > 0 {
+			worst = f
+		}
+	}
+	if worst == nil {
 		return nil
 	}
-	top := slices.MaxFunc(all, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.CostNS, b.CostNS))
-	})
-	if len(all) > 1 {
-		top.Evidence += fmt.Sprintf(" The same holds for %s.", units.Plural(len(all)-1, "other "+noun))
+	if hits > 1 {
+		worst.Evidence += fmt.Sprintf(" The same holds for %s.", units.Plural(hits-1, "other "+noun))
 	}
-	return []Finding{top}
+	return []Finding{*worst}
+}
+
+// onlyIfAll is worstOf for advice to ask for less, which is wrong if any one subject needs what it has.
+func onlyIfAll[T any](subjects []T, noun string, rule func(T) *Finding) []Finding {
+	if slices.ContainsFunc(subjects, func(subject T) bool { return rule(subject) == nil }) {
+		return nil
+	}
+	return worstOf(subjects, noun, rule)
 }
 
 func duration(ns int64) string { return units.Duration(time.Duration(ns)) }
 
 func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return sorted[len(sorted)/2]
-}

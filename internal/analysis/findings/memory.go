@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -21,16 +22,19 @@ func memoryPools(runs []*job.Run) (pools []*pool) {
 	}
 	byKey := map[key]*pool{}
 	for _, run := range runs {
-		k := key{run.JobID(), "", run.Manifest.Node, run.Limits.MemoryCgroup, run.Manifest.Attempt}
+		k := key{job: run.JobID(), node: run.Manifest.Node, cgroup: run.Limits.MemoryCgroup, attempt: run.Manifest.Attempt}
 		if k.cgroup == "" {
 			k.step = run.Step
 		}
-		if byKey[k] == nil {
-			byKey[k] = &pool{}
-			pools = append(pools, byKey[k])
+		p := byKey[k]
+		if p == nil {
+			p = &pool{}
+			byKey[k] = p
+			pools = append(pools, p)
 		}
-		if byKey[k].runs = append(byKey[k].runs, run); run.Limits.MemoryBytes != nil {
-			byKey[k].limit = *run.Limits.MemoryBytes
+		p.runs = append(p.runs, run)
+		if run.Limits.MemoryBytes != nil {
+			p.limit = *run.Limits.MemoryBytes
 		}
 	}
 	for _, p := range pools {
@@ -41,21 +45,24 @@ func memoryPools(runs []*job.Run) (pools []*pool) {
 
 // mostAtOnce is the largest sum of a figure over runs that overlap in time.
 func mostAtOnce(runs []*job.Run, figure func(*job.Run) int64) (most int64) {
-	var changes [][2]int64
+	type change struct{ at, by int64 }
+	var changes []change
 	for _, run := range runs {
 		start := run.StartedAt.UnixNano()
-		changes = append(changes, [2]int64{start, figure(run)}, [2]int64{start + int64(run.Elapsed()) + 1, -figure(run)})
+		end := start + int64(run.Elapsed())
+		changes = append(changes, change{start, figure(run)}, change{end + 1, -figure(run)})
 	}
-	slices.SortFunc(changes, func(a, b [2]int64) int { return slices.Compare(a[:], b[:]) })
+	slices.SortFunc(changes, func(a, b change) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.by, b.by)) })
 	var sum int64
 	for _, change := range changes {
-		sum += change[1]
+		sum += change.by
 		most = max(most, sum)
 	}
 	return most
 }
 
-// sharesCPUs reports whether runs other than the tasks of one step went on at once.
+// sharesCPUs reports whether more runs went on at once than a step has tasks. They then
+// used the same CPUs, and no one run shows how many the job needs.
 func (p *pool) sharesCPUs() bool {
 	tasks := map[int]bool{}
 	for _, run := range p.runs {
@@ -64,7 +71,7 @@ func (p *pool) sharesCPUs() bool {
 	return mostAtOnce(p.runs, func(*job.Run) int64 { return 1 }) > int64(len(tasks))
 }
 
-// memFlag rounds up, to what a person would write.
+// memFlag is the --mem option for this size, rounded up to what a person would write.
 func memFlag(bytes int64) string {
 	const step = 100 * units.MiB
 	if bytes < 2*units.GiB {
@@ -73,56 +80,70 @@ func memFlag(bytes int64) string {
 	return fmt.Sprintf("--mem=%dG", (bytes+units.GiB-1)/units.GiB)
 }
 
-func (p *pool) use() string {
-	use := "The peak was not sampled"
-	if p.peak > 0 {
-		use = "The peak was " + units.Size(p.peak)
-	}
-	if len(p.runs) > 1 && p.peak > 0 {
-		use += " at most, over its tasks"
+// useSentence gives the peak and the limit.
+func (p *pool) useSentence() string {
+	use := "The peak was " + units.Size(p.peak)
+	switch {
+	case p.peak <= 0:
+		use = "The peak was not sampled"
+	case len(p.runs) > 1:
+		use = "The tasks together peaked at no more than " + units.Size(p.peak)
 	}
 	if p.limit == 0 {
 		return use + ", with no limit but the node's."
 	}
-	return use + ", and the limit " + units.Size(p.limit) + "."
+	return use + ", and the limit was " + units.Size(p.limit) + "."
 }
 
 // victim is the run most likely to have been hit, or nil if the kernel killed nothing.
 func (p *pool) victim() (hit *job.Run) {
 	for _, run := range p.runs {
-		if run.Usage.OOMKills != nil && *run.Usage.OOMKills > 0 && (hit == nil || succeeded(hit) || run.Exit != nil && run.Exit.Signal == "SIGKILL") {
+		if run.Usage.OOMKills == nil || *run.Usage.OOMKills <= 0 {
+			continue
+		}
+		wasKilled := run.Exit != nil && run.Exit.Signal == "SIGKILL"
+		if hit == nil || succeeded(hit) || wasKilled {
 			hit = run
 		}
 	}
 	return hit
 }
 
-func outOfMemory(p *pool) (Finding, bool) {
+func findOutOfMemory(p *pool) *Finding {
 	run := p.victim()
 	if run == nil {
-		return Finding{}, false
+		return nil
 	}
-	f := runFinding(run, "out-of-memory", Warning, run.Elapsed())
-	if succeeded(run) {
-		f.CostNS = 0
+	f := outOfMemory.onRun(run, Warning)
+	if !succeeded(run) {
+		f.CostNS = int64(run.Elapsed())
 	}
 	f.Summary = fmt.Sprintf("The job ran out of memory on %s, and the kernel killed a process.", f.Node)
-	f.Evidence = fmt.Sprintf("The cgroup counted %s. %s", units.Plural(*run.Usage.OOMKills, "OOM kill"), p.use())
-	f.Fix = fmt.Sprintf("Next time use %s, or hold less, for example with fewer loader workers.", memFlag(2*max(p.limit, p.peak)))
-	return f, true
+	f.Evidence = fmt.Sprintf("The cgroup counted %s. %s", units.Plural(*run.Usage.OOMKills, "OOM kill"), p.useSentence())
+	f.Fix = fmt.Sprintf("Next time use %s, or hold less in memory, for example with fewer loader workers.", memFlag(2*max(p.limit, p.peak)))
+	return f
 }
 
-func nearMemoryLimit(p *pool) (Finding, bool) {
-	f := runFinding(p.runs[0], "near-memory-limit", Note, 0)
-	f.Summary, f.Evidence = "The job came close to its memory limit.", p.use()
+func findNearMemoryLimit(p *pool) *Finding {
+	isNear := p.limit > 0 && 10*p.peak >= 9*p.limit
+	if !isNear || p.victim() != nil {
+		return nil
+	}
+	f := nearMemoryLimit.onRun(p.runs[0], Note)
+	f.Summary = "The job came close to its memory limit."
+	f.Evidence = p.useSentence()
 	f.Fix = "Next time use " + memFlag(p.limit*5/4) + "."
-	return f, p.limit > 0 && 10*p.peak >= 9*p.limit && p.victim() == nil
+	return f
 }
 
-func tooMuchMemory(p *pool) (Finding, bool) {
-	f := runFinding(p.runs[0], "too-much-memory", Note, 0)
-	f.Summary, f.Evidence = "The job used little of its memory.", p.use()
+func findTooMuchMemory(p *pool) *Finding {
+	isFarBelow := p.peak > 0 && p.limit >= 2*units.GiB && 5*p.peak < p.limit
+	if !isFarBelow || slices.ContainsFunc(p.runs, func(run *job.Run) bool { return !showsTheJobsNeeds(run) }) {
+		return nil
+	}
+	f := tooMuchMemory.onRun(p.runs[0], Note)
+	f.Summary = "The job used little of its memory."
+	f.Evidence = p.useSentence()
 	f.Fix = fmt.Sprintf("Next time use %s, unless the job relies on the file cache.", memFlag(max(2*p.peak, units.GiB)))
-	finished := !slices.ContainsFunc(p.runs, func(run *job.Run) bool { return !showsTheJobsNeeds(run) })
-	return f, finished && p.peak > 0 && p.limit >= 2*units.GiB && 5*p.peak < p.limit
+	return f
 }

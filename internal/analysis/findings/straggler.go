@@ -9,62 +9,70 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 )
 
-// leastWait is the share of their time that the others must lose.
+// leastWait is the share of their time that the others must lose before a straggler is named.
 const leastWait = 0.10
 
 // waiting is one worker that the rest of a group waits for.
 type waiting struct {
 	straggler *Worker
-	// share is what the others lose, which their accounts have under categories.
+	// share is how much of their time the others lose. Their accounts have it under categories.
 	share      float64
 	categories []measure.Category
 	evidence   string
 }
 
-// findStraggler also marks the others' waiting as explained.
-func findStraggler(group []*Worker) []Finding {
-	if len(group) < 2 {
+// findStraggler looks for a worker that the rest of its group waits for. It also records
+// their waiting as explained, so that no other rule blames that time again.
+func findStraggler(group []*Worker) *Finding {
+	wait := findWaiting(group)
+	if wait.straggler == nil {
 		return nil
 	}
-	var wait waiting
-	for _, test := range []func([]*Worker) waiting{waitsLeast, arrivesLast, computesLongest} {
-		if wait = test(group); wait.share >= leastWait {
-			break
-		}
+	late := wait.straggler
+	others := without(group, late)
+	// The others would spend as long in communication as the straggler does even without it.
+	unavoidable := 0.0
+	if wait.categories[0] == measure.Communication {
+		unavoidable = late.share(wait.categories...)
 	}
-	if wait.share < leastWait {
-		return nil
-	}
-	late, others := wait.straggler, without(group, wait.straggler)
 	for _, w := range others {
-		// What the straggler spends on communication too is no waiting.
-		floor := 0.0
-		if wait.categories[0] == measure.Communication {
-			floor = late.share(wait.categories...)
-		}
-		w.blamed[wait.categories[0]] = int64(max(w.share(wait.categories...)-floor, 0) * float64(w.span()))
+		waited := max(w.share(wait.categories...)-unavoidable, 0)
+		w.blamed[wait.categories[0]] = int64(waited * float64(w.span()))
 	}
-	f := late.warning("straggler", wait.share)
+	f := late.warning(straggler, wait.share)
 	late.costCap = f.CostNS
-	place := fmt.Sprintf("%s, pid %d", late.gpuName(), late.PID)
-	if late.PID == 0 {
-		place = late.gpuName()
-	}
-	if late.Node != "" {
-		place = "node " + late.Node + ", " + place
-	}
-	f.Summary = fmt.Sprintf("The other ranks wait %s of the time for rank %d: %s.", percent(wait.share), late.Rank, place)
 	why, fix := whyLate(late, others)
-	f.Evidence, f.Fix = wait.evidence+" "+why+" "+late.cost(wait.share), fix
-	witness := others[0]
-	f.Show = witness.show(slices.MaxFunc(wait.categories, func(a, b measure.Category) int {
-		return cmp.Compare(witness.Steady.Longest[a], witness.Steady.Longest[b])
-	}), late)
-	return []Finding{f}
+	f.Summary = fmt.Sprintf("The other ranks wait %s of the time for rank %d: %s.", percent(wait.share), late.Rank, late.place())
+	f.Evidence = wait.evidence + " " + why + " " + late.costSentence(wait.share)
+	f.Fix = fix
+	waiter := others[0]
+	longestWait := slices.MaxFunc(wait.categories, func(a, b measure.Category) int {
+		return cmp.Compare(waiter.Steady.Longest[a], waiter.Steady.Longest[b])
+	})
+	f.Show = waiter.timelineCommand(longestWait, late)
+	return f
+}
+
+// findWaiting tries the surest evidence first.
+func findWaiting(group []*Worker) waiting {
+	if len(group) < 2 {
+		return waiting{}
+	}
+	for _, test := range []func([]*Worker) waiting{waitsLeast, arrivesLast, computesLongest} {
+		if wait := test(group); wait.share >= leastWait {
+			return wait
+		}
+	}
+	return waiting{}
 }
 
 func without(group []*Worker, one *Worker) []*Worker {
 	return slices.DeleteFunc(slices.Clone(group), func(w *Worker) bool { return w == one })
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return sorted[len(sorted)/2]
 }
 
 func medianOf(group []*Worker, figure func(*Worker) float64) float64 {
@@ -78,32 +86,37 @@ func medianOf(group []*Worker, figure func(*Worker) float64) float64 {
 func computing(w *Worker) float64 { return w.share(measure.Compute, measure.PlainMath) }
 
 func whyLate(late *Worker, others []*Worker) (why, fix string) {
-	if usual := medianOf(others, computing); computing(late)-usual >= leastWait/2 {
-		return fmt.Sprintf("It is slow on the GPU: it computes %s of the time, and they %s.", percent(computing(late)), percent(usual)),
-			"If it has more work than the others, balance the batches or layers. If not, its GPU is throttled, shared or faulty: exclude the node with --exclude, and tell the admins."
+	usual := medianOf(others, computing)
+	if computing(late)-usual >= leastWait/2 {
+		why = fmt.Sprintf("Rank %d is slow on the GPU: it computes %s of the time, while the others compute %s.",
+			late.Rank, percent(computing(late)), percent(usual))
+		return why, "If it has more work than the others, balance the batches or layers. " +
+			"If not, its GPU is throttled, shared or faulty: exclude the node with --exclude, and tell the admins."
 	}
-	why = "It is late on the host"
+	why = fmt.Sprintf("Rank %d is late on the host", late.Rank)
 	if late.Steady.HostRange != "" && late.share(measure.IdleHostWork) >= leastWait {
 		why += fmt.Sprintf(", in the range %q", late.Steady.HostRange)
 	}
-	return why + ".", "Find what that rank alone does between steps: a slower data shard or disk, logging, or too few CPUs. Spread that work, or move it off the loop."
+	return why + ".", "Find what that rank alone does between steps: a slower data shard or disk, logging, or too few CPUs. " +
+		"Spread that work, or move it out of the loop."
 }
 
-// waitsLeast uses that every rank leaves a collective together, so the last to enter spends least time in it.
+// waitsLeast finds the rank that spends least time in collectives. All ranks leave one together, so that is the last to enter.
 func waitsLeast(group []*Worker) waiting {
 	categories := []measure.Category{measure.Communication, measure.IdleMessage}
-	inside := func(w *Worker) float64 { return w.habitualShare(categories...) }
-	group = slices.DeleteFunc(slices.Clone(group), func(w *Worker) bool { return w.Steady.Collectives < recurs })
+	communicating := func(w *Worker) float64 { return w.habitualShare(categories...) }
+	group = slices.DeleteFunc(slices.Clone(group), func(w *Worker) bool { return w.Steady.Collectives < leastRepeats })
 	if len(group) < 2 {
 		return waiting{}
 	}
-	late := slices.MinFunc(group, func(a, b *Worker) int { return cmp.Compare(inside(a), inside(b)) })
-	usual := medianOf(without(group, late), inside)
-	if inside(late) > 0.8*usual {
+	late := slices.MinFunc(group, func(a, b *Worker) int { return cmp.Compare(communicating(a), communicating(b)) })
+	usual := medianOf(without(group, late), communicating)
+	if communicating(late) > 0.8*usual {
 		return waiting{}
 	}
-	return waiting{late, usual - inside(late), categories,
-		fmt.Sprintf("They spend %s of their time in communication, and it %s.", percent(usual), percent(inside(late)))}
+	evidence := fmt.Sprintf("The others spend %s of their time in communication, while rank %d spends only %s.",
+		percent(usual), late.Rank, percent(communicating(late)))
+	return waiting{late, usual - communicating(late), categories, evidence}
 }
 
 // inLockstep reports whether two workers ran the same loop at the same time.
@@ -113,13 +126,15 @@ func inLockstep(a, b *Worker) bool {
 	return 2*overlap > min(a.span(), b.span()) && math.Abs(rate(a)-rate(b)) < 0.08*rate(a)
 }
 
+// arrival is the moment at which a worker ran out of GPU work, and began a pause.
+type arrival struct {
+	at     int64
+	worker *Worker
+}
+
 // arrivesLast is for communication that the traces do not show. The others'
 // pauses then end just after the straggler's work does.
 func arrivesLast(group []*Worker) waiting {
-	type arrival struct {
-		at     int64
-		worker *Worker
-	}
 	var arrivals []arrival
 	for _, w := range group {
 		for _, pause := range w.Steady.Pauses {
@@ -128,37 +143,51 @@ func arrivesLast(group []*Worker) waiting {
 	}
 	slices.SortFunc(arrivals, func(a, b arrival) int { return cmp.Compare(a.at, b.at) })
 
-	waits := map[*Worker][]float64{}
+	waitsFor := map[*Worker][]float64{}
 	for _, w := range group {
-		var paused int64
-		waited, times := map[*Worker]int64{}, map[*Worker]int{}
-		for _, pause := range w.Steady.Pauses {
-			start, end := w.Epoch+pause[0], w.Epoch+pause[1]
-			paused += end - start
-			next, _ := slices.BinarySearchFunc(arrivals, end, func(a arrival, at int64) int { return cmp.Compare(a.at, at) })
-			if last := arrivals[max(next-1, 0)]; last.worker != w && last.at < end && 100*(last.at-start) >= 85*(end-start) {
-				waited[last.worker] += last.at - start
-				times[last.worker]++
-			}
-		}
-		for late, length := range waited {
-			if times[late] >= recurs && 10*length >= 6*paused && inLockstep(w, late) {
-				waits[late] = append(waits[late], w.share(measure.IdleHostWork)*float64(length)/float64(paused))
-			}
+		if late, share := w.awaited(arrivals); late != nil {
+			waitsFor[late] = append(waitsFor[late], share)
 		}
 	}
 	var found waiting
 	for _, late := range group {
-		if 2*len(waits[late]) <= len(group)-1 {
+		mostWait := 2*len(waitsFor[late]) > len(group)-1
+		if !mostWait {
 			continue
 		}
 		if found.straggler != nil {
 			return waiting{} // they take turns
 		}
-		const evidence = "Step after step, their GPUs resume just after its work has ended. The traces show no collective, so this rests on timing alone."
-		found = waiting{late, median(waits[late]), []measure.Category{measure.IdleHostWork}, evidence}
+		evidence := fmt.Sprintf("Step after step, the others' GPUs resume just after rank %d has finished its work. "+
+			"The traces show no collective, so this rests on timing alone.", late.Rank)
+		found = waiting{late, median(waitsFor[late]), []measure.Category{measure.IdleHostWork}, evidence}
 	}
 	return found
+}
+
+// awaited returns the worker, if any, whose arrivals end most of w's pauses, and the share of w's time that it waits for them.
+func (w *Worker) awaited(arrivals []arrival) (late *Worker, share float64) {
+	var paused int64
+	waited := map[*Worker]int64{}
+	times := map[*Worker]int{}
+	for _, pause := range w.Steady.Pauses {
+		start := w.Epoch + pause[0]
+		end := w.Epoch + pause[1]
+		paused += end - start
+		next, _ := slices.BinarySearchFunc(arrivals, end, func(a arrival, at int64) int { return cmp.Compare(a.at, at) })
+		last := arrivals[max(next-1, 0)]
+		isNearTheEnd := last.at < end && 100*(last.at-start) >= 85*(end-start)
+		if last.worker != w && isNearTheEnd {
+			waited[last.worker] += last.at - start
+			times[last.worker]++
+		}
+	}
+	for other, length := range waited {
+		if times[other] >= leastRepeats && 10*length >= 6*paused && inLockstep(w, other) {
+			return other, w.share(measure.IdleHostWork) * float64(length) / float64(paused)
+		}
+	}
+	return nil, 0
 }
 
 // computesLongest finds a slow GPU whose own pauses are too short to be listed.
@@ -166,11 +195,14 @@ func computesLongest(group []*Worker) waiting {
 	late := slices.MaxFunc(group, func(a, b *Worker) int { return cmp.Compare(computing(a), computing(b)) })
 	// A run that merely waits less than its neighbours has kernels as quick as theirs.
 	perKernel := func(w *Worker) float64 { return computing(w) * float64(w.span()) / float64(w.Steady.Kernels) }
-	others := slices.DeleteFunc(without(group, late), func(w *Worker) bool { return !inLockstep(w, late) || perKernel(late) < 1.1*perKernel(w) })
-	if 2*len(others) < len(group) {
+	quicker := slices.DeleteFunc(without(group, late), func(w *Worker) bool {
+		return !inLockstep(w, late) || perKernel(late) < 1.1*perKernel(w)
+	})
+	if 2*len(quicker) < len(group) {
 		return waiting{}
 	}
 	idle := func(w *Worker) float64 { return w.habitualShare(measure.IdleHostWork) }
-	return waiting{late, min(computing(late)-medianOf(others, computing), medianOf(others, idle)-idle(late)),
-		[]measure.Category{measure.IdleHostWork}, "They run the same kernels in step with it, and idle for the difference."}
+	share := min(computing(late)-medianOf(quicker, computing), medianOf(quicker, idle)-idle(late))
+	evidence := fmt.Sprintf("The others run the same kernels in step with rank %d, finish sooner, and idle until it is done.", late.Rank)
+	return waiting{late, share, []measure.Category{measure.IdleHostWork}, evidence}
 }

@@ -1,76 +1,142 @@
-package findings
+package findings_test
 
 import (
 	"fmt"
-	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/findings"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
+	"github.com/gpuwrap/gpuwrap/test/testbed"
+	"github.com/gpuwrap/gpuwrap/test/traces/madeup"
 )
 
+// usageFindings judges runs without their traces.
+func usageFindings(runs ...archive.Run) []findings.Finding {
+	for _, run := range runs {
+		if run.Tracing != nil {
+			run.Tracing.Windows = nil
+		}
+	}
+	return madeup.Always(madeup.Healthy).Report(runs...).Findings
+}
+
+func setMetric(metric job.Metric, value float64) func(*job.Run) {
+	return func(r *job.Run) { r.GPUUsage[0].Stats[metric] = madeup.Steady(value) }
+}
+
 func TestUsageRules(t *testing.T) {
-	steady := func(value float64) job.Stat { return job.Stat{Mean: value, Peak: value, Known: time.Hour} }
-	for want, change := range map[string]func(*job.Run, *GPU){
-		"":                                         func(*job.Run, *GPU) {},
-		"warning out-of-memory: --mem=32G":         func(r *job.Run, _ *GPU) { r.Usage.OOMKills, r.Exit.Code = new(int64(1)), 137 },
-		"note near-memory-limit: --mem=20G":        func(r *job.Run, _ *GPU) { r.Usage.PeakMemory = 15 * units.GiB },
-		"note too-much-memory: --mem=4G":           func(r *job.Run, _ *GPU) { r.Usage.PeakMemory = 2 * units.GiB },
-		"note too-many-cpus: --cpus-per-task=3":    func(r *job.Run, _ *GPU) { r.Usage.CPU = time.Hour },
-		"warning too-few-cpus: --cpus-per-task=16": func(r *job.Run, g *GPU) { r.Usage.CPU, g.Stats[job.Utilization] = 8*time.Hour, steady(30) },
-		"warning idle-gpu: --gres=gpu:N":           func(_ *job.Run, g *GPU) { g.Stats[job.Utilization] = steady(0) },
-		"warning idle-gpu: MIG slice":              func(_ *job.Run, g *GPU) { g.Stats[job.Utilization] = steady(4) },
-		"warning throttling: cooling":              func(_ *job.Run, g *GPU) { g.Stats[job.ThermalThrottle] = steady(40) },
-		"note throttling: usual":                   func(_ *job.Run, g *GPU) { g.Stats[job.PowerThrottle] = steady(90) },
-		"warning gpu-errors: --exclude=n1":         func(_ *job.Run, g *GPU) { g.Xids = []int{13, 79} },
-		"warning gpu-errors: compute-sanitizer":    func(_ *job.Run, g *GPU) { g.Xids = []int{31} },
-		"note foreign-processes: admins":           func(r *job.Run, _ *GPU) { r.Manifest.Foreign.Processes = 2 },
-		": an unknown load is no idle GPU":         func(_ *job.Run, g *GPU) { clear(g.Stats) },
+	for _, c := range []struct {
+		name, id, severity, fix string
+		change                  func(*job.Run)
+	}{
+		{"an OOM kill", "out-of-memory", findings.Warning, "--mem=32G", func(r *job.Run) {
+			r.Usage.OOMKills = new(int64(1))
+			r.Exit.Code = 137
+		}},
+		{"a high peak", "near-memory-limit", findings.Note, "--mem=20G", func(r *job.Run) { r.Usage.PeakMemory = 15 * units.GiB }},
+		{"a low peak", "too-much-memory", findings.Note, "--mem=4G", func(r *job.Run) { r.Usage.PeakMemory = 2 * units.GiB }},
+		{"a tiny peak", "too-much-memory", findings.Note, "--mem=1100M", func(r *job.Run) { r.Usage.PeakMemory = units.MiB }},
+		{"one CPU of eight", "too-many-cpus", findings.Note, "--cpus-per-task=3", func(r *job.Run) { r.Usage.CPU = time.Hour }},
+		{"busy CPUs and a waiting GPU", "too-few-cpus", findings.Warning, "--cpus-per-task=16", func(r *job.Run) {
+			r.Usage.CPU = 8 * time.Hour
+			setMetric(job.Utilization, 30)(r)
+		}},
+		{"no load", "idle-gpu", findings.Warning, "--gres=gpu:N", setMetric(job.Utilization, 0)},
+		{"little load", "idle-gpu", findings.Warning, "MIG slice", setMetric(job.Utilization, 4)},
+		{"heat", "throttling", findings.Warning, "cooling", setMetric(job.ThermalThrottle, 40)},
+		{"a hardware slowdown", "throttling", findings.Warning, "power supply", setMetric(job.HardwareThrottle, 40)},
+		{"the power cap", "throttling", findings.Note, "usual", setMetric(job.PowerThrottle, 90)},
+		{"an ECC error", "gpu-errors", findings.Warning, "--exclude=n0", setMetric(job.ECCUncorrected, 1)},
+		{"a hardware Xid", "gpu-errors", findings.Warning, "--exclude=n0", func(r *job.Run) { r.GPUUsage[0].Xids = []int{13, 79} }},
+		{"a program's Xid", "gpu-errors", findings.Warning, "compute-sanitizer", func(r *job.Run) { r.GPUUsage[0].Xids = []int{31} }},
+		{"strangers at the start", "foreign-processes", findings.Note, "admins", func(r *job.Run) { r.Manifest.Foreign.Processes = 2 }},
+		{"strangers later", "foreign-processes", findings.Note, "admins", setMetric(job.ForeignProcesses, 1)},
+		{"counters refused", "no-counters", findings.Note, "Turing", func(r *job.Run) {
+			r.Tracing.Counters = &job.CounterUse{Obstacle: job.Unsupported}
+		}},
 	} {
-		start := time.Now()
-		gpu := GPU{job.GPUUsage{GPU: job.GPU{UUID: "GPU-a"}, Stats: map[job.Metric]job.Stat{job.Utilization: steady(95)}}, "n1", 0}
-		run := &job.Run{
-			Manifest: job.Manifest{Cluster: "c", Node: "n1"}, StartedAt: start, Exit: &job.Exit{At: start.Add(time.Hour)},
-			Limits: job.Limits{CPUs: 8, MemoryBytes: new(16 * units.GiB), GPUs: []job.GPU{gpu.GPU}}, Usage: job.Usage{CPU: 4 * time.Hour, PeakMemory: 8 * units.GiB},
-		}
-		change(run, &gpu)
-		var ids, fixes string
-		for _, f := range Find(Evidence{Runs: []*job.Run{run}, GPUs: []GPU{gpu}}) {
-			ids, fixes = ids+f.Severity+" "+f.ID, fixes+f.Fix
-		}
-		id, fix, _ := strings.Cut(want, ": ")
-		if Equal(t, want, ids, id); id != "" {
-			Contains(t, fixes, fix)
-		}
+		t.Run(c.name, func(t *testing.T) {
+			run := madeup.Run(0)
+			c.change(run.Run)
+			found := usageFindings(run)
+			if len(found) != 1 {
+				t.Fatalf("found %+v, want only %s", found, c.id)
+			}
+			Equal(t, "the id", found[0].ID, c.id)
+			Equal(t, "the severity", found[0].Severity, c.severity)
+			Contains(t, found[0].Fix, c.fix)
+		})
 	}
 }
 
-func TestEveryFindingIsInTheManual(t *testing.T) {
-	manual, count := Content(t, InCheckout("docs/findings.md")), 0
-	for _, path := range append(Glob("*.go"), "../report/evidence.go") {
-		for _, id := range regexp.MustCompile(`(?:ID: |[fF]inding\([^"\n]*|warning\(|\t\{)"([a-z]+(?:-[a-z]+)*)"`).FindAllStringSubmatch(Content(t, path), -1) {
-			if count++; filepath.Base(path) != "evidence.go" || strings.Contains(id[1], "-") {
-				Contains(t, manual, "`"+id[1]+"`")
-			}
-		}
+func TestUsageThatIsNoFinding(t *testing.T) {
+	for name, change := range map[string]func(*job.Run){
+		"a healthy run":   func(*job.Run) {},
+		"an unknown load": func(r *job.Run) { clear(r.GPUUsage[0].Stats) },
+		"an unknown peak": func(r *job.Run) { r.Usage.PeakMemory = 0 },
+		"a launcher's idle CPUs": func(r *job.Run) {
+			r.Program = "mpirun"
+			r.Usage.CPU = 0
+		},
+		"a failed run's spare memory": func(r *job.Run) {
+			r.Exit.Code = 1
+			r.Usage.PeakMemory = units.GiB
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run := madeup.Run(0)
+			change(run.Run)
+			Equal(t, "the number of findings", len(usageFindings(run)), 0)
+		})
 	}
-	Equal(t, "the search finds them", count >= 19, true)
+}
+
+func TestOneBusyTaskSilencesAdviceToAskForLess(t *testing.T) {
+	idle := madeup.Run(0)
+	idle.Usage = job.Usage{CPU: time.Minute, PeakMemory: units.GiB}
+	Equal(t, "the findings of the idle task", len(usageFindings(idle)), 2)
+	Equal(t, "the findings of both", len(usageFindings(idle, madeup.Run(1))), 0)
 }
 
 func TestRunsThatGoOnAtOnceAddUp(t *testing.T) {
 	for gap, want := range map[time.Duration]int{0: 0, 2 * time.Hour: 2} {
-		var runs []*job.Run
+		var runs []archive.Run
 		for i := range 8 {
-			start := time.Unix(0, 0).Add(time.Duration(i) * gap)
-			runs = append(runs, &job.Run{
-				Manifest: job.Manifest{Cluster: "c"}, StartedAt: start, Exit: &job.Exit{At: start.Add(time.Hour)},
-				Limits: job.Limits{CPUs: 16, MemoryBytes: new(100 * units.GiB)}, Usage: job.Usage{CPU: 2 * time.Hour, PeakMemory: 11 * units.GiB},
-			})
+			run := madeup.Run(0)
+			run.StartedAt = madeup.Start.Add(time.Duration(i) * gap)
+			run.Exit.At = run.StartedAt.Add(time.Hour)
+			run.Usage = job.Usage{CPU: time.Hour, PeakMemory: 1700 * units.MiB}
+			runs = append(runs, run)
 		}
-		Equal(t, fmt.Sprint("advice to ask for less, with runs ", gap, " apart"), len(Find(Evidence{Runs: runs})), want)
+		Equal(t, fmt.Sprint("advice to ask for less, with runs ", gap, " apart"), len(usageFindings(runs...)), want)
 	}
+}
+
+func TestAGPUDidNoWorkOnlyIfNoTraceShowsAny(t *testing.T) {
+	for _, c := range []struct{ name, tracedUUID, want string }{
+		{"its work is traced", "0", "was idle for most of the job"},
+		{"the trace names no GPU", "", "was idle for most of the job"},
+		{"another GPU's work is traced", "1", "did no work"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			run := madeup.Run(0)
+			setMetric(job.Utilization, 0)(run.Run)
+			summary := madeup.Healthy()
+			summary.GPUs[0].UUID = c.tracedUUID
+			Contains(t, madeup.Always(func() *measure.Summary { return summary }).Report(run).Verdict, c.want)
+		})
+	}
+}
+
+func TestWarningsComeFirstAndCostliestFirst(t *testing.T) {
+	run := madeup.Run(0)
+	setMetric(job.ThermalThrottle, 10)(run.Run)
+	run.Usage.PeakMemory = 15 * units.GiB
+	r := madeup.Always(madeup.Starved).Report(run)
+	Equal(t, "the findings", testbed.Findings(r), "input-starved throttling near-memory-limit")
 }

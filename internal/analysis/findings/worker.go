@@ -2,7 +2,6 @@ package findings
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,7 +25,7 @@ type Worker struct {
 	// Source names the job or file for a command line.
 	Source string
 	IsFile bool
-	// Untraced is how long the task ran on beside the trace's steady state.
+	// Untraced is how long the task ran in steady state outside this trace.
 	Untraced time.Duration
 	// Unseen counts the tasks or files of its group that show no steady state.
 	Unseen int
@@ -35,16 +34,18 @@ type Worker struct {
 
 	// blamed is the time that another finding has already explained.
 	blamed measure.Times
-	// costCap, unless 0, keeps a straggler's own trouble below the finding that names it.
+	// costCap, unless 0, limits the cost of a straggler's other findings, so that the straggler finding comes first.
 	costCap int64
 }
 
+// span is the length of its steady state.
 func (w *Worker) span() int64 { return max(w.Steady.Times.Sum(), 1) }
 
 func (w *Worker) share(categories ...measure.Category) float64 {
 	return float64(w.Steady.Times.Sum(categories...)) / float64(w.span())
 }
 
+// habitualShare is share without one or two spells that dominate, such as checkpoints.
 func (w *Worker) habitualShare(categories ...measure.Category) float64 {
 	return float64(w.Steady.Habitual(categories...)) / float64(w.span())
 }
@@ -57,45 +58,67 @@ func (w *Worker) gpuName() string {
 	return name
 }
 
-// warning costs a share of the steady state, and of the rest of the run, taken to be alike.
-func (w *Worker) warning(id string, share float64) Finding {
-	f := Finding{ID: id, Severity: Warning, Rank: w.Rank, Node: w.Node, GPU: w.gpuName(), PID: w.PID}
-	if f.CostNS = int64(share * float64(w.span()+int64(w.Untraced))); w.costCap > 0 {
+// place says where it ran, as far as that is known.
+func (w *Worker) place() string {
+	place := w.gpuName()
+	if w.Node != "" {
+		place = "node " + w.Node + ", " + place
+	}
+	if w.PID != 0 {
+		place += fmt.Sprint(", pid ", w.PID)
+	}
+	return place
+}
+
+// costOverRun is a share of the steady state and of the untraced rest of the run, which is taken to be alike.
+func (w *Worker) costOverRun(share float64) int64 {
+	return int64(share * float64(w.span()+int64(w.Untraced)))
+}
+
+// warning starts a finding that costs this share of the worker's time.
+func (w *Worker) warning(k kind, share float64) *Finding {
+	f := k.on(w.Rank, w.Node, Warning)
+	f.GPU = w.gpuName()
+	f.PID = w.PID
+	f.CostNS = w.costOverRun(share)
+	if w.costCap > 0 {
 		f.CostNS = min(f.CostNS, w.costCap)
 	}
 	return f
 }
 
-// cost words what warning has worked out.
-func (w *Worker) cost(share float64) string {
-	words := fmt.Sprintf("That is %s of the %s traced", duration(int64(share*float64(w.span()))), duration(w.span()))
+// costSentence describes a finding's cost.
+func (w *Worker) costSentence(share float64) string {
+	traced := int64(share * float64(w.span()))
+	sentence := fmt.Sprintf("That is %s of the %s traced", duration(traced), duration(w.span()))
 	if w.Untraced > 0 {
-		words += fmt.Sprintf(", and about %s of the run if the rest is alike", duration(int64(share*float64(w.span()+int64(w.Untraced)))))
+		sentence += fmt.Sprintf(", and about %s of the run if the rest is alike", duration(w.costOverRun(share)))
 	}
-	return words + "."
+	return sentence + "."
 }
 
-// show is the command for the longest spell of a category, with some time around it.
-func (w *Worker) show(category measure.Category, others ...*Worker) string {
-	const maxFiles = 8
-	start, length := w.Epoch+w.Steady.LongestAt[category], w.Steady.Longest[category]
+// timelineCommand shows the worker's longest spell of a category, with some time around it. beside is nil, or a worker to show with it.
+func (w *Worker) timelineCommand(category measure.Category, beside *Worker) string {
+	start := w.Epoch + w.Steady.LongestAt[category]
+	length := w.Steady.Longest[category]
 	margin := max(length, int64(5*time.Millisecond))
-	moment := func(ns int64) string {
-		ns = max(ns, 0)
-		return fmt.Sprintf("@%d.%03d", ns/1e9, ns%1e9/1e6)
+	ranks := strconv.Itoa(w.Rank)
+	sources := text.ShellWord(w.Source)
+	if beside != nil && beside.Rank != w.Rank {
+		ranks += "," + strconv.Itoa(beside.Rank)
 	}
-	words := []string{"gpuwrap timeline -o timeline --from", moment(start - margin), "--to", moment(start + length + margin)}
-	var ranks, sources []string
-	for _, one := range append([]*Worker{w}, others[:min(len(others), maxFiles-1)]...) {
-		if rank := strconv.Itoa(one.Rank); !slices.Contains(ranks, rank) {
-			ranks = append(ranks, rank)
-		}
-		if source := text.ShellWord(one.Source); !slices.Contains(sources, source) {
-			sources = append(sources, source)
-		}
+	if beside != nil && beside.Source != w.Source {
+		sources += " " + text.ShellWord(beside.Source)
 	}
+	command := "gpuwrap timeline -o timeline --from " + moment(start-margin) + " --to " + moment(start+length+margin)
 	if !w.IsFile {
-		words = append(words, "--ranks", strings.Join(ranks, ","))
+		command += " --ranks " + ranks
 	}
-	return strings.Join(append(words, sources...), " ")
+	return command + " " + sources
+}
+
+// moment writes Unix nanoseconds as --from and --to take them.
+func moment(ns int64) string {
+	ns = max(ns, 0)
+	return fmt.Sprintf("@%d.%03d", ns/1e9, ns%1e9/1e6)
 }

@@ -2,8 +2,8 @@ package measure
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/jsonscan"
 )
@@ -14,8 +14,8 @@ type Category int
 // The categories. Communication and copies count only where no computing hides
 // them, and idle time is split by what the host was doing.
 const (
-	Compute Category = iota
-	PlainMath
+	Compute   Category = iota
+	PlainMath          // matrix products and convolutions without tensor cores
 	Communication
 	PageableCopy
 	Copy
@@ -27,12 +27,24 @@ const (
 	IdleCopy
 	IdleLoading
 	IdleQueued
+	// Categories is how many there are.
 	Categories
 )
 
 var categoryKeys = [Categories]string{
-	"compute", "compute_without_tensor_cores", "communication", "pageable_copy", "copy",
-	"idle_host_work", "idle_sync", "idle_launch", "idle_alloc", "idle_host_communication", "idle_copy_staging", "idle_loading", "idle_queued",
+	Compute:       "compute",
+	PlainMath:     "compute_without_tensor_cores",
+	Communication: "communication",
+	PageableCopy:  "pageable_copy",
+	Copy:          "copy",
+	IdleHostWork:  "idle_host_work",
+	IdleSync:      "idle_sync",
+	IdleLaunch:    "idle_launch",
+	IdleAlloc:     "idle_alloc",
+	IdleMessage:   "idle_host_communication",
+	IdleCopy:      "idle_copy_staging",
+	IdleLoading:   "idle_loading",
+	IdleQueued:    "idle_queued",
 }
 
 // Times holds nanoseconds, or another figure, by Category.
@@ -40,11 +52,13 @@ type Times [Categories]int64
 
 // Sum adds up some categories, or with none given all of them.
 func (t *Times) Sum(categories ...Category) (sum int64) {
+	if len(categories) == 0 {
+		for _, value := range t {
+			sum += value
+		}
+	}
 	for _, category := range categories {
 		sum += t[category]
-	}
-	for i := 0; len(categories) == 0 && i < len(t); i++ {
-		sum += t[i]
 	}
 	return sum
 }
@@ -64,7 +78,11 @@ func (t Times) MarshalJSON() ([]byte, error) {
 	out := []byte{'{'}
 	for category, value := range t {
 		if value != 0 {
-			out = fmt.Appendf(out, "%q:%d,", categoryKeys[category], value)
+			out = append(out, '"')
+			out = append(out, categoryKeys[category]...)
+			out = append(out, '"', ':')
+			out = strconv.AppendInt(out, value, 10)
+			out = append(out, ',')
 		}
 	}
 	return append(bytes.TrimSuffix(out, []byte(",")), '}'), nil
@@ -91,8 +109,8 @@ type Account struct {
 	Count     Times `json:"count"`
 	Longest   Times `json:"longest_ns"`
 	LongestAt Times `json:"longest_at_ns"`
-	// Second is the longest spell but one.
-	Second Times `json:"second_longest_ns"`
+	// Second is the second longest spell, or nil in a summary from before FigureSecondLongest.
+	Second *Times `json:"second_longest_ns"`
 
 	Kernels       int64 `json:"kernels"`
 	Syncs         int64 `json:"syncs"`
@@ -103,44 +121,50 @@ type Account struct {
 	Steps int64 `json:"steps"`
 	// HostRange is the NVTX range that covers the longest spell of IdleHostWork.
 	HostRange string `json:"host_range,omitempty"`
-	// Pauses are the first few long gaps, by which ranks are compared.
+	// Pauses holds the start and end of the first few long gaps, by which ranks are compared.
 	Pauses [][2]int64 `json:"pauses_ns,omitempty"`
 
-	// marks counts each kind of step mark.
-	marks [iteration - profilerStep + 1]int64
+	// second becomes Second once the account is finished.
+	second Times
+	// stepRanges counts the ranges that mark a step, by their class.
+	stepRanges [iteration - profilerStep + 1]int64
 }
 
 const maxPauses = 24
 
-func (a *Account) note(category Category, at, length int64) {
+// addSpell counts one unbroken spell of a category.
+func (a *Account) addSpell(category Category, at, length int64) {
 	if length <= 0 {
 		return
 	}
 	a.Times[category] += length
 	a.Count[category]++
-	if length > a.Second[category] {
-		a.rank(category, at, length)
+	if length > a.second[category] {
+		a.keepIfLongest(category, at, length)
 	}
 }
 
-func (a *Account) rank(category Category, at, length int64) {
-	a.Second[category] = max(a.Second[category], min(a.Longest[category], length))
+func (a *Account) keepIfLongest(category Category, at, length int64) {
+	a.second[category] = max(a.second[category], min(a.Longest[category], length))
 	if length > a.Longest[category] {
-		a.Longest[category], a.LongestAt[category] = length, at
+		a.Longest[category] = length
+		a.LongestAt[category] = at
 	}
 }
 
 // Habitual is the time of some categories without one or two spells that
-// dominate it, such as checkpoints.
+// dominate it, such as checkpoints. Where Second is unknown, only one is left out.
 func (a *Account) Habitual(categories ...Category) (sum int64) {
 	for _, category := range categories {
-		rest := a.Times[category]
-		if longest, second := a.Longest[category], a.Second[category]; longest+second > 3*(rest/4) {
-			rest -= longest + second
-		} else if longest > rest/2 {
-			rest -= longest
+		total := a.Times[category]
+		longest := a.Longest[category]
+		switch {
+		case a.Second != nil && longest+a.Second[category] > 3*(total/4):
+			total -= longest + a.Second[category]
+		case longest > total/2:
+			total -= longest
 		}
-		sum += rest
+		sum += total
 	}
 	return sum
 }
@@ -153,14 +177,29 @@ func (a *Account) absorb(later *Account) {
 	a.Times.Add(&later.Times)
 	a.Count.Add(&later.Count)
 	for category, length := range later.Longest {
-		a.rank(Category(category), later.LongestAt[category], length)
-		a.Second[category] = max(a.Second[category], later.Second[category])
+		a.keepIfLongest(Category(category), later.LongestAt[category], length)
+		a.second[category] = max(a.second[category], later.second[category])
 	}
-	for i := range a.marks {
-		a.marks[i] += later.marks[i]
+	for i := range a.stepRanges {
+		a.stepRanges[i] += later.stepRanges[i]
 	}
-	a.End, a.Kernels, a.Syncs = max(a.End, later.End), a.Kernels+later.Kernels, a.Syncs+later.Syncs
-	a.Allocations, a.PageableBytes = a.Allocations+later.Allocations, a.PageableBytes+later.PageableBytes
+	a.End = max(a.End, later.End)
+	a.Kernels += later.Kernels
+	a.Syncs += later.Syncs
+	a.Allocations += later.Allocations
+	a.PageableBytes += later.PageableBytes
 	a.Collectives += later.Collectives
-	a.Pauses = append(a.Pauses, later.Pauses[:min(len(later.Pauses), maxPauses-len(a.Pauses))]...)
+	fitting := min(len(later.Pauses), maxPauses-len(a.Pauses))
+	a.Pauses = append(a.Pauses, later.Pauses[:fitting]...)
+}
+
+// finish sets the figures that are known only once all the spells are in.
+func (a *Account) finish() {
+	a.Second = new(a.second)
+	// Where step ranges of several kinds nest, the outermost is the rarest.
+	for _, count := range a.stepRanges {
+		if count > 0 && (a.Steps == 0 || count < a.Steps) {
+			a.Steps = count
+		}
+	}
 }

@@ -10,7 +10,7 @@ import (
 // class is what an event means for the account. It follows from the event's kind and name.
 type class uint8
 
-// Work on the GPU, in the order in which overlapping work gets the credit.
+// Work on the GPU. Where several overlap, the first gets the time. Each has the value of its Category.
 const (
 	compute   class = iota
 	plainMath       // a matrix product or convolution without tensor cores
@@ -20,7 +20,7 @@ const (
 	gpuClasses
 )
 
-// What the host does, in the order in which it gets the blame for an idle GPU.
+// What the host does. Where several overlap, the first gets the blame for an idle GPU.
 const (
 	loading class = gpuClasses + iota
 	allocating
@@ -31,7 +31,7 @@ const (
 	timedClasses
 )
 
-// What is noted, but takes no time in the account.
+// What is counted, but has no time of its own in the account. profilerStep to iteration are ranges that mark a step.
 const (
 	blockingCopyCall class = timedClasses + iota // a copyCall that also waits for the GPU
 	namedRange
@@ -62,18 +62,38 @@ func classify(kind trace.Kind, name string) class {
 	return copying
 }
 
-// classifyKernel goes by the names that NCCL, cuBLAS, cuDNN and CUTLASS give their
-// kernels, which spell out the instructions used.
+// Parts of the names that NCCL, cuBLAS, cuDNN, CUTLASS and others give their kernels, in lower case.
+var (
+	collectiveKernels = []string{
+		"ncclkernel", "nccldevkernel", "ncclsymk", "nvshmem", "msccl", "cross_device_reduce", "all_reduce_kernel", "deep_ep::",
+	}
+	// notPlainFP32Kernels use tensor cores already, or another type than FP32.
+	notPlainFP32Kernels = []string{
+		"tf32", "tensorop", "wmma", "hmma", "gmma", "s884", "s1688", "s16816", "h884", "h1688", "h16816",
+		"double", "dgemm", "zgemm", "igemm", "f64", "half", "bfloat16",
+	}
+	plainFP32Kernels = []string{
+		"sgemm", "scudnn", "_ffma", "_simt", "wgrad_alg0_engine", "wgrad_alg1_engine", "dgrad_engine", "dgrad2d_alg1",
+	}
+)
+
+var allocatingCalls = []string{
+	"Malloc", "MemAlloc", "HostAlloc", "Free", "HostRegister", "HostUnregister",
+	"cuMemCreate", "cuMemRelease", "cuMemMap", "cuMemUnmap", "cuMemSetAccess",
+}
+
 func classifyKernel(name string) class {
 	switch {
-	case containsAny(name, "ncclkernel", "nccldevkernel", "ncclsymk", "nvshmem", "msccl", "cross_device_reduce", "all_reduce_kernel", "deep_ep::"):
+	case containsAny(name, collectiveKernels...):
 		return collective
-	case containsAny(name, "tf32", "tensorop", "wmma", "hmma", "gmma", "s884", "s1688", "s16816", "h884", "h1688", "h16816", "double", "dgemm", "zgemm", "igemm", "f64", "half", "bfloat16"):
-	case containsAny(name, "sgemm", "scudnn", "_ffma", "_simt", "wgrad_alg0_engine", "wgrad_alg1_engine", "dgrad_engine", "dgrad2d_alg1"):
+	case containsAny(name, plainFP32Kernels...) && !containsAny(name, notPlainFP32Kernels...):
 		return plainMath
 	}
 	return compute
 }
+
+// LacksTensorCores reports whether a kernel multiplies matrices without them.
+func LacksTensorCores(kernel string) bool { return classify(trace.Kernel, kernel) == plainMath }
 
 func classifyCall(name string) class {
 	switch {
@@ -87,7 +107,7 @@ func classifyCall(name string) class {
 		return blockingCopyCall
 	case containsAny(name, "Launch", "Memset"):
 		return launching
-	case containsAny(name, "Malloc", "MemAlloc", "HostAlloc", "Free", "HostRegister", "HostUnregister", "cuMemCreate", "cuMemRelease", "cuMemMap", "cuMemUnmap", "cuMemSetAccess"):
+	case containsAny(name, allocatingCalls...):
 		return allocating
 	}
 	return ignored
@@ -113,10 +133,20 @@ func classifyRange(name string) class {
 	case "iter", "iteration", "batch":
 		return iteration
 	}
-	squeezed := strings.NewReplacer("_", "", "-", "", " ", "").Replace(name)
-	if !strings.HasPrefix(name, "aten::") && (strings.HasPrefix(name, "mpi_") || strings.HasPrefix(name, "gloo") ||
-		containsAny(squeezed, "allreduce", "allgather", "reducescatter", "alltoall") || strings.HasSuffix(bare, "barrier")) {
+	if namesCommunication(name, bare) {
 		return messaging
 	}
 	return namedRange
+}
+
+// namesCommunication takes a range's name, and the same without its numbers.
+func namesCommunication(name, bare string) bool {
+	if strings.HasPrefix(name, "aten::") {
+		return false
+	}
+	if strings.HasPrefix(name, "mpi_") || strings.HasPrefix(name, "gloo") || strings.HasSuffix(bare, "barrier") {
+		return true
+	}
+	squeezed := strings.NewReplacer("_", "", "-", "", " ", "").Replace(name)
+	return containsAny(squeezed, "allreduce", "allgather", "reducescatter", "alltoall")
 }

@@ -9,15 +9,19 @@ import (
 )
 
 const (
-	// shortRange cannot explain a long gap.
+	// A range shorter than shortRange cannot explain a long gap, so it is not sorted.
 	shortRange = inputGap
-	// smallCopy takes about as long from pinned memory as from any other.
+	// A copy below smallCopy bytes takes about as long from pinned memory as from any other.
 	smallCopy = 64 << 10
 	// maxTime keeps the sums of a damaged trace's times from overflowing.
 	maxTime = 1 << 61
+	// maxRangeName is how many bytes of a range's name a record holds.
+	maxRangeName = 80
 )
 
-// The flags in a record, above its class.
+// A record for the sorter begins with one byte, which holds the event's class and these flags.
+// The duration, pid and correlation id follow. GPU work then has its device, and a kernel's
+// name hash or a copy's bytes. A range has its name. replay.visit reads them back.
 const (
 	isKernel = 1 << (5 + iota)
 	fromHost
@@ -30,12 +34,12 @@ type collector struct {
 	totals                  Totals
 	processes               processes
 	kernels, copies, ranges Tallies
-	workers                 map[[2]int]*Worker
+	workers                 map[workerKey]*Worker
 	sorted                  *spill.Writer
 
-	// meanings caches what follows from a name, by the event's kind and NameID.
-	meanings   [trace.Other][]*meaning
-	unnumbered map[kindAndName]*meaning
+	// These cache what follows from a name: by the event's kind and NameID, and by its kind and text.
+	byNameID [trace.Other][]*nameInfo
+	byName   map[kindAndName]*nameInfo
 	// worker and process are those of the last event.
 	worker  *Worker
 	process *process
@@ -43,96 +47,124 @@ type collector struct {
 	record  []byte
 }
 
+type workerKey struct{ pid, device int }
+
 type kindAndName struct {
 	kind trace.Kind
 	name string
 }
 
-type meaning struct {
+// nameInfo is what all the events of one kind and name have in common.
+type nameInfo struct {
 	class    class
 	tally    *Tally
-	nameKey  int64
+	nameHash int64
 	isLaunch bool
 }
 
 func newCollector(sorted *spill.Writer) *collector {
 	return &collector{
 		processes: processes{}, kernels: Tallies{}, copies: Tallies{}, ranges: Tallies{},
-		workers: map[[2]int]*Worker{}, unnumbered: map[kindAndName]*meaning{}, sorted: sorted,
+		workers: map[workerKey]*Worker{}, byName: map[kindAndName]*nameInfo{}, sorted: sorted,
 	}
 }
 
-func (c *collector) meaningOf(event *trace.Event) *meaning {
-	cache := &c.meanings[event.Kind]
-	if event.NameID < len(*cache) && (*cache)[event.NameID] != nil {
-		return (*cache)[event.NameID]
+func (c *collector) infoOf(event *trace.Event) *nameInfo {
+	byID := &c.byNameID[event.Kind]
+	if event.NameID < len(*byID) && (*byID)[event.NameID] != nil {
+		return (*byID)[event.NameID]
 	}
 	key := kindAndName{event.Kind, event.Name}
-	m := c.unnumbered[key]
-	if m == nil {
-		m = &meaning{class: classify(event.Kind, event.Name), nameKey: int64(crc32.ChecksumIEEE([]byte(event.Name)))}
-		switch event.Kind {
-		case trace.Kernel, trace.Graph:
-			m.tally = c.kernels.get(event.Name)
-		case trace.Copy:
-			m.tally = c.copies.get(event.Name)
-		case trace.Range:
-			m.tally = c.ranges.get(event.Name)
-		default:
-			m.isLaunch = containsAny(event.Name, "LaunchKernel", "GraphLaunch")
-		}
+	info := c.byName[key]
+	if info == nil {
+		info = c.newInfo(event)
 	}
-	if len(c.unnumbered) < 2*maxNames {
-		if c.unnumbered[key] = m; event.NameID > 0 {
-			*cache = append(*cache, make([]*meaning, max(event.NameID+1-len(*cache), 0))...)
-			(*cache)[event.NameID] = m
-		}
+	if len(c.byName) >= 2*maxNames {
+		return info
 	}
-	return m
+	c.byName[key] = info
+	if event.NameID > 0 {
+		missing := max(event.NameID+1-len(*byID), 0)
+		*byID = append(*byID, make([]*nameInfo, missing)...)
+		(*byID)[event.NameID] = info
+	}
+	return info
+}
+
+func (c *collector) newInfo(event *trace.Event) *nameInfo {
+	info := &nameInfo{class: classify(event.Kind, event.Name), nameHash: int64(crc32.ChecksumIEEE([]byte(event.Name)))}
+	switch event.Kind {
+	case trace.Kernel, trace.Graph:
+		info.tally = c.kernels.get(event.Name)
+	case trace.Copy:
+		info.tally = c.copies.get(event.Name)
+	case trace.Range:
+		info.tally = c.ranges.get(event.Name)
+	default:
+		info.isLaunch = containsAny(event.Name, "LaunchKernel", "GraphLaunch")
+	}
+	return info
 }
 
 func (c *collector) add(event *trace.Event) {
 	start := min(max(event.Start, -maxTime), maxTime)
 	// A record that was saved before its work finished has no end.
 	duration := min(max(event.End, start), maxTime) - start
-	m := c.meaningOf(event)
-	if m.tally != nil {
-		m.tally.Count, m.tally.TotalNS, m.tally.Bytes = m.tally.Count+1, m.tally.TotalNS+duration, m.tally.Bytes+event.Bytes
+	info := c.infoOf(event)
+	if info.tally != nil {
+		info.tally.Count++
+		info.tally.TotalNS += duration
+		info.tally.Bytes += event.Bytes
 	}
-	c.count(event, m, duration)
-
-	tag, detail := int64(m.class), int64(0)
-	switch {
-	case m.class == ignored || m.class == namedRange && duration < shortRange:
+	c.count(event, info, duration)
+	if info.class == ignored || info.class == namedRange && duration < shortRange {
 		return
-	case m.class >= profilerStep:
-		start, duration = start+duration, 0 // a step counts once it is done
+	}
+	c.addRecord(event, info, start, duration)
+}
+
+func (c *collector) addRecord(event *trace.Event, info *nameInfo, start, duration int64) {
+	tag := byte(info.class)
+	var detail int64
+	switch {
+	case info.class >= profilerStep:
+		// A step counts once it is done.
+		start += duration
+		duration = 0
 	case event.Kind <= trace.Graph:
-		tag, detail = tag|isKernel, m.nameKey
+		tag |= isKernel
+		detail = info.nameHash
 	case event.Kind == trace.Copy:
-		if detail = event.Bytes; event.Pageable && event.Bytes >= smallCopy {
-			tag = int64(pageableCopy)
-		}
-		if event.Name == trace.HostToDevice {
-			tag |= fromHost
-		} else if event.Pageable {
-			tag |= toHost
-		}
+		tag = copyTag(event)
+		detail = event.Bytes
 	}
 	pid := event.PID
 	if event.Original != nil {
 		pid = 0 // a JSON trace is of one process
 	}
-	c.record = spill.Append(append(c.record[:0], byte(tag)), duration, int64(pid), event.Correlation)
+	c.record = spill.Append(append(c.record[:0], tag), duration, int64(pid), event.Correlation)
 	if event.Kind.OnGPU() {
 		c.record = spill.Append(c.record, int64(event.Device), detail)
-	} else if m.class == namedRange {
-		c.record = append(c.record, event.Name[:min(len(event.Name), 80)]...)
+	} else if info.class == namedRange {
+		c.record = append(c.record, event.Name[:min(len(event.Name), maxRangeName)]...)
 	}
 	c.sorted.Add(start, c.record)
 }
 
-func (c *collector) count(event *trace.Event, m *meaning, duration int64) {
+func copyTag(event *trace.Event) byte {
+	tag := byte(copying)
+	if event.Pageable && event.Bytes >= smallCopy {
+		tag = byte(pageableCopy)
+	}
+	if event.Name == trace.HostToDevice {
+		tag |= fromHost
+	} else if event.Pageable {
+		tag |= toHost
+	}
+	return tag
+}
+
+func (c *collector) count(event *trace.Event, info *nameInfo, duration int64) {
 	if event.Kind == trace.Range {
 		c.totals.NVTXRanges++
 	}
@@ -140,17 +172,18 @@ func (c *collector) count(event *trace.Event, m *meaning, duration int64) {
 		return
 	}
 	if c.process == nil || c.pid != event.PID {
-		c.process, c.pid = c.processes.get(event.PID), event.PID
+		c.process = c.processes.get(event.PID)
+		c.pid = event.PID
 	}
 	if event.Kind == trace.Call {
 		c.totals.APICalls++
 		c.process.calls++
-		c.process.launched = c.process.launched || m.isLaunch
+		c.process.launched = c.process.launched || info.isLaunch
 		return
 	}
 	c.process.worked = true
 	if c.worker == nil || c.worker.PID != event.PID || c.worker.Device != event.Device {
-		key := [2]int{event.PID, event.Device}
+		key := workerKey{event.PID, event.Device}
 		if c.workers[key] == nil {
 			c.workers[key] = &Worker{PID: event.PID, Device: event.Device}
 		}
@@ -158,12 +191,15 @@ func (c *collector) count(event *trace.Event, m *meaning, duration int64) {
 	}
 	switch event.Kind {
 	case trace.Kernel:
-		c.totals.Kernels, c.totals.KernelNS = c.totals.Kernels+1, c.totals.KernelNS+duration
-		c.worker.Kernels, c.worker.KernelNS = c.worker.Kernels+1, c.worker.KernelNS+duration
+		c.totals.Kernels++
+		c.totals.KernelNS += duration
+		c.worker.Kernels++
+		c.worker.KernelNS += duration
 	case trace.Graph:
 		c.totals.GraphLaunches++
 	case trace.Copy:
-		c.totals.Copies, c.totals.CopyBytes = c.totals.Copies+1, c.totals.CopyBytes+event.Bytes
+		c.totals.Copies++
+		c.totals.CopyBytes += event.Bytes
 	default:
 		c.totals.Memsets++
 	}
@@ -178,6 +214,8 @@ func (c *collector) absorb(other *collector) {
 	c.ranges.AddAll(other.ranges.Top(maxNames + 1))
 	for pid, theirs := range other.processes {
 		ours := c.processes.get(pid)
-		ours.calls, ours.launched, ours.worked = ours.calls+theirs.calls, ours.launched || theirs.launched, ours.worked || theirs.worked
+		ours.calls += theirs.calls
+		ours.launched = ours.launched || theirs.launched
+		ours.worked = ours.worked || theirs.worked
 	}
 }

@@ -1,156 +1,217 @@
 package measure
 
 import (
-	"fmt"
-	"maps"
+	"errors"
 	"slices"
-	"strings"
 
-	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
-	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
-// process is the evidence on one process that has a CUDA record in the trace.
-type process struct {
-	calls    int
-	launched bool // it asked for a kernel or graph
-	worked   bool // the trace holds GPU work of its own
-	context  bool
-	// closed means that nsys emptied its CUPTI buffers at the end.
-	closed bool
-	// marked means that it left marks of gpuwrap's, and busy that it was still at work at the last.
-	marked, busy bool
+// State says how much of a program's work a trace holds.
+type State string
+
+// The states of a trace.
+const (
+	Complete   State = "complete"
+	Partial    State = "partial"
+	Empty      State = "empty"
+	Missing    State = "missing"
+	Unreadable State = "unreadable"
+)
+
+// Judgement is a trace's state, the reason for it, and what the trace is still good for.
+type Judgement struct {
+	State State
+	// Cause and Detail are empty for a complete trace.
+	Cause  job.Cause
+	Detail string
+	// Gapless means that the file holds all the GPU work of the time that it covers. A file that
+	// has lost some would read as an idle GPU, whereas a lost tail only makes it shorter.
+	Gapless bool
+	// Absent lists the task's processes that used the GPU and are not in the trace.
+	Absent []job.GPUProcess
+	// UnusedGPU means that the task had a GPU, and none of its processes started CUDA.
+	UnusedGPU bool
 }
 
-type processes map[int]*process
+// Recording is what the wrapper and the archive know of one window.
+type Recording struct {
+	Run    *job.Run
+	Window job.Window
+	// Running means that the run's wrapper is still alive.
+	Running bool
+	// RawRemoved says why the raw trace has gone, if it was there once.
+	RawRemoved string
+}
 
-func (p processes) get(pid int) *process {
-	if p[pid] == nil {
-		p[pid] = &process{}
+// JudgeFile judges a trace by its file alone, given its summary or the error from making one.
+func JudgeFile(summary *Summary, err error) Judgement {
+	switch {
+	case errors.Is(err, ErrDeferred):
+		return Judgement{State: Unreadable, Cause: job.CauseNotImported, Detail: err.Error()}
+	case err != nil:
+		return Judgement{State: Unreadable, Cause: job.CauseBadFile, Detail: err.Error()}
 	}
-	return p[pid]
+	gapless := summary.Cause == "" || summary.Cause == job.CauseRecordsMissing
+	return Judgement{State: summary.State, Cause: summary.Cause, Detail: summary.Detail, Gapless: gapless}
 }
 
-// unflushed recognises a process that died with its records in CUPTI's buffers.
-// Such a process leaves a context and the one call that precedes buffering.
-func (p *process) unflushed() bool {
-	return !p.worked && !p.isSaved() && (p.launched || p.context && p.calls <= 1)
+// JudgeWindow is JudgeFile for a window of a run, where the wrapper may know more than the file shows.
+func JudgeWindow(summary *Summary, err error, recording Recording) Judgement {
+	if errors.Is(err, ErrNoFile) {
+		cause, detail := recording.whyNoFile()
+		return Judgement{State: Missing, Cause: cause, Detail: detail}
+	}
+	j := JudgeFile(summary, err)
+	if err != nil {
+		return j
+	}
+	j.Absent = recording.absentFrom(summary)
+	j.Cause, j.Detail = recording.cause(summary, j.Absent)
+	j.State = stateOf(summary, j.Cause)
+	j.UnusedGPU = j.Cause == "" && summary.Cause == job.CauseNoCUDAProcess && len(recording.Run.Limits.GPUs) > 0
+	return j
+}
+
+// stateOf is the state of a trace whose file could be read.
+func stateOf(summary *Summary, cause job.Cause) State {
+	switch {
+	case cause == "":
+		return Complete
+	case summary.HasGPUWork() || summary.NVTXRanges > 0:
+		return Partial
+	}
+	return Empty
+}
+
+// causeInFile returns the loss that a file shows by itself, if any. It is stored in the summary.
+func causeInFile(summary *Summary, all processes, diagnosed diagnostics) (cause job.Cause, detail string) {
+	// A JSON trace does not say whose its GPU events are, and files them under pid 0.
+	hasUnownedWork := all[0] != nil && all[0].worked
+	var unflushed, cutShort []int
+	anyIsSaved := false
+	for _, pid := range summary.PIDs {
+		p := all[pid]
+		if p.isUnflushed() && !hasUnownedWork {
+			unflushed = append(unflushed, pid)
+		}
+		if p.busy && !p.closed {
+			cutShort = append(cutShort, pid)
+		}
+		anyIsSaved = anyIsSaved || p.isSaved()
+	}
+	holdsNextToNothing := !summary.HasGPUWork() && summary.APICalls <= 1
+	switch {
+	case diagnosed.damage != "":
+		return job.CauseBadFile, diagnosed.damage
+	case diagnosed.importError != "":
+		return job.CauseImportError, diagnosed.importError
+	case diagnosed.cuptiBusy != "":
+		return job.CauseCUPTIBusy, diagnosed.cuptiBusy
+	case diagnosed.oldNsys != "" && !summary.HasGPUWork():
+		return job.CauseOldNsys, diagnosed.oldNsys
+	case len(unflushed) > 0:
+		return job.CauseUnflushed, describePIDs(unflushed)
+	case len(all) == 0:
+		return job.CauseNoCUDAProcess, ""
+	case holdsNextToNothing && diagnosed.fromNsys && !anyIsSaved:
+		return job.CauseUnflushed, describePIDs(summary.PIDs[:1])
+	case len(cutShort) > 0:
+		return job.CauseRecordsMissing, describePIDs(cutShort)
+	}
+	return "", ""
+}
+
+// isUnflushed recognises a process that died with its records in CUPTI's buffers. Such a
+// process leaves launches without kernels, or only a context and the one call that precedes buffering.
+func (p *process) isUnflushed() bool {
+	return !p.worked && !p.isSaved() && (p.launched || p.hasContext && p.calls <= 1)
 }
 
 // isSaved reports whether there is evidence that the process's last records reached the trace.
 func (p *process) isSaved() bool { return p.closed || p.marked && !p.busy }
 
-// readMarks notes what gpuwrap's marks say. They tell nothing by themselves of a
-// process without CUDA, since nsys does not say when it has emptied one of those.
-func (s *Summary) readMarks(all processes, marks map[uint32]trace.Mark) {
-	for serial, mark := range marks {
-		if s.Marked == nil {
-			s.Marked = map[uint32]uint64{}
-		}
-		s.Marked[serial] = mark.Activity
-		if p := all[mark.PID]; p != nil {
-			p.marked = true
-			p.busy = p.busy || mark.Busy
-		}
+// cause chooses the most exact reason for a loss, among the file's and the wrapper's.
+func (r Recording) cause(summary *Summary, absent []job.GPUProcess) (cause job.Cause, detail string) {
+	tracing := r.Run.Tracing
+	sawNoCUDA := summary.Cause == job.CauseNoCUDAProcess
+	fileKnowsWhy := summary.Cause != "" && summary.Cause != job.CauseRecordsMissing && !sawNoCUDA
+	// NVTX ranges prove that nsys reached the program, and the flush library would have listed a CUDA process.
+	hadNoCUDAToLose := summary.NVTXRanges > 0 && len(tracing.Processes) == 0 && (tracing.Flush || len(r.Run.Limits.GPUs) == 0)
+	lostTails := r.lostTails(summary)
+	switch {
+	case len(absent) > 0:
+		return absent[0].Obstacle, describeProcesses(absent)
+	case fileKnowsWhy:
+		return summary.Cause, summary.Detail
+	case r.Window.Cause != "":
+		return r.Window.Cause, r.Window.Detail
+	case sawNoCUDA && tracing.OtherProfiler != "":
+		return job.CauseOtherProfiler, tracing.OtherProfiler
+	case sawNoCUDA && tracing.Container != "":
+		return job.CauseContainer, tracing.Container
+	case len(lostTails) > 0:
+		return job.CauseRecordsMissing, describePIDs(lostTails)
+	case sawNoCUDA && hadNoCUDAToLose:
+		return "", ""
 	}
+	return summary.Cause, summary.Detail
 }
 
-// LostTails returns the processes among these whose last records are not in the trace.
-func (s *Summary) LostTails(tails []job.Tail) (pids []int) {
-	for _, tail := range tails {
-		if s.Marked[tail.Serial] < tail.Activity {
+// lostTails returns the processes that ended in the window, and whose last records are not in the trace.
+// A summary from before marks were kept cannot tell, and is not faulted for that.
+func (r Recording) lostTails(summary *Summary) (pids []int) {
+	if !summary.Has(FigureMarks) {
+		return nil
+	}
+	for _, tail := range r.Window.Tails {
+		if summary.Marked[tail.Serial] < tail.Activity {
 			pids = append(pids, tail.PID)
 		}
 	}
 	return pids
 }
 
-// NameProcesses words a list of process ids.
-func NameProcesses(pids []int) string {
-	var names []string
-	for _, pid := range pids {
-		names = append(names, fmt.Sprint(pid))
-	}
-	return text.Clip("process "+strings.Join(names, ", "), 200)
-}
-
-// remarks are the few diagnostics that mean anything. nsys's warnings do not:
-// "Not all CUDA events might have been collected" stands in healthy traces, and
-// "No CUDA events collected" is said of every helper process.
-type remarks struct{ importError, busy, oldNsys string }
-
-func (p processes) readRemarks(info trace.Info) (found remarks) {
-	for _, pid := range info.Contexts {
-		p.get(pid).context = true
-	}
-	for _, diagnostic := range info.Diagnostics {
-		says := func(phrase string) bool { return strings.Contains(diagnostic.Text, phrase) }
-		switch {
-		case says("Number of CUPTI events produced"):
-			p.get(diagnostic.PID).closed = true
-		case says("CUDA injection initialized successfully"):
-			p.get(diagnostic.PID)
-		case says("Error when processing events"):
-			found.importError = lastLine(diagnostic.Text)
-		case says("already subscribed to CUPTI"), says("MULTIPLE_SUBSCRIBERS"):
-			found.busy = lastLine(diagnostic.Text)
-		case says("is not supported by this build of Nsight Systems"):
-			found.oldNsys, _, _ = strings.Cut(lastLine(diagnostic.Text), ". ")
+// absentFrom lists the processes that used the GPU during the window, had
+// something between them and nsys, and left none or only some of their records in it.
+func (r Recording) absentFrom(summary *Summary) (absent []job.GPUProcess) {
+	for _, process := range r.Run.Tracing.Processes {
+		wasFollowed := process.Obstacle == job.CauseForkedWorker && r.Run.Tracing.FollowForks
+		if process.Obstacle == "" || wasFollowed || !r.overlaps(process) {
+			continue
+		}
+		// These can also strike a process after nsys has entered it.
+		wasCutOff := slices.Contains([]job.Cause{job.CauseResourceLimit, job.CauseDiskFull, job.CauseNsysSilent}, process.Obstacle)
+		_, isInTrace := slices.BinarySearch(summary.PIDs, process.PID)
+		if wasCutOff || !isInTrace {
+			absent = append(absent, process)
 		}
 	}
-	return found
+	return absent
 }
 
-func lastLine(message string) string {
-	message = strings.TrimSpace(message)
-	line := message[strings.LastIndexByte(message, '\n')+1:]
-	if _, reason, tagged := strings.Cut(line, "] = "); tagged {
-		line = reason
-	}
-	return text.Clip(strings.ToValidUTF8(line, "\ufffd"), 200)
+func (r Recording) overlaps(process job.GPUProcess) bool {
+	beganBeforeClose := r.Window.ClosedAt.IsZero() || process.FirstAt.Before(r.Window.ClosedAt)
+	return beganBeforeClose && !process.LastAt.Before(r.Window.OpenedAt)
 }
 
-// judge sets the state and cause from what the file alone shows.
-func (s *Summary) judge(all processes, info trace.Info) {
-	said := all.readRemarks(info)
-	s.PIDs = slices.Sorted(maps.Keys(all))
-	s.readMarks(all, info.Marks)
-	var lost, cutShort []int
-	for _, pid := range s.PIDs {
-		if all[pid].busy && !all[pid].closed {
-			cutShort = append(cutShort, pid)
-		}
-		// A JSON trace does not say whose its GPU events are, and files them under 0.
-		if all[pid].unflushed() && (all[0] == nil || !all[0].worked) {
-			lost = append(lost, pid)
-		}
-	}
+func (r Recording) whyNoFile() (cause job.Cause, detail string) {
+	window := r.Window
 	switch {
-	case len(info.Damage) > 0:
-		s.Cause, s.Detail = job.CauseBadFile, trace.DescribeDamage(info.Damage)
-	case said.importError != "":
-		s.Cause, s.Detail = job.CauseImportError, said.importError
-	case said.busy != "":
-		s.Cause, s.Detail = job.CauseCUPTIBusy, said.busy
-	case said.oldNsys != "" && !s.HasGPUWork():
-		s.Cause, s.Detail = job.CauseOldNsys, said.oldNsys
-	case len(lost) > 0:
-		s.Cause, s.Detail = job.CauseUnflushed, NameProcesses(lost)
-	case len(all) == 0:
-		s.Cause = job.CauseNoCUDAProcess
-	case !s.HasGPUWork() && s.APICalls <= 1 && len(info.Diagnostics) > 0 && !slices.ContainsFunc(s.PIDs, func(pid int) bool { return all[pid].isSaved() }):
-		s.Cause, s.Detail = job.CauseUnflushed, NameProcesses(s.PIDs[:1])
-	case len(cutShort) > 0:
-		s.Cause = job.CauseRecordsMissing
-		s.Detail = NameProcesses(cutShort)
+	case r.RawRemoved != "":
+		return job.CauseDropped, r.RawRemoved
+	case window.Cause != "":
+		return window.Cause, window.Detail
+	case !window.ClosedAt.IsZero() && r.Run.WorkDir != "":
+		return job.CauseFileMissing, r.Run.Manifest.Node + ":" + r.Run.WorkDir
+	case !window.ClosedAt.IsZero():
+		return job.CauseFileMissing, ""
+	case r.Running:
+		return job.CauseCapturing, ""
+	case window.OpenedAt.IsZero() && window.Kind == job.WindowRange:
+		return job.CauseRangeNeverOpened, ""
+	case window.OpenedAt.IsZero():
+		return job.CauseEndedEarly, ""
 	}
-	switch {
-	case s.Cause == "":
-		s.State = Complete
-	case s.HasGPUWork() || s.NVTXRanges > 0:
-		s.State = Partial
-	default:
-		s.State = Empty
-	}
+	return job.CauseKilled, ""
 }

@@ -9,23 +9,24 @@ import (
 // maxStretches is how many of the largest stretches are kept apart.
 const maxStretches = 8
 
-// phases tells start-up from steady state. Start-up is when code is loaded, and
-// when a kernel runs for the first time after a wait. Each such moment ends a
+// phases tells start-up from steady state. A moment of start-up, or break, is when code
+// is loaded, or when a kernel runs for the first time after a wait. Each break ends a
 // stretch, and the stretches that hold most of the kernels are the steady state.
 type phases struct {
-	// stretch is the present one. Once no kernel runs, what follows is held in
-	// between: it joins the stretch only if the next kernel is no start-up.
+	// stretch is the present one. While no kernel runs, time goes to between instead,
+	// which joins the stretch only if the next kernel is not a break.
 	stretch, between Account
-	// holding means that between is in use, which most short gaps do without.
+	// holding means that time goes to between. Short gaps go straight to stretch, which is quicker.
 	holding   bool
 	stretches []Account
 	startup   Times
 
+	// seen holds the hashes of the kernels' names.
 	seen map[int64]struct{}
 	// loaded and waited are what has happened since the last kernel.
 	loaded bool
 	waited int64
-	// breaks counts the moments of start-up.
+
 	breaks               int
 	kernels, firstKernel int64
 }
@@ -41,18 +42,21 @@ func (p *phases) open() *Account {
 // hold sets aside what follows, which may turn out to be start-up or the program's end.
 func (p *phases) hold(now int64) {
 	if !p.holding {
-		p.holding, p.stretch.End = true, now
+		p.holding = true
+		p.stretch.End = now
 	}
 }
 
-func (p *phases) kernel(start, nameKey int64) {
+func (p *phases) addKernel(start, nameHash int64) {
 	first := p.kernels == 0
 	isNew := false
-	if _, known := p.seen[nameKey]; !known && len(p.seen) < maxNames {
-		p.seen[nameKey], isNew = struct{}{}, true
+	if _, known := p.seen[nameHash]; !known && len(p.seen) < maxNames {
+		p.seen[nameHash] = struct{}{}
+		isNew = true
 	}
-	// Where the trace shows no loading at all, it may have begun in mid-run.
-	isBreak := p.loaded || isNew && (p.waited >= 10*longGap || p.waited >= longGap && p.breaks > 0)
+	// A trace with no break so far may have begun in mid-run, where every kernel is new. It takes a longer wait.
+	waitedLong := p.waited >= 10*longGap || p.waited >= longGap && p.breaks > 0
+	isBreak := p.loaded || isNew && waitedLong
 	if isBreak {
 		p.breaks++
 	}
@@ -62,16 +66,19 @@ func (p *phases) kernel(start, nameKey int64) {
 	if first || isBreak {
 		p.hold(start)
 		p.endStretch()
-		if p.stretch = (Account{Start: start}); !isBreak {
-			p.stretch.marks = p.between.marks // the host may be steps ahead
+		p.stretch = Account{Start: start}
+		if !isBreak {
+			p.stretch.stepRanges = p.between.stepRanges // the host may be steps ahead
 		}
 	} else if p.holding {
 		p.stretch.absorb(&p.between)
 	}
 	if p.holding {
-		p.between, p.holding = Account{}, false
+		p.between = Account{}
+		p.holding = false
 	}
-	p.loaded, p.waited = false, 0
+	p.loaded = false
+	p.waited = 0
 	p.kernels++
 	p.stretch.Kernels++
 }
@@ -95,13 +102,16 @@ func (p *phases) endStretch() {
 func (p *phases) finish(now int64) (steady *Account, startup Times) {
 	p.hold(now)
 	// The host closes its last step after the GPU's last kernel.
-	p.stretch.absorb(&Account{marks: p.between.marks})
+	p.stretch.absorb(&Account{stepRanges: p.between.stepRanges})
 	p.endStretch()
 	largest := slices.MaxFunc(p.stretches, func(a, b Account) int { return cmp.Compare(a.Kernels, b.Kernels) })
 	repeats := p.repeats(&largest)
 	for i := range p.stretches {
-		switch stretch := &p.stretches[i]; {
-		case !repeats || 4*stretch.Kernels < largest.Kernels || stretch.Start != largest.Start && !p.repeats(stretch):
+		stretch := &p.stretches[i]
+		isLarge := 4*stretch.Kernels >= largest.Kernels
+		isSteady := repeats && isLarge && (stretch.Start == largest.Start || p.repeats(stretch))
+		switch {
+		case !isSteady:
 			p.startup.Add(&stretch.Times)
 		case steady == nil:
 			steady = stretch
@@ -109,23 +119,26 @@ func (p *phases) finish(now int64) (steady *Account, startup Times) {
 			steady.absorb(stretch)
 		}
 	}
-	// Where marks of several kinds nest, the outermost is the rarest.
-	for _, count := range cmp.Or(steady, &Account{}).marks {
-		if count > 0 && (steady.Steps == 0 || count < steady.Steps) {
-			steady.Steps = count
-		}
+	if steady == nil {
+		return nil, p.startup
 	}
+	steady.finish()
 	return steady, p.startup
 }
 
-// repeats tells a loop from the first pass through a deep model, whose layers
-// repeat too, but which is short beside the start-up around it.
+// repeats reports whether a stretch is a loop. The first pass through a deep model is not:
+// its layers repeat too, but it is short beside the start-up around it.
 func (p *phases) repeats(stretch *Account) bool {
-	const fewKernels, longEnough = 4, int64(500 * time.Millisecond)
+	const fewKernels = 4
+	const longEnough = int64(500 * time.Millisecond)
 	length := stretch.Times.Sum()
 	if p.breaks == 0 || length < longGap {
 		return stretch.Kernels >= fewKernels && length >= longGap
 	}
-	return stretch.Kernels >= max(fewKernels, 2*int64(len(p.seen))) &&
-		(length >= longEnough || 4*length >= stretch.Start-p.firstKernel && 4*stretch.Kernels >= p.kernels || 4*stretch.Kernels >= 3*p.kernels)
+	if stretch.Kernels < max(fewKernels, 2*int64(len(p.seen))) {
+		return false
+	}
+	isLongBesideStartup := 4*length >= stretch.Start-p.firstKernel && 4*stretch.Kernels >= p.kernels
+	hasMostKernels := 4*stretch.Kernels >= 3*p.kernels
+	return length >= longEnough || isLongBesideStartup || hasMostKernels
 }

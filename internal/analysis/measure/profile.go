@@ -8,7 +8,7 @@ import (
 
 const profileBins = 128
 
-// profile sums a worker's useful time in bins, which widen as the trace goes on.
+// profile sums a worker's time in computing and copying in a fixed number of bins, which widen as the trace goes on.
 type profile struct {
 	start int64
 	// A bin is 1<<shift nanoseconds wide.
@@ -17,15 +17,18 @@ type profile struct {
 }
 
 func (p *profile) add(start, end int64) {
-	start, end = start-p.start, end-p.start
+	start -= p.start
+	end -= p.start
 	p.widen(end)
 	for start < end {
 		bin := start >> p.shift
 		next := min((bin+1)<<p.shift, end)
-		p.bins[bin], start = p.bins[bin]+next-start, next
+		p.bins[bin] += next - start
+		start = next
 	}
 }
 
+// widen merges pairs of bins until they cover length.
 func (p *profile) widen(length int64) {
 	for ; length>>p.shift >= profileBins; p.shift++ {
 		for i := range profileBins / 2 {

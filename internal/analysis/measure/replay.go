@@ -5,60 +5,76 @@ import "github.com/gpuwrap/gpuwrap/internal/analysis/spill"
 // replay takes the sorted records through each worker's sweep.
 type replay struct {
 	hosts   map[int]*host
-	sweeps  map[[2]int]*sweep
+	sweeps  map[workerKey]*sweep
 	devices map[int]*device
-	// The last record's, which the next one usually shares.
+	// The rest belong to the last record. The next one usually shares them, which saves looking them up.
 	pid    int
 	host   *host
-	key    [2]int
+	key    workerKey
 	sweep  *sweep
 	device *device
 }
 
-// device measures the union of all processes' work on one GPU.
+// device measures the union of all processes' work on one GPU, which runs from first to reached.
 type device struct{ first, reached, busy int64 }
 
-func newReplay() *replay {
-	return &replay{hosts: map[int]*host{}, sweeps: map[[2]int]*sweep{}, devices: map[int]*device{}}
+func (d *device) add(start, end int64) {
+	if end > d.reached {
+		d.busy += end - max(start, d.reached)
+		d.reached = end
+	}
 }
 
+func newReplay() *replay {
+	return &replay{hosts: map[int]*host{}, sweeps: map[workerKey]*sweep{}, devices: map[int]*device{}}
+}
+
+// visit takes a record that collector.addRecord wrote.
 func (r *replay) visit(start int64, _ int, record []byte) error {
-	tag, fields := record[0], spill.Fields(record[1:])
-	e := happening{class: class(tag % isKernel), start: start, end: start + fields.Next()}
+	tag := record[0]
+	fields := spill.Fields(record[1:])
+	e := sweepEvent{class: class(tag % isKernel), start: start, end: start + fields.Next()}
 	if pid := int(fields.Next()); r.host == nil || pid != r.pid {
-		if r.hosts[pid] == nil {
-			r.hosts[pid] = &host{}
-			for class := range r.hosts[pid].until {
-				r.hosts[pid].until[class] = start
-			}
-		}
-		r.pid, r.host = pid, r.hosts[pid]
+		r.switchHost(pid, start)
 	}
 	e.correlation = fields.Next()
 	if e.class >= gpuClasses {
 		e.name = fields
-		r.host.note(&e)
+		r.host.add(&e)
 		return nil
 	}
-	if key := [2]int{r.pid, int(fields.Next())}; r.sweep == nil || key != r.key {
-		r.turnTo(key, start)
+	if key := (workerKey{r.pid, int(fields.Next())}); r.sweep == nil || key != r.key {
+		r.switchWorker(key, start)
 	}
-	e.isKernel, e.fromHost, e.toHost = tag&isKernel != 0, tag&fromHost != 0, tag&toHost != 0
-	e.nameKey = fields.Next()
-	e.bytes = e.nameKey
-	r.sweep.work(&e)
-	if d := r.device; e.end > d.reached {
-		d.busy, d.reached = d.busy+e.end-max(start, d.reached), e.end
+	e.isKernel = tag&isKernel != 0
+	e.fromHost = tag&fromHost != 0
+	e.toHost = tag&toHost != 0
+	if e.isKernel {
+		e.nameHash = fields.Next()
+	} else {
+		e.bytes = fields.Next()
 	}
+	r.sweep.addWork(&e)
+	r.device.add(start, e.end)
 	return nil
 }
 
-func (r *replay) turnTo(key [2]int, start int64) {
+func (r *replay) switchHost(pid int, start int64) {
+	if r.hosts[pid] == nil {
+		r.hosts[pid] = newHost(start)
+	}
+	r.pid = pid
+	r.host = r.hosts[pid]
+}
+
+func (r *replay) switchWorker(key workerKey, start int64) {
 	if r.sweeps[key] == nil {
 		r.sweeps[key] = newSweep(r.host, start)
 	}
-	if r.devices[key[1]] == nil {
-		r.devices[key[1]] = &device{first: start, reached: start}
+	if r.devices[key.device] == nil {
+		r.devices[key.device] = &device{first: start, reached: start}
 	}
-	r.key, r.sweep, r.device = key, r.sweeps[key], r.devices[key[1]]
+	r.key = key
+	r.sweep = r.sweeps[key]
+	r.device = r.devices[key.device]
 }

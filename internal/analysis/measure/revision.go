@@ -31,5 +31,26 @@ func (s *Summary) IsCurrent() bool { return s.Revision >= Revision }
 // Has reports whether a figure was measured when the summary was made. It tells a nil
 // that means "the trace has none" from one that means "unknown".
 func (s *Summary) Has(figure Figure) bool {
-	return slices.Index(addedFigures[:], figure) < s.Revision
+	if slices.Index(addedFigures[:], figure) < s.Revision {
+		return true
+	}
+	// These two are older than Revision itself, so a summary without one may still hold them.
+	switch figure {
+	case FigureMarks:
+		return s.Marked != nil
+	case FigureSecondLongest:
+		return !slices.ContainsFunc(s.Workers, func(w Worker) bool { return w.Steady != nil && w.Steady.Second == nil })
+	}
+	return false
+}
+
+// UnknownFigures lists the figures that the summary is too old to have.
+func (s *Summary) UnknownFigures() []Figure {
+	var unknown []Figure
+	for _, figure := range addedFigures {
+		if !s.Has(figure) {
+			unknown = append(unknown, figure)
+		}
+	}
+	return unknown
 }

@@ -1,33 +1,14 @@
 // Package measure reduces a trace to a small summary, with an account of each
 // worker's time, and judges whether the trace holds what its program did.
+//
+// Summarize counts the events as they are read, sorts them by time, and sweeps
+// once through each worker's. Every decision on a trace's state is in judge.go.
 package measure
 
-import (
-	"cmp"
-	"context"
-	"maps"
-	"os"
-	"slices"
-
-	"github.com/gpuwrap/gpuwrap/internal/analysis/spill"
-	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
-	"github.com/gpuwrap/gpuwrap/internal/stored/job"
-)
+import "github.com/gpuwrap/gpuwrap/internal/stored/job"
 
 // Format is the version of the summaries that this release writes.
 const Format = 1
-
-// State says how much of a program's work a trace holds.
-type State string
-
-// The states of a trace.
-const (
-	Complete   State = "complete"
-	Partial    State = "partial"
-	Empty      State = "empty"
-	Missing    State = "missing"
-	Unreadable State = "unreadable"
-)
 
 // Totals are a trace's counts, and its times in nanoseconds.
 type Totals struct {
@@ -64,12 +45,13 @@ func (t *Totals) Add(other Totals) {
 func (t Totals) HasGPUWork() bool { return t.Kernels+t.GraphLaunches+t.Copies+t.Memsets > 0 }
 
 // Summary is all that a report needs of one trace. Its size does not grow with
-// the trace's.
+// the trace's. Summaries are stored, so a new field must be listed in addedFigures.
 type Summary struct {
 	Format int `json:"format"`
 	// Revision says which figures existed when the summary was made; see addedFigures.
 	Revision int `json:"revision"`
 
+	// State, Cause and Detail are what the file alone shows. JudgeWindow adds what the wrapper saw.
 	State  State     `json:"state"`
 	Cause  job.Cause `json:"cause,omitempty"`
 	Detail string    `json:"detail,omitempty"`
@@ -80,9 +62,10 @@ type Summary struct {
 	Epoch      int64 `json:"epoch_ns"`
 	DurationNS int64 `json:"duration_ns"`
 	GPUs       []GPU `json:"gpus,omitempty"`
-	// PIDs are the processes of which the trace holds any CUDA record.
+	// PIDs are the processes of which the trace holds any CUDA record, in ascending order.
 	PIDs []int `json:"cuda_pids,omitempty"`
-	// Marked holds the activity that each process's last mark vouches for, by its serial.
+	// Marked holds, by a process's serial, its activity count at its last mark.
+	// All its records up to that count are in the trace; see job.Tail.
 	Marked map[uint32]uint64 `json:"marked,omitempty"`
 
 	Workers    []Worker `json:"workers,omitempty"`
@@ -91,7 +74,7 @@ type Summary struct {
 	TopRanges  []Tally  `json:"top_ranges,omitempty"`
 }
 
-// GPU is one GPU's share of a trace.
+// GPU is one GPU's part of a trace.
 type GPU struct {
 	Device int    `json:"device"`
 	Name   string `json:"name,omitempty"`
@@ -111,53 +94,9 @@ type Worker struct {
 	Kernels  int64 `json:"kernels"`
 	KernelNS int64 `json:"kernel_ns"`
 	// Steady and Startup add up to the time from its first GPU work to its last.
-	// Steady is nil if nothing repeats. Startup includes what follows the last kernel.
+	// Steady is nil if no work repeats. Startup includes what follows the last kernel.
 	Steady  *Account `json:"steady"`
 	Startup Times    `json:"startup_ns"`
-	// Profile is its share of computing and copying, over time.
+	// Profile is the share of each moment that it spent computing or copying.
 	Profile job.Profile `json:"profile"`
-}
-
-// keptNames is how many kernels and ranges a summary names.
-const keptNames = 100
-
-// Summarize reads an export or a JSON trace. progress, if set, hears of the bytes read.
-func Summarize(ctx context.Context, path string, progress func(int64)) (*Summary, error) {
-	sorter := spill.Sorter{Dirs: []string{os.TempDir(), "/tmp", "/var/tmp"}}
-	defer sorter.Close()
-	var collectors []*collector
-	info, err := trace.Read(ctx, path, trace.Options{Progress: progress}, func() func(*trace.Event) {
-		collectors = append(collectors, newCollector(sorter.NewWriter(0)))
-		return collectors[len(collectors)-1].add
-	})
-	all, replay := newCollector(nil), newReplay()
-	for _, c := range collectors {
-		all.absorb(c)
-		err = cmp.Or(err, c.sorted.Close())
-	}
-	if err == nil {
-		err = sorter.Merge(replay.visit)
-	}
-	if err != nil {
-		return nil, err
-	}
-	summary := &Summary{
-		Format: Format, Revision: Revision, Totals: all.totals, Rank: info.Rank, Host: info.Host, Epoch: info.Epoch, DurationNS: info.Duration,
-		TopKernels: all.kernels.Top(keptNames), CopyKinds: all.copies.Top(keptNames), TopRanges: all.ranges.Top(keptNames),
-	}
-	for _, number := range slices.Sorted(maps.Keys(replay.devices)) {
-		used, known := replay.devices[number], info.GPUs[number]
-		gpu := GPU{number, known.Name, used.busy, used.reached - used.first, known.UUID, known.Major, known.Metrics}
-		summary.GPUs, summary.BusyNS, summary.SpanNS = append(summary.GPUs, gpu), summary.BusyNS+gpu.BusyNS, summary.SpanNS+gpu.SpanNS
-	}
-	for key, worker := range all.workers {
-		sweep := replay.sweeps[key]
-		sweep.advance(sweep.drained)
-		worker.Steady, worker.Startup = sweep.phases.finish(sweep.drained)
-		worker.Profile = sweep.profile.finish(sweep.drained, info.Epoch)
-		summary.Workers = append(summary.Workers, *worker)
-	}
-	slices.SortFunc(summary.Workers, func(a, b Worker) int { return cmp.Or(a.PID-b.PID, a.Device-b.Device) })
-	summary.judge(all.processes, info)
-	return summary, nil
 }

@@ -1,12 +1,9 @@
 package measure
 
-import (
-	"strings"
-	"time"
-)
+import "time"
 
 const (
-	// A GPU that waits longGap is not waiting for a launch, whatever the language.
+	// longGap is longer than a launch takes in any language, so the host was doing something else.
 	longGap = int64(time.Millisecond)
 	// inputGap is the same for a wait that ends with data from the host.
 	inputGap = int64(300 * time.Microsecond)
@@ -17,31 +14,16 @@ const (
 	refillOps = 8
 )
 
-// happening is an event as the sweep needs it. They come in order of start.
-type happening struct {
+// sweepEvent is an event, reduced to what the sweep needs. Events come in order of start.
+type sweepEvent struct {
 	class      class
 	start, end int64
 	// isKernel includes graphs. fromHost and toHost describe a copy.
 	isKernel, fromHost, toHost bool
 	correlation, bytes         int64
-	// nameKey is a hash of a kernel's name, and name a range's.
-	nameKey int64
-	name    []byte
-}
-
-// host is one process's CPU side.
-type host struct {
-	// until is when the calls of each class that have begun will all have ended.
-	until   [timedClasses]int64
-	workers []*sweep
-	// loaded and early are for a worker that has yet to begin.
-	loaded bool
-	early  Account
-	// issued is the correlation id of the latest call that asked for work.
-	issued int64
-	// ranges holds the latest long ones, in a ring.
-	ranges    [16]happening
-	nextRange int
+	// nameHash is a hash of a kernel's name, and name a range's.
+	nameHash int64
+	name     []byte
 }
 
 // sweep follows one worker through time.
@@ -52,11 +34,12 @@ type sweep struct {
 	// drained is when all the work that has begun will have ended, and kernelsEnd the kernels.
 	drained, kernelsEnd int64
 
-	// gap is the present idle spell so far, by the host's class, and issuedAtDrain
-	// the host's issued when it began.
-	gap           [timedClasses]int64
+	// gap splits the present idle spell by what the host was doing.
+	gap [timedClasses]int64
+	// issuedAtDrain is the value of host.issued when that spell began.
 	issuedAtDrain int64
-	// drainedBy is the call that last made the host wait, and refill counts down from it.
+	// drainedBy is the kind of call that last made the host wait for the GPU.
+	// Short gaps are blamed on it for the next refill operations.
 	drainedBy Category
 	refill    int
 
@@ -70,66 +53,9 @@ func newSweep(h *host, start int64) *sweep {
 		w.until[class] = start
 	}
 	w.phases = phases{seen: map[int64]struct{}{}, holding: true, loaded: h.loaded}
-	w.phases.between.marks = h.early.marks
+	w.phases.between.stepRanges = h.early.stepRanges
 	h.workers = append(h.workers, w)
 	return w
-}
-
-func (h *host) note(e *happening) {
-	h.loaded = h.loaded || e.class == loading
-	if len(h.workers) == 0 && e.class >= profilerStep {
-		h.early.marks[e.class-profilerStep]++
-	}
-	for _, w := range h.workers {
-		w.advance(e.start)
-		open := w.phases.open()
-		switch e.class {
-		case loading:
-			w.phases.loaded = true
-		case allocating:
-			open.Allocations++
-			// Only a call that outlasts the GPU's work has drained it.
-			if e.end >= w.drained {
-				w.drainedBy, w.refill = IdleAlloc, refillOps
-			}
-		case syncing, blockingCopyCall:
-			open.Syncs++
-			w.drainedBy, w.refill = IdleSync, refillOps
-		case messaging:
-			open.Collectives++
-		case profilerStep, trainingStep, step, iteration:
-			open.marks[e.class-profilerStep]++
-		default:
-		}
-	}
-	switch class := e.class; {
-	case class == blockingCopyCall || class == copyCall || class == launching:
-		if h.issued = e.correlation; class == blockingCopyCall {
-			class = copyCall
-		}
-		fallthrough
-	case class < timedClasses:
-		h.until[class] = max(h.until[class], e.end)
-	case class == namedRange:
-		kept := &h.ranges[h.nextRange%len(h.ranges)]
-		kept.start, kept.end, kept.name = e.start, e.end, append(kept.name[:0], e.name...)
-		h.nextRange++
-	}
-}
-
-// rangeOver names the shortest range that covers most of a gap.
-func (h *host) rangeOver(start, end int64) string {
-	var best *happening
-	for i := range h.ranges {
-		r := &h.ranges[i]
-		if 2*(min(r.end, end)-max(r.start, start)) > end-start && (best == nil || r.end-r.start < best.end-best.start) {
-			best = r
-		}
-	}
-	if best == nil {
-		return ""
-	}
-	return strings.ToValidUTF8(string(best.name), "\ufffd")
 }
 
 // advance accounts for the time up to to. Everything that is under way by then
@@ -138,34 +64,70 @@ func (w *sweep) advance(to int64) {
 	if w.now < w.drained {
 		for class, until := range w.until {
 			if end := min(until, to); end > w.now {
-				if w.now >= w.kernelsEnd && end-w.now >= queuedGap {
-					w.phases.hold(w.now)
-				}
-				w.phases.open().note(Category(class), w.now, end-w.now)
-				if Category(class) != Communication {
-					w.profile.add(w.now, end)
-				}
-				w.now = end
+				w.spend(Category(class), end)
 			}
 		}
 		w.issuedAtDrain = w.host.issued
 	}
 	for class := loading; class < timedClasses && w.now < to; class++ {
 		if end := min(w.host.until[class], to); end > w.now {
-			w.gap[class], w.now = w.gap[class]+end-w.now, end
+			w.gap[class] += end - w.now
+			w.now = end
 		}
 	}
 	w.now = max(w.now, to)
 }
 
-func (w *sweep) work(e *happening) {
+// spend gives the time from now until end to a category of GPU work.
+func (w *sweep) spend(category Category, end int64) {
+	if w.now >= w.kernelsEnd && end-w.now >= queuedGap {
+		w.phases.hold(w.now)
+	}
+	w.phases.open().addSpell(category, w.now, end-w.now)
+	if category != Communication {
+		w.profile.add(w.now, end)
+	}
+	w.now = end
+}
+
+func (w *sweep) blameDrainOn(category Category) {
+	w.drainedBy = category
+	w.refill = refillOps
+}
+
+// addHostEvent takes a call or range of the worker's process.
+func (w *sweep) addHostEvent(e *sweepEvent) {
+	w.advance(e.start)
+	open := w.phases.open()
+	switch e.class {
+	case loading:
+		w.phases.loaded = true
+	case allocating:
+		open.Allocations++
+		// Only a call that outlasts the GPU's work has drained it.
+		if e.end >= w.drained {
+			w.blameDrainOn(IdleAlloc)
+		}
+	case syncing, blockingCopyCall:
+		open.Syncs++
+		w.blameDrainOn(IdleSync)
+	case messaging:
+		open.Collectives++
+	case profilerStep, trainingStep, step, iteration:
+		open.stepRanges[e.class-profilerStep]++
+	default:
+	}
+}
+
+// addWork takes a kernel, graph, copy or memset.
+func (w *sweep) addWork(e *sweepEvent) {
 	w.advance(e.start)
 	if e.start > w.drained {
 		w.closeGap(e)
 	}
 	w.refill--
 	if e.isKernel {
-		w.phases.kernel(e.start, e.nameKey)
+		w.phases.addKernel(e.start, e.nameHash)
 		w.kernelsEnd = max(w.kernelsEnd, e.end)
 	}
 	switch e.class {
@@ -177,47 +139,52 @@ func (w *sweep) work(e *happening) {
 	}
 	// A copy to pageable memory blocks the host, whatever the call is named.
 	if e.toHost {
-		w.drainedBy, w.refill = IdleSync, refillOps
+		w.blameDrainOn(IdleSync)
 	}
-	w.until[e.class], w.drained = max(w.until[e.class], e.end), max(w.drained, e.end)
+	w.until[e.class] = max(w.until[e.class], e.end)
+	w.drained = max(w.drained, e.end)
 	w.issuedAtDrain = w.host.issued
 }
 
-// closeGap shares out the idle spell that e ends.
-func (w *sweep) closeGap(e *happening) {
-	start, length := w.drained, e.start-w.drained
+// closeGap divides the idle spell that e ends among the idle categories.
+func (w *sweep) closeGap(e *sweepEvent) {
+	start := w.drained
+	length := e.start - w.drained
 	if length >= queuedGap {
 		w.phases.hold(start)
 	}
-	open, gap := w.phases.open(), w.gap
+	open := w.phases.open()
+	gap := w.gap
 	w.gap = [timedClasses]int64{}
 	if length >= longGap && len(open.Pauses) < maxPauses {
 		open.Pauses = append(open.Pauses, [2]int64{start, e.start})
 	}
 	// Work that was asked for long before is held up by another stream or process.
-	if length > queuedGap && e.correlation > 0 && e.correlation <= w.issuedAtDrain && e.class != pageableCopy &&
-		(e.correlation < w.issuedAtDrain || gap[launching]+gap[copyCall] < length/2) {
-		open.note(IdleQueued, start, length)
+	wasIssued := e.correlation > 0 && e.correlation <= w.issuedAtDrain
+	wasStillBeingIssued := e.correlation == w.issuedAtDrain && gap[launching]+gap[copyCall] >= length/2
+	if length > queuedGap && wasIssued && !wasStillBeingIssued && e.class != pageableCopy {
+		open.addSpell(IdleQueued, start, length)
 		return
 	}
 	if e.class != pageableCopy {
 		gap[copyCall] = 0
 	}
-	open.note(IdleLoading, start, gap[loading])
-	open.note(IdleAlloc, start, gap[allocating])
-	open.note(IdleMessage, start, gap[messaging])
-	open.note(IdleCopy, start, gap[copyCall])
+	open.addSpell(IdleLoading, start, gap[loading])
+	open.addSpell(IdleAlloc, start, gap[allocating])
+	open.addSpell(IdleMessage, start, gap[messaging])
+	open.addSpell(IdleCopy, start, gap[copyCall])
 	rest := length - gap[loading] - gap[allocating] - gap[messaging] - gap[copyCall]
-	switch outside := rest - gap[syncing] - gap[launching]; {
-	case outside >= longGap || outside >= inputGap && e.fromHost:
+	outsideCUDA := rest - gap[syncing] - gap[launching]
+	switch {
+	case outsideCUDA >= longGap || outsideCUDA >= inputGap && e.fromHost:
 		if rest > open.Longest[IdleHostWork] {
 			open.HostRange = w.host.rangeOver(start, e.start)
 		}
-		open.note(IdleHostWork, start, rest)
+		open.addSpell(IdleHostWork, start, rest)
 	case w.refill > 0:
-		open.note(w.drainedBy, start, rest)
+		open.addSpell(w.drainedBy, start, rest)
 	default:
-		open.note(IdleLaunch, start, rest)
+		open.addSpell(IdleLaunch, start, rest)
 	}
 	w.phases.waited += length
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-
-	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 )
 
 const (
@@ -28,7 +26,10 @@ type Tally struct {
 type Tallies map[string]*Tally
 
 func (t Tallies) get(name string) *Tally {
-	if t[name] == nil && len(t) >= maxNames {
+	if tally := t[name]; tally != nil {
+		return tally
+	}
+	if len(t) >= maxNames {
 		name = otherNames
 	}
 	if t[name] == nil {
@@ -41,12 +42,11 @@ func (t Tallies) get(name string) *Tally {
 func (t Tallies) AddAll(others []Tally) {
 	for _, more := range others {
 		tally := t.get(more.Name)
-		tally.Count, tally.TotalNS, tally.Bytes = tally.Count+more.Count, tally.TotalNS+more.TotalNS, tally.Bytes+more.Bytes
+		tally.Count += more.Count
+		tally.TotalNS += more.TotalNS
+		tally.Bytes += more.Bytes
 	}
 }
-
-// LacksTensorCores reports whether a kernel multiplies matrices without them.
-func LacksTensorCores(kernel string) bool { return classify(trace.Kernel, kernel) == plainMath }
 
 // Top returns the n tallies with the most time.
 func (t Tallies) Top(n int) []Tally {

@@ -1,20 +1,69 @@
-// Package render shows a report to people, as text or as one HTML page.
+// Package render shows a report or a diff to people, as text or as one HTML page. It judges nothing.
+//
+// Names in a report come from users and their traces. Both forms show control characters as escapes.
 package render
 
 import (
-	"io"
+	"fmt"
+	"slices"
+	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 )
 
-// Gist sums up a report on one task in a few lines.
-func Gist(r *report.Report) []string { return r.Gist() }
+const unknown = "unknown"
 
-// Jobs prints a line for each job.
-func Jobs(out io.Writer, jobs []report.Job) error { return report.WriteJobs(out, jobs) }
+func duration(ns int64) string { return units.Duration(time.Duration(ns)) }
 
-// Text prints a report for a terminal.
-func Text(out io.Writer, r *report.Report, colour bool) error { return r.WriteText(out, colour) }
+func percent(part, whole int64) string {
+	if whole <= 0 {
+		return unknown
+	}
+	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(whole))
+}
 
-// HTML writes one page that needs no other file and no network.
-func HTML(out io.Writer, r *report.Report) error { return r.WriteHTML(out) }
+func energy(joules float64) string {
+	const wattHour = 3600
+	if joules < 1000*wattHour {
+		return fmt.Sprintf("%.3g Wh", joules/wattHour)
+	}
+	return fmt.Sprintf("%.1f kWh", joules/(1000*wattHour))
+}
+
+func first[T any](all []T, limit int) []T { return all[:min(len(all), limit)] }
+
+// pickRows chooses at most limit rows, and keeps their order. Rows that matter get their places first.
+func pickRows[T any](rows []T, limit int, matters func(T) bool) []T {
+	placesForOthers := limit
+	for _, row := range rows {
+		if matters(row) {
+			placesForOthers--
+		}
+	}
+	var picked []T
+	for _, row := range rows {
+		switch {
+		case len(picked) == limit:
+			return picked
+		case matters(row):
+			picked = append(picked, row)
+		case placesForOthers > 0:
+			placesForOthers--
+			picked = append(picked, row)
+		}
+	}
+	return picked
+}
+
+// leftOut is the line that counts the rows that are not shown, if there are any.
+func leftOut(count int) []string {
+	if count <= 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("and %s more; --json lists all", units.Count(int64(count)))}
+}
+
+func sortedSet(lines []string) []string {
+	slices.Sort(lines)
+	return slices.Compact(lines)
+}

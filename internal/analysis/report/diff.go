@@ -3,14 +3,13 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
-	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
@@ -30,6 +29,13 @@ type Diff struct {
 	Introduced []Finding `json:"introduced"`
 }
 
+// The units of a Change.
+const (
+	Nanoseconds = "ns"
+	Bytes       = "bytes"
+	Joules      = "joules"
+)
+
 // Change is one figure on both sides. A nil one is unknown.
 type Change struct {
 	Name string   `json:"name"`
@@ -38,180 +44,184 @@ type Change struct {
 	B    *float64 `json:"b"`
 }
 
-func (c Change) delta() float64 { return *c.B - *c.A }
+// IsKnown reports whether both sides are. Only then may Delta and Ratio be called.
+func (c Change) IsKnown() bool { return c.A != nil && c.B != nil }
 
-// Compare takes A as the baseline.
+// Delta is B less A.
+func (c Change) Delta() float64 { return *c.B - *c.A }
+
+// Ratio describes Delta as a percentage of A.
+func (c Change) Ratio() string {
+	if before := *c.A; 100*before < *c.B {
+		return "new"
+	}
+	return fmt.Sprintf("%+.0f%%", 100*c.Delta()/(*c.A))
+}
+
+// Compare takes a as the baseline.
 func Compare(a, b *Report) *Diff {
-	d := &Diff{Schema: Schema, PerStep: a.Account.Steps > 0 && b.Account.Steps > 0, Account: []Change{}, Kernels: []Change{}, Usage: []Change{}}
-	add := func(to *[]Change, name, unit string, figure func(*Report) (float64, bool)) {
-		change := Change{Name: name, Unit: unit}
-		if value, known := figure(a); known {
-			change.A = &value
-		}
-		if value, known := figure(b); known {
-			change.B = &value
-		}
-		if change.A != nil && *change.A != 0 || change.B != nil && *change.B != 0 {
-			*to = append(*to, change)
-		}
+	d := &Diff{
+		Schema:     Schema,
+		PerStep:    a.Account.Steps > 0 && b.Account.Steps > 0,
+		Usage:      compareUsage(a, b),
+		Fixed:      warningsOnlyIn(a, b),
+		Introduced: warningsOnlyIn(b, a),
 	}
-	for _, s := range append([]slice{{label: "steady state"}}, accountSlices...) {
-		add(&d.Account, s.label, "ns", func(r *Report) (float64, bool) {
-			parts := int64(r.Account.Workers)
-			if d.PerStep {
-				parts = r.Account.Steps
-			}
-			return float64(r.Account.Steady.Sum(s.categories...) / max(parts, 1)), parts > 0
-		})
-	}
-	if len(a.workers) > 0 && len(b.workers) > 0 {
-		times := map[*Report]map[string]float64{a: a.kernelTimes(d.PerStep), b: b.kernelTimes(d.PerStep)}
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(times[a])), maps.Keys(times[b]))))) {
-			add(&d.Kernels, name, "ns", func(r *Report) (float64, bool) { return times[r][name], true })
-		}
-		slices.SortStableFunc(d.Kernels, func(x, y Change) int { return cmp.Compare(math.Abs(y.delta()), math.Abs(x.delta())) })
-		d.Kernels = d.Kernels[:min(len(d.Kernels), topCount)]
-	}
-	add(&d.Usage, "run time", "ns", overTasks(func(t Task) (float64, bool) { return float64(t.ElapsedNS), true }))
-	add(&d.Usage, "CPU time of a task", "ns", overTasks(func(t Task) (float64, bool) { return float64(t.CPUNS), t.CPUNS > 0 }))
-	add(&d.Usage, "peak memory of a task", "bytes", overTasks(func(t Task) (float64, bool) {
-		return float64(*cmp.Or(t.PeakMemoryBytes, new(int64))), t.PeakMemoryBytes != nil
-	}))
-	add(&d.Usage, "peak memory of a GPU", "bytes", overGPUs(job.Memory))
-	add(&d.Usage, "energy of a GPU", "joules", overGPUs(job.Energy))
-	d.Fixed, d.Introduced = onlyIn(a, b), onlyIn(b, a)
+	d.Account = compareAccounts(a.Account, b.Account, d.PerStep)
+	d.Kernels = compareKernels(a, b, d.PerStep)
 	d.Verdict = d.verdict()
 	return d
 }
 
-// kernelTimes is for one worker. The tallies include start-up, so steps are
-// counted in proportion to the kernels.
+// withoutBlanks drops the changes that are 0 or unknown on both sides.
+func withoutBlanks(changes []Change) []Change {
+	isBlank := func(value *float64) bool { return value == nil || *value == 0 }
+	return slices.DeleteFunc(changes, func(c Change) bool { return isBlank(c.A) && isBlank(c.B) })
+}
+
+func compareAccounts(a, b Account, perStep bool) []Change {
+	changes := []Change{{"steady state", Nanoseconds, a.mean(nil, perStep), b.mean(nil, perStep)}}
+	for _, part := range Parts {
+		changes = append(changes, Change{part.Label, Nanoseconds, a.mean(part.Categories, perStep), b.mean(part.Categories, perStep)})
+	}
+	return withoutBlanks(changes)
+}
+
+// mean is the steady time in some categories, or with none given in all, for one step or one worker.
+func (a Account) mean(categories []measure.Category, perStep bool) *float64 {
+	count := int64(a.Workers)
+	if perStep {
+		count = a.Steps
+	}
+	if count <= 0 {
+		return nil
+	}
+	return new(float64(a.Steady.Sum(categories...) / count))
+}
+
+func compareKernels(a, b *Report, perStep bool) []Change {
+	changes := []Change{}
+	if len(a.Workers) == 0 || len(b.Workers) == 0 {
+		return changes
+	}
+	timesA := a.kernelTimes(perStep)
+	timesB := b.kernelTimes(perStep)
+	inEither := maps.Clone(timesA)
+	maps.Copy(inEither, timesB)
+	for name := range inEither {
+		changes = append(changes, Change{name, Nanoseconds, new(timesA[name]), new(timesB[name])})
+	}
+	changes = withoutBlanks(changes)
+	slices.SortFunc(changes, func(x, y Change) int {
+		return cmp.Or(cmp.Compare(math.Abs(y.Delta()), math.Abs(x.Delta())), cmp.Compare(x.Name, y.Name))
+	})
+	return changes[:min(len(changes), topCount)]
+}
+
+// kernelTimes gives each kernel's time for one step or one worker.
 func (r *Report) kernelTimes(perStep bool) map[string]float64 {
-	parts := float64(len(r.workers))
+	count := float64(len(r.Workers))
 	if perStep {
 		var steadyKernels int64
-		for _, w := range r.workers {
-			steadyKernels += cmp.Or(w.Steady, &measure.Account{}).Kernels
+		for _, w := range r.Workers {
+			if w.Steady != nil {
+				steadyKernels += w.Steady.Kernels
+			}
 		}
-		parts = float64(r.Account.Steps) * float64(r.Totals.Kernels+r.Totals.GraphLaunches) / float64(steadyKernels)
+		// The tallies include start-up, so the steps are scaled up in proportion to the kernels.
+		count = float64(r.Account.Steps) * float64(r.Totals.Kernels+r.Totals.GraphLaunches) / float64(steadyKernels)
 	}
 	times := map[string]float64{}
-	for _, tally := range r.kernels {
-		times[kernelName(tally.Name)] += math.Round(float64(tally.TotalNS) / parts)
+	for _, tally := range r.allKernels {
+		times[ShortKernelName(tally.Name)] += math.Round(float64(tally.TotalNS) / count)
 	}
 	return times
 }
 
-// overTasks and overGPUs take the largest.
-func overTasks(figure func(Task) (float64, bool)) func(*Report) (float64, bool) {
-	return func(r *Report) (most float64, known bool) {
-		for _, task := range r.Tasks {
-			if value, ok := figure(task); ok {
-				most, known = max(most, value), true
-			}
+// peakUsage holds the largest of each figure over a report's tasks or GPUs. A nil one is unknown.
+type peakUsage struct{ runTime, cpuTime, memory, gpuMemory, energy *float64 }
+
+func (r *Report) peakUsage() (peak peakUsage) {
+	for _, task := range r.Tasks {
+		peak.runTime = larger(peak.runTime, float64(task.ElapsedNS))
+		if task.CPUNS > 0 {
+			peak.cpuTime = larger(peak.cpuTime, float64(task.CPUNS))
 		}
-		return most, known
+		if task.PeakMemoryBytes != nil {
+			peak.memory = larger(peak.memory, float64(*task.PeakMemoryBytes))
+		}
 	}
+	for _, gpu := range r.GPUs {
+		if stat, known := gpu.Stats[job.Memory]; known {
+			peak.gpuMemory = larger(peak.gpuMemory, stat.Peak)
+		}
+		if stat, known := gpu.Stats[job.Energy]; known {
+			peak.energy = larger(peak.energy, stat.Peak)
+		}
+	}
+	return peak
 }
 
-func overGPUs(metric job.Metric) func(*Report) (float64, bool) {
-	return func(r *Report) (most float64, known bool) {
-		for _, gpu := range r.GPUs {
-			if stat, ok := gpu.Stats[metric]; ok {
-				most, known = max(most, stat.Peak), true
-			}
-		}
-		return most, known
+func larger(most *float64, value float64) *float64 {
+	if most != nil && *most >= value {
+		return most
 	}
+	return new(value)
 }
 
-// onlyIn lists nothing from traces if the other side has none to show it in.
-func onlyIn(r, other *Report) []Finding {
-	return slices.DeleteFunc(append([]Finding{}, r.warnings()...), func(f Finding) bool {
-		return f.Show != "" && other.Account.Workers == 0 || slices.ContainsFunc(other.warnings(), func(o Finding) bool { return o.ID == f.ID })
+// compareUsage starts with the run time.
+func compareUsage(a, b *Report) []Change {
+	peakA := a.peakUsage()
+	peakB := b.peakUsage()
+	return withoutBlanks([]Change{
+		{"run time", Nanoseconds, peakA.runTime, peakB.runTime},
+		{"CPU time of a task", Nanoseconds, peakA.cpuTime, peakB.cpuTime},
+		{"peak memory of a task", Bytes, peakA.memory, peakB.memory},
+		{"peak memory of a GPU", Bytes, peakA.gpuMemory, peakB.gpuMemory},
+		{"energy of a GPU", Joules, peakA.energy, peakB.energy},
 	})
 }
 
-func (d *Diff) verdict() string {
-	what, changes := "A step", d.Account
-	if !d.PerStep {
-		what = "The traced steady state"
-		// Windows have a fixed length, so without steps the run's own time says more.
-		if len(d.Usage) > 0 && d.Usage[0].A != nil && d.Usage[0].B != nil {
-			what, changes = "The run", d.Usage[:1]
+// warningsOnlyIn leaves out a warning that the other side has no trace to show.
+func warningsOnlyIn(r, other *Report) []Finding {
+	only := []Finding{}
+	for _, f := range r.Warnings() {
+		otherCannotTell := f.Traits.NeedsTrace && other.Account.Workers == 0
+		otherHasIt := slices.ContainsFunc(other.Warnings(), func(o Finding) bool { return o.ID == f.ID })
+		if !otherCannotTell && !otherHasIt {
+			only = append(only, f)
 		}
 	}
-	if len(changes) == 0 || changes[0].A == nil || changes[0].B == nil {
-		return "The two have no time in common to compare: one of them lacks a trace of steady GPU work."
+	return only
+}
+
+func (d *Diff) verdict() string {
+	subject := "The traced steady state"
+	changes := d.Account
+	switch {
+	case d.PerStep:
+		subject = "A step"
+	case len(d.Usage) > 0 && d.Usage[0].IsKnown():
+		// Windows have a fixed length, so without steps the run's own time says more.
+		subject = "The run"
+		changes = d.Usage[:1]
+	}
+	if len(changes) == 0 || !changes[0].IsKnown() {
+		return "The times cannot be compared, because one side has no trace of steady GPU work."
 	}
 	total := changes[0]
-	verdict := fmt.Sprintf("%s takes %s in A and %s in B", what, total.words(total.A), total.words(total.B))
-	if math.Abs(total.delta()) < 0.02**total.A {
+	verdict := fmt.Sprintf("%s takes %s in A and %s in B", subject, units.Duration(time.Duration(*total.A)), units.Duration(time.Duration(*total.B)))
+	if noise := 0.02 * *total.A; math.Abs(total.Delta()) < noise {
 		return verdict + ": no real change."
 	}
-	if verdict += " (" + total.ratio() + ")."; len(changes) > 1 {
-		main := slices.MaxFunc(changes[1:], func(x, y Change) int { return cmp.Compare(x.delta()*total.delta(), y.delta()*total.delta()) })
-		verdict += fmt.Sprintf(" The largest change is in %s.", strings.Replace(main.Name, "idle: ", "idle time, with the ", 1))
+	verdict += " (" + total.Ratio() + ")."
+	if len(changes) == 1 {
+		return verdict
 	}
-	return verdict
-}
-
-func (c Change) words(value *float64) string {
-	switch {
-	case value == nil:
-		return unknown
-	case c.Unit == "bytes":
-		return units.Size(int64(*value))
-	case c.Unit == "joules":
-		return energy(*value)
+	// The largest part that moved the same way as the total.
+	largest := slices.MaxFunc(changes[1:], func(x, y Change) int { return cmp.Compare(x.Delta()*total.Delta(), y.Delta()*total.Delta()) })
+	if reason, isIdle := strings.CutPrefix(largest.Name, "idle: "); isIdle {
+		return verdict + " The largest change is in idle time (" + reason + ")."
 	}
-	return duration(int64(*value))
-}
-
-func (c Change) ratio() string {
-	if 100**c.A < *c.B {
-		return "new"
-	}
-	return fmt.Sprintf("%+.0f%%", 100*c.delta() / *c.A)
-}
-
-func changeLines(changes []Change, heading string) []string {
-	if len(changes) == 0 {
-		return nil
-	}
-	t := text.NewTable(">A", ">B", ">CHANGE", ">", heading)
-	for _, c := range changes {
-		change, ratio := "", ""
-		if c.A != nil && c.B != nil {
-			size := math.Abs(c.delta())
-			change, ratio = map[bool]string{true: "-", false: "+"}[c.delta() < 0]+c.words(&size), c.ratio()
-		}
-		t.Add(c.words(c.A), c.words(c.B), change, ratio, text.Clip(c.Name, nameWidth-8))
-	}
-	return t.Lines()
-}
-
-// WriteText prints the difference for a terminal.
-func (d *Diff) WriteText(out io.Writer, colour bool) error {
-	p := page{colour: colour}
-	for _, line := range indented("", d.Verdict) {
-		fmt.Fprintln(&p, p.paint(bold, line))
-	}
-	for _, side := range []struct {
-		title    string
-		findings []Finding
-	}{{"Only in A", d.Fixed}, {"Only in B", d.Introduced}} {
-		var lines []string
-		for _, f := range side.findings {
-			lines = append(lines, text.Wrap(f.Summary+" ["+f.ID+"]", pageWidth-2)...)
-		}
-		p.section(side.title, lines)
-	}
-	basis := map[bool]string{true: ", per step", false: ", per worker (no steps are marked)"}[d.PerStep]
-	p.section("GPU time"+basis, changeLines(d.Account, "PART"))
-	changed := slices.DeleteFunc(slices.Clone(d.Kernels), func(c Change) bool { return c.delta() == 0 })
-	p.section("Kernels that changed most"+basis, changeLines(changed[:min(len(changed), maxNames)], "KERNEL"))
-	p.section("Usage", changeLines(d.Usage, "FIGURE"))
-	_, err := io.WriteString(out, p.String())
-	return err
+	return verdict + " The largest change is in " + largest.Name + "."
 }

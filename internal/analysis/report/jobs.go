@@ -2,19 +2,11 @@ package report
 
 import (
 	"cmp"
-	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
-	"github.com/gpuwrap/gpuwrap/internal/base/text"
-	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
-	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
 // Job sums up the runs of one job.
@@ -35,35 +27,40 @@ type Job struct {
 	Archive         string   `json:"archive"`
 }
 
-// Jobs groups runs by job, in their order.
+// Jobs sums up each job's runs, which must be next to each other.
 func Jobs(contents *archive.Contents) []Job {
 	jobs := []Job{}
-	for runs := contents.Runs; len(runs) > 0; {
-		count := slices.IndexFunc(runs, func(run archive.Run) bool { return run.JobID() != runs[0].JobID() })
-		if count < 0 {
-			count = len(runs)
+	runs := contents.Runs
+	for len(runs) > 0 {
+		id := runs[0].JobID()
+		count := 1
+		for count < len(runs) && runs[count].JobID() == id {
+			count++
 		}
-		jobs, runs = append(jobs, sumUp(contents, runs[:count])), runs[count:]
+		jobs = append(jobs, sumUp(contents, runs[:count]))
+		runs = runs[count:]
 	}
 	return jobs
 }
 
 func sumUp(contents *archive.Contents, runs []archive.Run) Job {
-	first, last := runs[0], runs[len(runs)-1]
+	first := runs[0]
 	j := Job{
-		Cluster: first.Manifest.Cluster, Job: first.JobID(), Name: cmp.Or(first.JobName, first.Program),
-		StartedAt: first.StartedAt, Tasks: len(runs), Archive: first.Dir,
+		Cluster:         first.Manifest.Cluster,
+		Job:             first.JobID(),
+		Name:            cmp.Or(first.JobName, first.Program),
+		State:           jobState(contents, runs),
+		StartedAt:       first.StartedAt,
+		Tasks:           len(runs),
+		UnrecordedTasks: countUnrecorded(runs),
+		GPUs:            countGPUs(runs),
+		Archive:         cmp.Or(first.JobDir(), first.Dir),
 	}
 	// srun names a job after its command.
 	if j.Name == "gpuwrap" {
 		j.Name = first.Program
 	}
-	if parent := filepath.Dir(first.Dir); filepath.Base(parent) == job.RunsDir {
-		j.Archive = filepath.Dir(parent)
-	}
 	var ended time.Time
-	gpus, states := map[string]bool{}, map[string]bool{}
-	stepSizes, recorded := map[Key]int{}, map[Key]bool{}
 	for _, run := range runs {
 		if run.StartedAt.Before(j.StartedAt) {
 			j.StartedAt = run.StartedAt
@@ -72,57 +69,67 @@ func sumUp(contents *archive.Contents, runs []archive.Run) Job {
 			ended = end
 		}
 		j.Nodes = append(j.Nodes, run.Manifest.Node)
-		for i, gpu := range run.Limits.GPUs {
-			if gpu.Position != nil {
-				i = *gpu.Position
-			}
-			gpus[run.Manifest.Node+" "+cmp.Or(gpu.UUID, strconv.Itoa(i))] = true
-		}
 		if run.Tracing != nil {
 			j.Windows += len(run.Tracing.Windows)
 		}
-		if run.Manifest.Attempt == last.Manifest.Attempt {
-			states[string(contents.State(run))] = true
-			states["failed"] = states["failed"] || run.Exit != nil && run.Exit.Code != 0
-		}
-		stepSizes[Key{Attempt: run.Manifest.Attempt, Step: run.Step}] = run.Tasks
-		recorded[Key{Attempt: run.Manifest.Attempt, Step: run.Step, Task: run.Task}] = true
 	}
-	for _, size := range stepSizes {
-		j.UnrecordedTasks += size
-	}
-	j.UnrecordedTasks = max(j.UnrecordedTasks-len(recorded), 0)
+	j.ElapsedNS = ended.Sub(j.StartedAt)
 	slices.Sort(j.Nodes)
-	j.Nodes, j.GPUs, j.ElapsedNS = slices.Compact(j.Nodes), len(gpus), ended.Sub(j.StartedAt)
-	j.State = "completed"
-	for _, state := range []string{"failed", string(archive.Killed), string(archive.Running)} {
-		if states[state] {
-			j.State = state
-		}
-	}
+	j.Nodes = slices.Compact(j.Nodes)
 	return j
 }
 
-// WriteJobs prints a line for each job.
-func WriteJobs(out io.Writer, jobs []Job) error {
-	t := text.NewTable("JOB", "CLUSTER", "NAME", "STATE", "STARTED", ">TIME", ">TASKS", ">GPUS", ">TRACES")
-	for _, j := range jobs {
-		t.Add(j.Job, j.Cluster, text.Clip(j.Name, 30), j.State, j.StartedAt.Local().Format("2006-01-02 15:04"),
-			units.Duration(j.ElapsedNS), strconv.Itoa(j.Tasks), strconv.Itoa(j.GPUs), strconv.Itoa(j.Windows))
+// jobState goes by the runs of the last attempt.
+func jobState(contents *archive.Contents, runs []archive.Run) string {
+	lastAttempt := runs[len(runs)-1].Manifest.Attempt
+	var anyKilled, anyFailed bool
+	for _, run := range runs {
+		if run.Manifest.Attempt != lastAttempt {
+			continue
+		}
+		state := contents.State(run)
+		if state == archive.Running {
+			return string(archive.Running)
+		}
+		anyKilled = anyKilled || state == archive.Killed
+		anyFailed = anyFailed || run.Exit != nil && run.Exit.Code != 0
 	}
-	_, err := io.WriteString(out, strings.Join(t.Lines(), "\n")+"\n")
-	return err
+	switch {
+	case anyKilled:
+		return string(archive.Killed)
+	case anyFailed:
+		return "failed"
+	}
+	return "completed"
 }
 
-// OwnArchive is the job's directory, if the report is of just one job, and that is the caller's.
-func (r *Report) OwnArchive() string {
-	if len(r.Jobs) != 1 || slices.ContainsFunc(r.Traces, func(t Trace) bool { return t.Job == "" }) {
-		return ""
+func countUnrecorded(runs []archive.Run) int {
+	stepSizes := map[Key]int{}
+	recorded := map[Key]bool{}
+	for _, run := range runs {
+		key := Key{Attempt: run.Manifest.Attempt, Step: run.Step}
+		stepSizes[key] = run.Tasks
+		key.Task = run.Task
+		recorded[key] = true
 	}
-	runs := filepath.Dir(r.runs[0].Dir)
-	entries, _ := os.ReadDir(runs)
-	if filepath.Base(runs) != job.RunsDir || !safefile.IsOwn(runs) || len(r.runs) == 1 && len(entries) > 1 {
-		return ""
+	expected := 0
+	for _, size := range stepSizes {
+		expected += size
 	}
-	return filepath.Dir(runs)
+	return max(expected-len(recorded), 0)
+}
+
+// countGPUs tells GPUs apart by their UUID, or else by their position on the node.
+func countGPUs(runs []archive.Run) int {
+	type identity struct{ node, gpu string }
+	gpus := map[identity]bool{}
+	for _, run := range runs {
+		for position, gpu := range run.Limits.GPUs {
+			if gpu.Position != nil {
+				position = *gpu.Position
+			}
+			gpus[identity{run.Manifest.Node, cmp.Or(gpu.UUID, strconv.Itoa(position))}] = true
+		}
+	}
+	return len(gpus)
 }

@@ -1,16 +1,25 @@
-package report
+package measure
 
-import "github.com/gpuwrap/gpuwrap/internal/stored/job"
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+)
 
 // wordings says, for each cause, what happened and what to do about it.
 var wordings = map[job.Cause]struct{ what, remedy string }{
 	job.CauseUnflushed: {
 		"A CUDA process was killed, or ended by _exit or exec, and its records were still in CUPTI's buffers",
-		"gpuwrap's flush library saves them four times a second, but only when the GPU has caught up. If it was on, have the program handle SIGTERM and exit, and end a pool of workers with close() and join().",
+		"gpuwrap's flush library saves them four times a second, but only when the GPU has caught up. If it was on, " +
+			"have the program handle SIGTERM and exit, and end a pool of workers with close() and join().",
 	},
 	job.CauseRecordsMissing: {
 		"A process was killed, or otherwise ended while it was still at work, and its last records never reached the disk",
-		"What came before them is sound. To keep it all, have the program handle SIGTERM and exit, or close the window sooner with --duration.",
+		"What came before them is sound. To keep it all, have the program handle SIGTERM and exit, " +
+			"or close the window sooner with --duration.",
 	},
 	job.CauseResourceLimit: {
 		"A process's limits left nsys too little room, so it ran untraced",
@@ -42,7 +51,8 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 	},
 	job.CauseNotImported: {
 		"The capture is kept, but could not be converted here",
-		"Run gpuwrap report or gpuwrap summarize where there is memory to spare and the nsys that took it, with its importer (--nsys names one).",
+		"Run gpuwrap report or gpuwrap summarize where there is memory to spare and the nsys that took it, " +
+			"with its importer (--nsys names one).",
 	},
 	job.CauseForkedWorker: {
 		"A worker that was forked without exec, after nsys had entered its parent, used the GPU, and is not in the trace",
@@ -50,7 +60,8 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 	},
 	job.CauseContainer: {
 		"A container hid nsys from the program",
-		"Run gpuwrap inside the container, or leave out its own process and network namespaces (--containall, --pid, --net); see docs/containers.md.",
+		"Run gpuwrap inside the container, or leave out its own process and network namespaces (--containall, --pid, --net); " +
+			"see docs/containers.md.",
 	},
 	job.CauseNotInjected: {
 		"A process used the GPU without nsys's variables in its environment",
@@ -62,7 +73,8 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 	},
 	job.CauseKilled: {
 		"The task got SIGKILL while this window was open, and nsys cannot save after that",
-		"Slurm sends it at once for scancel JOB.STEP, a killed srun, Ctrl-C at srun (without --pty) and --kill-on-bad-exit. Use scancel JOB, or close the window sooner with --duration.",
+		"Slurm sends it at once for scancel JOB.STEP, a killed srun, Ctrl-C at srun (without --pty) and --kill-on-bad-exit. " +
+			"Use scancel JOB, or close the window sooner with --duration.",
 	},
 	job.CauseCapturing: {
 		"The task is still running, and this window has not been saved yet",
@@ -110,17 +122,47 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 	},
 	job.CauseFileMissing: {
 		"The window was saved, but its file is not in the archive",
-		"It was deleted, or still waits on the node: the Epilog brings it when the job ends, and without hooks the next traced run there does.",
+		"It was deleted, or still waits on the node: the Epilog brings it when the job ends, " +
+			"and without hooks the next traced run there does.",
 	},
 }
 
-func explain(cause job.Cause, detail string) (explanation, remedy string) {
-	wording, known := wordings[cause]
-	if !known {
-		wording.what, wording.remedy = string(cause), "A newer gpuwrap can explain this."
+// Explain says what happened to the trace, and what to do about it. Both are empty for a complete trace.
+func (j Judgement) Explain() (explanation, remedy string) {
+	if j.Cause == "" {
+		return "", ""
 	}
-	if detail != "" {
-		wording.what += " (" + detail + ")"
+	wording, known := wordings[j.Cause]
+	if !known {
+		wording.what = string(j.Cause)
+		wording.remedy = "A newer gpuwrap can explain this."
+	}
+	if j.Detail != "" {
+		wording.what += " (" + j.Detail + ")"
 	}
 	return wording.what + ".", wording.remedy
+}
+
+func describePIDs(pids []int) string {
+	var names []string
+	for _, pid := range pids {
+		names = append(names, strconv.Itoa(pid))
+	}
+	return text.Clip("process "+strings.Join(names, ", "), maxDetail)
+}
+
+func describeProcesses(processes []job.GPUProcess) string {
+	const shown = 4
+	var names []string
+	for _, process := range processes[:min(len(processes), shown)] {
+		name := fmt.Sprintf("%s, pid %d", process.Name, process.PID)
+		if process.Rank != nil {
+			name += fmt.Sprintf(", rank %d", *process.Rank)
+		}
+		names = append(names, name)
+	}
+	if len(processes) > shown {
+		names = append(names, fmt.Sprintf("%d more", len(processes)-shown))
+	}
+	return strings.Join(names, "; ")
 }

@@ -1,0 +1,55 @@
+package findings
+
+// Traits is what a kind of finding declares about how it is shown. Nothing else may go by its id.
+type Traits struct {
+	// NoteShowsEvidence means that the summary is too vague to stand alone, so even a short note includes the evidence.
+	NoteShowsEvidence bool
+	// NeedsTrace means that it is found only in a trace's steady state. A job without one has not fixed it.
+	NeedsTrace bool
+}
+
+// kind is what all findings with one id have in common.
+type kind struct {
+	id     string
+	traits Traits
+}
+
+// ids lists every declared kind.
+var ids []string
+
+func declare(id string, traits Traits) kind {
+	ids = append(ids, id)
+	return kind{id, traits}
+}
+
+// The kinds of finding. docs/findings.md describes each.
+var (
+	straggler            = declare("straggler", Traits{NeedsTrace: true})
+	inputStarved         = declare("input-starved", Traits{NeedsTrace: true})
+	hostSync             = declare("host-sync", Traits{NeedsTrace: true})
+	launchBound          = declare("launch-bound", Traits{NeedsTrace: true})
+	pageableCopy         = declare("pageable-copy", Traits{NeedsTrace: true})
+	allocChurn           = declare("alloc-churn", Traits{NeedsTrace: true})
+	noTensorCores        = declare("no-tensor-cores", Traits{NeedsTrace: true})
+	exposedCommunication = declare("exposed-communication", Traits{NeedsTrace: true})
+
+	outOfMemory     = declare("out-of-memory", Traits{})
+	gpuErrors       = declare("gpu-errors", Traits{})
+	throttling      = declare("throttling", Traits{})
+	idleGPU         = declare("idle-gpu", Traits{})
+	tooFewCPUs      = declare("too-few-cpus", Traits{NoteShowsEvidence: true})
+	tooManyCPUs     = declare("too-many-cpus", Traits{NoteShowsEvidence: true})
+	nearMemoryLimit = declare("near-memory-limit", Traits{NoteShowsEvidence: true})
+	tooMuchMemory   = declare("too-much-memory", Traits{NoteShowsEvidence: true})
+
+	startupOnly      = declare("startup-only", Traits{})
+	foreignProcesses = declare("foreign-processes", Traits{})
+	noCounters       = declare("no-counters", Traits{})
+	noCUDA           = declare("no-cuda", Traits{})
+	tracesPruned     = declare("traces-pruned", Traits{})
+)
+
+// on starts a finding of this kind, for its rule to word.
+func (k kind) on(rank int, node, severity string) *Finding {
+	return &Finding{ID: k.id, Traits: k.traits, Severity: severity, Rank: rank, Node: node}
+}

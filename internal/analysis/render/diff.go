@@ -1,0 +1,63 @@
+package render
+
+import (
+	"io"
+	"math"
+	"slices"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+)
+
+// Diff prints a difference for a terminal.
+func Diff(out io.Writer, d *report.Diff, colour bool) error {
+	basis := ", per worker (no steps are marked)"
+	if d.PerStep {
+		basis = ", per step"
+	}
+	changedKernels := slices.DeleteFunc(slices.Clone(d.Kernels), func(c report.Change) bool { return c.Delta() == 0 })
+
+	s := screen{colour: colour}
+	s.headline(bold, d.Verdict)
+	s.section("Only in A", summaryLines(d.Fixed))
+	s.section("Only in B", summaryLines(d.Introduced))
+	s.section("GPU time"+basis, changeLines(d.Account, "PART"))
+	s.section("Kernels that changed most"+basis, changeLines(first(changedKernels, maxNames), "KERNEL"))
+	s.section("Usage", changeLines(d.Usage, "FIGURE"))
+	return s.writeTo(out)
+}
+
+func summaryLines(warnings []report.Finding) (lines []string) {
+	for _, f := range warnings {
+		lines = append(lines, wrapIndented(f.Summary+" ["+f.ID+"]")...)
+	}
+	return lines
+}
+
+func changeLines(changes []report.Change, heading string) []string {
+	return tableLines([]string{">A", ">B", ">CHANGE", ">", heading}, changes, len(changes), func(c report.Change) []string {
+		var delta, ratio string
+		if c.IsKnown() {
+			sign := "+"
+			if c.Delta() < 0 {
+				sign = "-"
+			}
+			delta = sign + quantity(new(math.Abs(c.Delta())), c.Unit)
+			ratio = c.Ratio()
+		}
+		return []string{quantity(c.A, c.Unit), quantity(c.B, c.Unit), delta, ratio, text.Clip(c.Name, nameWidth-8)}
+	})
+}
+
+func quantity(value *float64, unit string) string {
+	switch {
+	case value == nil:
+		return unknown
+	case unit == report.Bytes:
+		return units.Size(int64(*value))
+	case unit == report.Joules:
+		return energy(*value)
+	}
+	return duration(int64(*value))
+}

@@ -1,0 +1,117 @@
+package render
+
+import (
+	"bytes"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"html/template"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+)
+
+var (
+	//go:embed page.html
+	pageSource string
+	//go:embed page.css
+	pageStyle string
+	//go:embed page.js
+	pageScript string
+)
+
+// pageTemplate is parsed only when needed, because every wrapped task starts this program.
+var pageTemplate = sync.OnceValue(func() *template.Template { return template.Must(template.New("page").Parse(pageSource)) })
+
+// These bound the page's size; the JSON form has everything.
+const (
+	maxPageRows    = 512
+	maxAccountRows = 4096
+	maxRemarkWidth = 1000
+)
+
+// page is what page.html shows; it skips a nil part. html/template escapes every value but those of its
+// own types, such as template.CSS. Give those types only to what is made of constants and numbers.
+type page struct {
+	Title, Verdict string
+	Heading        []string
+	Findings       []taggedFinding
+	Accounts       *table
+	HeatMaps       []*heatMap
+	UsageTables    []*table
+	ChartGroups    []chartGroup
+	TraceTables    []*table
+	Missing        []string
+
+	Style  template.CSS
+	Script template.JS
+	// ScriptHash lets the browser run this one script, and no other.
+	ScriptHash string
+}
+
+type taggedFinding struct {
+	report.Finding
+	Tag string
+}
+
+type legendEntry struct{ Colour, Label string }
+
+// HTML writes one page that needs no other file and no network. For its charts, it reads the usage series of a few runs.
+func HTML(out io.Writer, r *report.Report) error {
+	var content bytes.Buffer
+	if err := pageTemplate().Execute(&content, newPage(r)); err != nil {
+		return err
+	}
+	// The template deals with markup, but passes control characters, which could hide or reorder text.
+	lines := strings.Split(content.String(), "\n")
+	_, err := io.WriteString(out, strings.Join(printable(lines), "\n"))
+	return err
+}
+
+func newPage(r *report.Report) page {
+	labels := labelRuns(r.Tasks)
+	scriptHash := sha256.Sum256([]byte(pageScript))
+	p := page{
+		Title:       "gpuwrap report",
+		Verdict:     r.Verdict,
+		Heading:     boundRemarks(headingLines(r)),
+		Accounts:    accountTable(r),
+		HeatMaps:    []*heatMap{tracedHeatMap(r), sampledHeatMap(r)},
+		UsageTables: []*table{taskTable(r.Tasks, labels), gpuTable(r)},
+		ChartGroups: chartGroups(r, labels),
+		TraceTables: []*table{
+			tallyTable("kernels", "Kernels", r.TopKernels, report.ShortKernelName),
+			tallyTable("nvtx", "NVTX ranges", r.TopRanges, asIs),
+			tallyTable("copies", "Copies", r.Copies, asIs),
+			traceTable(r.Traces, labels),
+		},
+		Missing:    boundRemarks(append(lossLines(r.Traces, labels, math.MaxInt), r.Problems...)),
+		Style:      template.CSS(pageStyle),
+		Script:     template.JS(pageScript),
+		ScriptHash: base64.StdEncoding.EncodeToString(scriptHash[:]),
+	}
+	if len(r.Jobs) > 0 {
+		p.Title += ": job " + r.Jobs[0].Job
+	}
+	for _, f := range r.Findings {
+		p.Findings = append(p.Findings, taggedFinding{f, findingTag(r, f)})
+	}
+	return p
+}
+
+func boundRemarks(remarks []string) (bounded []string) {
+	for _, remark := range first(remarks, maxPageRows) {
+		bounded = append(bounded, text.Clip(remark, maxRemarkWidth))
+	}
+	return bounded
+}
+
+// isWarnedOf reports whether a warning names the rank.
+func isWarnedOf(r *report.Report, rank int) bool {
+	return slices.ContainsFunc(r.Warnings(), func(f report.Finding) bool { return f.Rank == rank })
+}

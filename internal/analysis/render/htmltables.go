@@ -1,0 +1,169 @@
+package render
+
+import (
+	"fmt"
+	"html/template"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/findings"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+)
+
+// table is a table on the page, with its title. The functions that make one return nil if it would have no rows.
+type table struct {
+	ID, Title string
+	Legend    []legendEntry
+	Headings  []cell
+	Rows      [][]cell
+	Remarks   []string
+}
+
+type cell struct {
+	Text  string
+	Right bool
+	// SortBy, unless 0, is sorted in place of the text.
+	SortBy int64
+	// Hover is the full text.
+	Hover string
+	// Bar is a background picture.
+	Bar template.CSS
+}
+
+// newTable takes headings as text.NewTable does.
+func newTable(id, title string, headings []string) *table {
+	t := &table{ID: id, Title: title}
+	for _, heading := range headings {
+		words, right := strings.CutPrefix(heading, ">")
+		t.Headings = append(t.Headings, cell{Text: words, Right: right})
+	}
+	return t
+}
+
+// addRow returns the new cells, for the caller to add to.
+func (t *table) addRow(texts ...string) []cell {
+	row := make([]cell, len(texts))
+	for i := range texts {
+		row[i] = cell{Text: texts[i], Right: t.Headings[i].Right}
+	}
+	t.Rows = append(t.Rows, row)
+	return row
+}
+
+// finish adds the remarks, after one that counts the rows left out of the total.
+func (t *table) finish(total int, remarks []string) *table {
+	if total == 0 {
+		return nil
+	}
+	t.Remarks = append(leftOut(total-len(t.Rows)), boundRemarks(remarks)...)
+	return t
+}
+
+// partColours is keyed by the first category of each of report.Parts.
+var partColours = map[measure.Category]string{
+	measure.Compute:       "#2e8b57",
+	measure.PlainMath:     "#9acd68",
+	measure.Communication: "#3b78c4",
+	measure.Copy:          "#4cb8c4",
+	measure.PageableCopy:  "#8e6bbf",
+	measure.IdleHostWork:  "#d1495b",
+	measure.IdleSync:      "#ed8b3c",
+	measure.IdleLaunch:    "#e8c547",
+	measure.IdleAlloc:     "#a8683a",
+	measure.IdleLoading:   "#98a0a8",
+}
+
+func colourOf(part report.Part) string { return partColours[part.Categories[0]] }
+
+func accountTable(r *report.Report) *table {
+	const (
+		stepColumn = 3 + iota
+		busyColumn
+		barColumn
+	)
+	t := newTable("accounts", accountTitle(r.Account), []string{"RANK", "NODE", "GPU", ">STEP", ">BUSY", "TIME ACCOUNT"})
+	whole := r.Account.Steady.Sum()
+	for _, part := range report.Parts {
+		if spent := r.Account.Steady.Sum(part.Categories...); 200*spent >= whole {
+			t.Legend = append(t.Legend, legendEntry{colourOf(part), part.Label + " " + percent(spent, whole)})
+		}
+	}
+	steady := slices.DeleteFunc(slices.Clone(r.Workers), func(w *findings.Worker) bool { return w.Steady == nil })
+	for _, w := range pickRows(steady, maxAccountRows, func(w *findings.Worker) bool { return isWarnedOf(r, w.Rank) }) {
+
+		times := &w.Steady.Times
+		row := t.addRow(strconv.Itoa(w.Rank), text.Clip(w.Node, 40), strconv.Itoa(w.Device), "", percent(times.Busy(), times.Sum()), "")
+		if w.Steady.Steps > 0 {
+			row[stepColumn].SortBy = times.Sum() / w.Steady.Steps
+			row[stepColumn].Text = duration(row[stepColumn].SortBy)
+		}
+		row[busyColumn].SortBy = 1 + 1000*times.Busy()/max(times.Sum(), 1)
+		row[barColumn].SortBy = row[busyColumn].SortBy
+		row[barColumn].Bar = stackedBar(times)
+	}
+	return t.finish(len(steady), nil)
+}
+
+// stackedBar leaves out the parts below 0.1%.
+func stackedBar(times *measure.Times) template.CSS {
+	gradient := "linear-gradient(90deg"
+	whole := times.Sum()
+	var reached int64
+	for _, part := range report.Parts {
+		spent := times.Sum(part.Categories...)
+		reached += spent
+		if 1000*spent > whole {
+			gradient += fmt.Sprintf(",%s 0 %.1f%%", colourOf(part), 100*float64(reached)/float64(whole))
+		}
+	}
+	return template.CSS(gradient + ")")
+}
+
+func taskTable(tasks []report.Task, labels runLabels) *table {
+	t := newTable("tasks", "Allocated against used", taskHeadings)
+	elapsed := slices.Index(taskHeadings, ">TIME")
+	for _, task := range pickRows(tasks, maxPageRows, hasNotSucceeded) {
+		row := t.addRow(taskCells(task, labels)...)
+		row[elapsed].SortBy = int64(task.ElapsedNS)
+	}
+	return t.finish(len(tasks), taskRemarks(tasks))
+}
+
+func gpuTable(r *report.Report) *table {
+	t := newTable("gpus", "GPUs over the whole run", gpuHeadings)
+	model := slices.Index(gpuHeadings, "GPU")
+	for _, gpu := range pickGPUs(r, maxPageRows) {
+		row := t.addRow(gpuCells(gpu)...)
+		row[model].Hover = gpu.UUID
+	}
+	return t.finish(len(r.GPUs), gpuRemarks(r.GPUs))
+}
+
+func tallyTable(id, title string, tallies []measure.Tally, shorten func(string) string) *table {
+	t := newTable(id, title, []string{">TIME", ">COUNT", ">MEAN", "NAME"})
+	for _, tally := range tallies {
+		name := text.Clip(shorten(tally.Name), 110)
+		if tally.Bytes > 0 {
+			name += ", " + units.Size(tally.Bytes)
+		}
+		row := t.addRow(duration(tally.TotalNS), units.Count(tally.Count), duration(meanNS(tally)), name)
+		// Adding 1 lets a time of 0 be sorted as a number too.
+		row[0].SortBy = 1 + tally.TotalNS
+		row[1].SortBy = tally.Count
+		row[2].SortBy = 1 + meanNS(tally)
+		row[3].Hover = tally.Name
+	}
+	return t.finish(len(tallies), nil)
+}
+
+func traceTable(traces []report.Trace, labels runLabels) *table {
+	t := newTable("traces", "Traces", traceHeadings)
+	for _, trace := range pickRows(traces, maxPageRows, isIncomplete) {
+		t.addRow(traceCells(trace, labels)...)
+	}
+	return t.finish(len(traces), nil)
+}

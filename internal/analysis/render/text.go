@@ -1,0 +1,141 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+)
+
+// These keep the text within a screen or two; the JSON form has everything.
+const (
+	maxRows     = 4 // of tasks, GPUs and traces
+	maxNames    = 4 // of jobs, kernels and the like
+	maxProblems = 16
+	maxFixes    = 3
+	nameWidth   = 62
+	barWidth    = 40
+)
+
+// Text prints a report for a terminal.
+func Text(out io.Writer, r *report.Report, colour bool) error {
+	s := screen{colour: colour}
+	labels := labelRuns(r.Tasks)
+	s.verdict(r)
+	if heading := headingLines(r); len(heading) > 0 {
+		s.add("", "")
+		s.add("", printable(heading)...)
+	}
+	s.section(accountTitle(r.Account), s.accountLines(r.Account))
+	s.section("Allocated against used", taskLines(r.Tasks, labels))
+	s.section("GPUs over the whole run", gpuLines(r))
+	s.section("Traces", traceLines(r.Traces, labels))
+	s.section("Incomplete traces", lossLines(r.Traces, labels, screenWidth-4))
+	s.section("Notes", noteLines(r.Notes()))
+	s.section("Top kernels", tallyLines(r.TopKernels, "KERNEL", report.ShortKernelName))
+	s.section("Copies", tallyLines(r.Copies, "DIRECTION", asIs))
+	s.section("NVTX ranges", tallyLines(r.TopRanges, "RANGE", asIs))
+	s.section("Not read", append(printable(first(r.Problems, maxProblems)), leftOut(len(r.Problems)-maxProblems)...))
+	return s.writeTo(out)
+}
+
+// verdict gives the first warning in full, the next few with their fix, and the rest in one sentence each.
+func (s *screen) verdict(r *report.Report) {
+	warnings := r.Warnings()
+	if len(warnings) == 0 {
+		s.add("", s.paint(bold, text.Printable(r.Verdict)))
+	}
+	for i, f := range warnings {
+		headline := fmt.Sprintf("%s [%s]", f.Summary, findingTag(r, f))
+		if i == 0 {
+			s.headline(red, headline)
+			s.add("  ", wrapIndented(f.Evidence)...)
+		} else {
+			s.headline(yellow, headline)
+		}
+		if i < maxFixes {
+			s.add("  ", wrapIndented("Fix: "+f.Fix)...)
+		}
+		if i == 0 && f.Show != "" {
+			s.add("  ", "See: "+text.Printable(f.Show))
+		}
+	}
+}
+
+func noteLines(notes []report.Finding) (lines []string) {
+	for _, f := range notes {
+		paragraph := f.Summary
+		if f.Traits.NoteShowsEvidence {
+			paragraph += " " + f.Evidence
+		}
+		lines = append(lines, wrapIndented(paragraph+" "+f.Fix)...)
+	}
+	return lines
+}
+
+// accountLines leaves out the parts below 1%.
+func (s *screen) accountLines(a report.Account) (lines []string) {
+	whole := a.Steady.Sum()
+	for _, part := range report.Parts {
+		spent := a.Steady.Sum(part.Categories...)
+		if 100*spent < whole || whole <= 0 {
+			continue
+		}
+		style := yellow
+		if part.Categories[0] == measure.Compute {
+			style = green
+		}
+		lines = append(lines, fmt.Sprintf("%-28s %4s  %s", part.Label, percent(spent, whole), s.paint(style, bar(float64(spent)/float64(whole)))))
+	}
+	return lines
+}
+
+func bar(share float64) string {
+	partialBlocks := []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}
+	eighths := max(int(math.Round(8*barWidth*share)), 1)
+	return strings.Repeat("█", eighths/8) + partialBlocks[eighths%8]
+}
+
+func taskLines(tasks []report.Task, labels runLabels) []string {
+	cells := func(task report.Task) []string { return taskCells(task, labels) }
+	lines := tableLines(taskHeadings, pickRows(tasks, maxRows, hasNotSucceeded), len(tasks), cells)
+	return append(lines, printable(taskRemarks(tasks))...)
+}
+
+func gpuLines(r *report.Report) []string {
+	lines := tableLines(gpuHeadings, pickGPUs(r, maxRows), len(r.GPUs), gpuCells)
+	return append(lines, printable(first(gpuRemarks(r.GPUs), maxRows))...)
+}
+
+func traceLines(traces []report.Trace, labels runLabels) []string {
+	// The heading says all there is to say of a job's complete traces of GPU work.
+	needsARow := func(t report.Trace) bool { return isIncomplete(t) || t.IsLoose() || !t.HasGPUWork() }
+	if !slices.ContainsFunc(traces, needsARow) {
+		return nil
+	}
+	cells := func(trace report.Trace) []string { return traceCells(trace, labels) }
+	return tableLines(traceHeadings, pickRows(traces, maxRows, isIncomplete), len(traces), cells)
+}
+
+func asIs(name string) string { return name }
+
+func meanNS(tally measure.Tally) int64 { return tally.TotalNS / max(tally.Count, 1) }
+
+func tallyLines(tallies []measure.Tally, heading string, shorten func(string) string) []string {
+	shown := first(tallies, maxNames)
+	return tableLines([]string{">TIME", ">COUNT", ">MEAN", ">BYTES", ">RATE", heading}, shown, len(shown), func(tally measure.Tally) []string {
+		var size, rate string
+		if tally.Bytes > 0 && tally.TotalNS > 0 {
+			size = units.Size(tally.Bytes)
+			rate = units.Size(int64(float64(tally.Bytes)/float64(tally.TotalNS)*1e9)) + "/s"
+		}
+		name := text.Clip(shorten(tally.Name), nameWidth)
+		return []string{duration(tally.TotalNS), units.Count(tally.Count), duration(meanNS(tally)), size, rate, name}
+	})
+}

@@ -1,0 +1,106 @@
+package render
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
+)
+
+var traceHeadings = []string{"TASK", "WINDOW", "FILE", "STATE", ">KERNELS", ">KERNEL TIME", "GPU BUSY", ">NVTX RANGES"}
+
+func isIncomplete(t report.Trace) bool { return t.State != measure.Complete }
+
+func traceCells(t report.Trace, labels runLabels) []string {
+	file := ""
+	if t.IsLoose() {
+		file = filepath.Base(t.Path)
+	}
+	kernels := unknown
+	kernelTime := unknown
+	if !isIncomplete(t) || t.Kernels > 0 {
+		kernels = units.Count(t.Kernels)
+		kernelTime = duration(t.KernelNS)
+	}
+	ranges := unknown
+	if t.WasRead() {
+		ranges = units.Count(t.NVTXRanges)
+	}
+	return []string{labels.of(t.Key), windowCell(t), file, string(t.State), kernels, kernelTime, busyCell(t), ranges}
+}
+
+func windowCell(t report.Trace) string {
+	window := t.Kind
+	if !t.IsLoose() && t.DurationNS > 0 {
+		window += ", " + duration(t.DurationNS)
+	}
+	if t.Filled {
+		window += ", filled"
+	}
+	if t.Atypical {
+		window += ", atypical"
+	}
+	return window
+}
+
+func busyCell(t report.Trace) string {
+	switch {
+	case t.MeasuresGPU():
+		return fmt.Sprintf("%s (%s)", duration(t.BusyNS), percent(t.BusyNS, t.SpanNS))
+	case t.Kernels > 0:
+		return "at least " + duration(t.BusyNS)
+	case !isIncomplete(t):
+		return "no GPU work"
+	}
+	return unknown
+}
+
+// loss is one cause, with the first trace that it hit and the names of them all.
+type loss struct {
+	example report.Trace
+	hit     []string
+}
+
+func groupLosses(traces []report.Trace, labels runLabels) (losses []*loss) {
+	byCause := map[string]*loss{}
+	for _, trace := range traces {
+		if trace.Cause == nil {
+			continue
+		}
+		key := string(*trace.Cause)
+		if trace.IsLoose() && !trace.WasRead() {
+			key = trace.Path // each unreadable file has a reason of its own
+		}
+		if byCause[key] == nil {
+			byCause[key] = &loss{example: trace}
+			losses = append(losses, byCause[key])
+		}
+		name := trace.Path
+		if !trace.IsLoose() {
+			name = "task " + labels.of(trace.Key)
+		}
+		byCause[key].hit = append(byCause[key].hit, name)
+	}
+	return losses
+}
+
+// lossLines explains each cause once, after the traces that it hit.
+func lossLines(traces []report.Trace, labels runLabels, width int) (lines []string) {
+	for _, loss := range groupLosses(traces, labels) {
+		hit := slices.Compact(loss.hit)
+		names := strings.Join(first(hit, maxNames), ", ")
+		if len(hit) > maxNames {
+			names += fmt.Sprintf(", %d more", len(hit)-maxNames)
+		}
+		lines = append(lines, text.Printable(names+": "+string(*loss.example.Cause)))
+		for _, line := range slices.Concat(text.Wrap(loss.example.Explanation, width), text.Wrap(loss.example.Remedy, width)) {
+			lines = append(lines, "  "+line)
+		}
+	}
+	return lines
+}

@@ -1,0 +1,85 @@
+package report_test
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	. "github.com/gpuwrap/gpuwrap/test/expect"
+	"github.com/gpuwrap/gpuwrap/test/testbed"
+	"github.com/gpuwrap/gpuwrap/test/traces/madeup"
+)
+
+// withSteps reports on one run whose traced second holds this many marked steps.
+func withSteps(steps int64, summary func() *measure.Summary) *report.Report {
+	return madeup.Always(func() *measure.Summary {
+		s := summary()
+		s.Workers[0].Steady.Steps = steps
+		return s
+	}).Report(madeup.Run(0))
+}
+
+func TestDiffIsPerStep(t *testing.T) {
+	// Both compute for 40 ms a step, and the starved one also waits for 60.
+	busy := withSteps(25, func() *measure.Summary { return madeup.Summary(100, measure.IdleLaunch) })
+	d := report.Compare(withSteps(10, madeup.Starved), busy)
+	Equal(t, "the verdict", d.Verdict, "A step takes 100 ms in A and 40.0 ms in B (-60%). The largest change is in idle time (host outside CUDA).")
+	Equal(t, "the number fixed", len(d.Fixed), 1)
+	Equal(t, "what was fixed", d.Fixed[0].ID, "input-starved")
+	Equal(t, "the number introduced", len(d.Introduced), 0)
+	Equal(t, "the kernel", d.Kernels[0].Name, "gemm<4>")
+	Equal(t, "its time in A", *d.Kernels[0].A, 40e6)
+	Equal(t, "its time in B", *d.Kernels[0].B, 40e6)
+}
+
+func TestDiffOfTracesCountsTheOutermostSteps(t *testing.T) {
+	traced := func(steps int, wait float64) *report.Report {
+		p := &testbed.Program{}
+		for step := range steps {
+			p.Range(fmt.Sprint("train_step ", step), func() {
+				p.Range("step", func() { p.Launch("k", 5000) })
+				p.Range("step", func() { p.Launch("k", 5000) })
+				p.Wait("cudaDeviceSynchronize", 0)
+				p.Host += wait
+			})
+		}
+		return madeup.ReportOnTraces(WriteFile(t, filepath.Join(t.TempDir(), "trace.json"), p.JSON()))
+	}
+	Contains(t, report.Compare(traced(100, 10000), traced(30, 0)).Verdict, "A step takes 19.9 ms in A and 10.0 ms in B (-50%)")
+}
+
+func TestDiffWithoutSteps(t *testing.T) {
+	unmarked := withSteps(0, madeup.Healthy)
+	longer := withSteps(0, madeup.Healthy)
+	longer.Tasks[0].ElapsedNS *= 2
+	lostFile := madeup.Failing(errors.New("damaged")).ReportOnFiles("0")
+	for _, c := range []struct {
+		name string
+		b    *report.Report
+		want string
+	}{
+		{"the same", unmarked, "no real change"},
+		{"a longer run", longer, "(+100%)"},
+		{"nothing to compare", lostFile, "cannot be compared"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			d := report.Compare(unmarked, c.b)
+			Equal(t, "it is per step", d.PerStep, false)
+			Contains(t, d.Verdict, c.want)
+		})
+	}
+}
+
+func TestLosingTheTraceFixesOnlyWhatUsageShows(t *testing.T) {
+	hot := madeup.Run(0)
+	hot.GPUUsage[0].Stats[job.ThermalThrottle] = madeup.Steady(50)
+	before := madeup.Always(madeup.Starved).Report(hot)
+	Equal(t, "the findings before", testbed.Findings(before), "input-starved throttling")
+	d := report.Compare(before, madeup.Failing(measure.ErrNoFile).Report(madeup.Run(0)))
+	Equal(t, "the number fixed", len(d.Fixed), 1)
+	Equal(t, "what was fixed", d.Fixed[0].ID, "throttling")
+}

@@ -1,0 +1,66 @@
+// Package reportfile decides where a report's HTML page is written, and what it may replace.
+package reportfile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/render"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+)
+
+// Save writes the page to a path that the user named. It refuses to replace a trace, which
+// "--html a.sqlite b.sqlite" would do. It writes through a link or a device, and leaves that in place.
+func Save(path string, r *report.Report) error {
+	if _, err := trace.Sniff(path); err == nil {
+		return fmt.Errorf("%s is a trace, and is not overwritten; name a new file", path)
+	}
+	info, err := os.Lstat(path)
+	if err != nil || info.Mode().IsRegular() {
+		return replace(path, r)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(render.HTML(file, r), file.Close())
+}
+
+// KeepInArchive writes the page into the job's archive, if the report covers one whole job of the caller's
+// and nothing else. args are those that the report was asked for with.
+func KeepInArchive(r *report.Report, args []string) {
+	if slices.ContainsFunc(args, archive.NamesAStep) {
+		return
+	}
+	if dir := ownJobDir(r); dir != "" {
+		_ = replace(filepath.Join(dir, archive.ReportFile), r) // a full or read-only archive is no reason to withhold the report
+	}
+}
+
+func ownJobDir(r *report.Report) string {
+	if len(r.Jobs) != 1 || slices.ContainsFunc(r.Traces, report.Trace.IsLoose) {
+		return ""
+	}
+	dir := r.Runs[0].JobDir()
+	if dir == "" || !r.Runs[0].IsOwn() {
+		return ""
+	}
+	// One run's directory can be named by itself, and its report is not the job's.
+	if len(r.Runs) == 1 {
+		if entries, _ := os.ReadDir(filepath.Join(dir, job.RunsDir)); len(entries) > 1 {
+			return ""
+		}
+	}
+	return dir
+}
+
+func replace(path string, r *report.Report) error {
+	return safefile.Write(path, func(file *os.File) error { return render.HTML(file, r) })
+}
