@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/system/cgroup"
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
@@ -17,7 +18,7 @@ import (
 
 // describe makes the job's manifest, with the lease that it should get.
 func describe(ctx context.Context, hook upkeep.Hook) job.Manifest {
-	manifest := job.NewManifest(job.ByProlog, hook.Job.Job)
+	manifest := archive.NewManifest(job.ByProlog, hook.Job.Job)
 	manifest.User = hook.Job.User
 	manifest.UID = hook.Job.UID
 	manifest.GID = hook.Job.GID

@@ -51,8 +51,14 @@ func TestIdentify(t *testing.T) {
 
 func TestVisible(t *testing.T) {
 	Equal(t, "unset", uuids(Visible(node, "", false)), "GPU-a,GPU-b,GPU-c")
-	for variable, want := range map[string]string{"": "", "2, 0": "GPU-c,GPU-a", "1,-1,0": "GPU-b", "GPU-c,MIG-x": "GPU-c,MIG-x", "NoDevFiles": ""} {
-		Equal(t, variable, uuids(Visible(node, variable, true)), want)
+	for name, c := range map[string]struct{ variable, want string }{
+		"empty":            {"", ""},
+		"numbers":          {"2, 0", "GPU-c,GPU-a"},
+		"a bad entry":      {"1,-1,0", "GPU-b"},
+		"UUIDs":            {"GPU-c,MIG-x", "GPU-c,MIG-x"},
+		"Slurm's for none": {"NoDevFiles", ""},
+	} {
+		Equal(t, name, uuids(Visible(node, c.variable, true)), c.want)
 	}
 }
 
@@ -66,19 +72,36 @@ func TestIdentifyOnAMixedNode(t *testing.T) {
 		{Index: 1, Minor: 1, UUID: "GPU-b"}, {Index: 2, Minor: 0, UUID: "GPU-c"}, {Index: 3, Minor: 2, UUID: "GPU-d"},
 	}
 	gpus := Allocated(slurm.GPUs{Count: 2, Positions: []int{1, 4}, UUIDs: []string{"", "MIG-2"}})
-	Equal(t, "detected", Identify(gpus, mixed, slurm.GRES{AutoDetect: true})+uuids(gpus), "GPU-c,MIG-2")
-	Equal(t, "the slice's card and instance", fmt.Sprint(gpus[1].Physical(), *gpus[1].Instance), "GPU-a2")
+	Equal(t, "the note when detected", Identify(gpus, mixed, slurm.GRES{AutoDetect: true}), "")
+	Equal(t, "the GPUs when detected", uuids(gpus), "GPU-c,MIG-2")
+	Equal(t, "the slice's card", gpus[1].Physical(), "GPU-a")
+	Equal(t, "the slice's instance", *gpus[1].Instance, 2)
 
-	files := []string{"/dev/nvidia3,/dev/nvidia-caps/nvidia-cap426,/dev/nvidia-caps/nvidia-cap427", "/dev/nvidia3,/dev/nvidia-caps/nvidia-cap490", "/dev/nvidia2"}
+	files := []string{
+		"/dev/nvidia3,/dev/nvidia-caps/nvidia-cap426,/dev/nvidia-caps/nvidia-cap427",
+		"/dev/nvidia3,/dev/nvidia-caps/nvidia-cap490",
+		"/dev/nvidia2",
+	}
 	gpus = Allocated(slurm.GPUs{Count: 3, Positions: []int{0, 1, 2}})
-	Equal(t, "by files", Identify(gpus, mixed, slurm.GRES{Files: files})+uuids(gpus), "MIG-2,MIG-9,GPU-d")
+	Equal(t, "the note by files", Identify(gpus, mixed, slurm.GRES{Files: files}), "")
+	Equal(t, "the GPUs by files", uuids(gpus), "MIG-2,MIG-9,GPU-d")
 }
 
-func TestProfileNames(t *testing.T) {
-	for want, c := range map[string][4]int{
-		"1g.5gb": {1, 1, 4864, 40960}, "3g.40gb": {3, 3, 40448, 81559}, "7g.80gb": {7, 7, 80896, 81920},
-		"1c.2g.20gb": {2, 1, 19968, 81920}, "1g.6gb": {1, 1, 5952, 24576}, "1g.10gb": {1, 1, 9728, 0},
+func TestFromManifest(t *testing.T) {
+	known := []job.GPU{{Position: new(2), UUID: "GPU-c"}, {Position: new(3), UUID: "MIG-x"}, {Position: new(4)}}
+	for name, c := range map[string]struct {
+		gpu      job.GPU
+		want     string
+		complete bool
+	}{
+		"by number":                    {job.GPU{Position: new(2), Shared: true}, "GPU-c", true},
+		"by UUID, whatever its number": {job.GPU{Position: new(2), UUID: "MIG-x"}, "MIG-x", true},
+		"the Prolog had no UUID":       {job.GPU{Position: new(4)}, "", false},
+		"not in the manifest":          {job.GPU{Position: new(0)}, "", false},
 	} {
-		Equal(t, "name", ProfileName(c[0], c[1], int64(c[2])<<20, int64(c[3])<<20), want)
+		gpus := []job.GPU{c.gpu}
+		Equal(t, name+": complete", FromManifest(gpus, known), c.complete)
+		Equal(t, name+": UUID", gpus[0].UUID, c.want)
+		Equal(t, name+": shared", gpus[0].Shared, c.gpu.Shared)
 	}
 }
