@@ -16,6 +16,7 @@ static void fail(const char *what, int code)
 	_exit(1);
 }
 
+/* Calls a function of the driver by name, and ends the process if that fails. */
 #define CALL(name, parameters, ...) \
 	do { \
 		int(*function) parameters = (int(*) parameters)dlsym(driver, #name); \
@@ -27,8 +28,11 @@ static void fail(const char *what, int code)
 void gw_exercise(void)
 {
 	int device = 0;
-	void *context = NULL, *module = NULL, *kernel = NULL;
-	if (!(driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL)))
+	void *context = NULL;
+	void *module = NULL;
+	void *kernel = NULL;
+	driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL);
+	if (!driver)
 		fail("libcuda.so.1", 0);
 	CALL(cuInit, (unsigned), 0);
 	CALL(cuDeviceGet, (int *, int), &device, 0);
@@ -36,9 +40,11 @@ void gw_exercise(void)
 	CALL(cuCtxSetCurrent, (void *), context);
 	CALL(cuModuleLoadData, (void **, const void *), &module, ptx);
 	CALL(cuModuleGetFunction, (void **, void *, const char *), &kernel, module, "gpuwrap_doctor");
-	for (int i = 0; i < KERNELS; i++, usleep(1000000 / KERNELS))
-		CALL(cuLaunchKernel, (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **), kernel, 1, 1, 1,
-		     1, 1, 1, 0, NULL, NULL, NULL);
+	for (int i = 0; i < KERNELS; i++) {
+		CALL(cuLaunchKernel, (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **),
+		     kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);
+		usleep(1000000 / KERNELS);
+	}
 	CALL(cuStreamSynchronize, (void *), NULL);
 	dprintf(1, "%d\n", KERNELS);
 	_exit(0);

@@ -75,7 +75,10 @@ NodeName=c Name=gpu MultipleFiles=/dev/nvidia0,/dev/nvidia-caps/nvidia-cap21
 	}{
 		{"a continued line", "a2", GRES{Files: []string{"/dev/nvidia2", "/dev/nvidia3"}, AutoDetect: true}},
 		{"shards, and no detection", "b", GRES{Files: []string{"/dev/nvidia0"}, Sharing: true}},
-		{"a slice, and MPS in slurm.conf", "c", GRES{Files: []string{"/dev/nvidia0,/dev/nvidia-caps/nvidia-cap21"}, AutoDetect: true, Sharing: true}},
+		{
+			"a slice, and MPS in slurm.conf", "c",
+			GRES{Files: []string{"/dev/nvidia0,/dev/nvidia-caps/nvidia-cap21"}, AutoDetect: true, Sharing: true},
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			gres := conf.GRES(c.node)

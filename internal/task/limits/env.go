@@ -24,7 +24,6 @@ type EnvPlan struct {
 	Variables []Variable
 	// NotAdjusted says what cannot be adjusted, because a part of gpuwrap is not installed.
 	NotAdjusted error
-	Lacks       error // the former name
 
 	off []string
 }
@@ -35,7 +34,6 @@ type EnvOptions struct {
 	Off []string
 	// VariablesOnly leaves out sitecustomize, and with it each adjustment that no variable can make.
 	VariablesOnly bool
-	Plain         bool // the former name
 	// Distributed adds the variables of torch.distributed.
 	Distributed bool
 	// Traced means that nsys traces the workload. sitecustomize then warns a
@@ -64,7 +62,7 @@ func (t Task) PlanEnv(env environ.List, options EnvOptions) EnvPlan {
 		p.set(config.RuntimeRay, "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES", strconv.FormatInt(memory.Store, 10))
 	}
 	switch {
-	case options.VariablesOnly || options.Plain:
+	case options.VariablesOnly:
 	case fewerCPUs || t.Share.Memory.Value > 0 || t.GPUs > 0:
 		err := p.addSitecustomize(t, config.RuntimePython, config.RuntimeThreads, config.RuntimeDask, config.RuntimeRay, config.RuntimeTorch)
 		if err != nil {
@@ -76,7 +74,6 @@ func (t Task) PlanEnv(env environ.List, options EnvOptions) EnvPlan {
 			p.NotAdjusted = fmt.Errorf("a program that starts torch.profiler will not be told that it sees no kernels: %w", err)
 		}
 	}
-	p.Lacks = p.NotAdjusted
 	if options.Distributed {
 		p.addDistributed(t)
 	}

@@ -17,7 +17,10 @@ func installSitecustomize(t *testing.T) string {
 	self, err := os.Executable()
 	Must(t, err)
 	file := WriteFile(t, filepath.Join(filepath.Dir(self), install.Sitecustomize), "")
-	t.Cleanup(func() { _ = os.Remove(file) })
+	t.Cleanup(func() {
+		_ = os.Remove(file)
+		_ = os.Remove(filepath.Dir(file))
+	})
 	return filepath.Dir(file)
 }
 

@@ -1,7 +1,6 @@
 package nsys
 
 import (
-	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -37,7 +36,6 @@ type Injection struct {
 	Prepared   environ.List
 	Libraries  Libraries
 	SessionDir SessionDir
-	Signs      SessionDir // the former name
 	// Everywhere has nsys enter every process at its start, and not only those
 	// that start CUDA or call NVTX.
 	Everywhere bool
@@ -46,7 +44,7 @@ type Injection struct {
 // Variables returns what to set on top of env.
 func (in Injection) Variables(env environ.List) environ.List {
 	own := splitPreload(env.Get(preloadVar))
-	set := in.Prepared.Without(preloadVar).With(sessionVar + "=" + string(cmp.Or(in.SessionDir, in.Signs)))
+	set := in.Prepared.Without(preloadVar).With(sessionVar + "=" + string(in.SessionDir))
 	var preloaded, deferred []string
 	for _, path := range splitPreload(in.Prepared.Get(preloadVar)) {
 		switch {

@@ -1,7 +1,6 @@
 package tracer
 
 import (
-	"cmp"
 	"os"
 	"slices"
 	"strconv"
@@ -34,7 +33,6 @@ type Node interface {
 type Host struct {
 	Family     *child.Family
 	SessionDir nsys.SessionDir
-	Signs      nsys.SessionDir // the former name
 	Memory     []cgroup.MemoryLimit
 	// Tasks is how many the step has on this node.
 	Tasks int
@@ -89,8 +87,8 @@ func (h Host) obstacle(stat proc.Stat, env environ.List) job.Cause {
 		return proc.Host.Namespace(stat.PID, namespace) != proc.Host.Namespace(os.Getpid(), namespace)
 	}
 	library := nsys.CUDALibrary(env)
-	ours := nsys.SessionDirOf(env) == cmp.Or(h.SessionDir, h.Signs)
-	seesSession := ours && proc.Host.Sees(stat.PID, library) && proc.Host.Sees(stat.PID, string(cmp.Or(h.SessionDir, h.Signs)))
+	ours := nsys.SessionDirOf(env) == h.SessionDir
+	seesSession := ours && proc.Host.Sees(stat.PID, library) && proc.Host.Sees(stat.PID, string(h.SessionDir))
 	switch {
 	case !ours && library != "":
 		return job.CauseOtherProfiler

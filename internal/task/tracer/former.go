@@ -1,4 +1,0 @@
-package tracer
-
-// Setback is the former name of Reason.
-type Setback = Reason
