@@ -89,6 +89,15 @@ func newAccount(t *testing.T) account {
 
 func (a account) path(name string) string { return filepath.Join(a.home, name) }
 
+// install writes a program. A parallel test that forked meanwhile would hold the file
+// open for writing, and so keep it from being run.
+func (a account) install(name, content string) string {
+	a.t.Helper()
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return WriteFile(a.t, a.path(name), content)
+}
+
 // with adds variables. A later one replaces an earlier one.
 func (a account) with(env ...string) account {
 	a.env = slices.Concat(a.env, env)

@@ -78,8 +78,8 @@ func TestWhatKeepsGpuwrapOrTheCommandFromRunning(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := newAccount(t).with(c.env...)
-			WriteFile(t, a.path("job"), "#!/bin/sh\nexit 3\n")
-			WriteFile(t, a.path("foreign"), "#!/no/such/interpreter\n")
+			a.install("job", "#!/bin/sh\nexit 3\n")
+			a.install("foreign", "#!/no/such/interpreter\n")
 			Contains(t, a.start(c.command).ends(c.end).stderr.String(), c.said)
 			Equal(t, "records", len(a.runDirs()), 0)
 		})
@@ -110,7 +110,7 @@ esac
 func TestATracedRunIsInjectedAndArchived(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t).inJob().with("GPUWRAP_PROFILE=counters", "SLURM_STEP_GPUS=0", "SLURM_GPUS_ON_NODE=1")
-	nsys := WriteFile(t, a.path("bin/nsys"), fakeNsys)
+	nsys := a.install("bin/nsys", fakeNsys)
 	w := a.shell("echo $CUDA_INJECTION64_PATH; exit 3").ends("exit status 3")
 	Equal(t, "the injection library", w.stdout.String(), "/fake/injection.so\n")
 	Contains(t, w.stderr.String(), "tracing with nsys", "tracing without GPU counters", "libgpuwrap-guard.so is not installed")
@@ -134,7 +134,7 @@ func TestAFailingNsysCostsOnlyTheTrace(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := newAccount(t).with("GPUWRAP_PROFILE=trace")
-			WriteFile(t, a.path("bin/nsys"), c.nsys)
+			a.install("bin/nsys", c.nsys)
 			w := a.shell("echo ran; exit 3").ends("exit status 3")
 			Equal(t, "stdout", w.stdout.String(), "ran\n")
 			Contains(t, w.stderr.String(), "running without a trace")
@@ -148,7 +148,7 @@ const fakeRay = "#!/bin/sh\necho Ray runtime started; exec sleep 600\n"
 func TestUnderRayOnlyTheHeadRunsTheDriver(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t).inJob().with("GPUWRAP_RAY=1", "SLURM_NTASKS=2", "SLURM_STEP_NODELIST=localhost", "SLURM_STEP_TASKS_PER_NODE=2")
-	WriteFile(t, a.path("bin/ray"), fakeRay)
+	a.install("bin/ray", fakeRay)
 	const driver = "echo $RAY_ADDRESS; exit 3"
 	worker := a.with("SLURM_PROCID=1").shell(driver)
 	head := a.shell(driver).ends("exit status 3")
@@ -164,7 +164,7 @@ func TestUnderRayOnlyTheHeadRunsTheDriver(t *testing.T) {
 func TestARayThatDoesNotStartFailsTheTask(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t).inJob().with("GPUWRAP_RAY=1")
-	WriteFile(t, a.path("bin/ray"), "#!/bin/sh\necho out of luck; exit 9\n")
+	a.install("bin/ray", "#!/bin/sh\necho out of luck; exit 9\n")
 	w := a.shell("echo ran").ends("exit status 1")
 	Equal(t, "the driver's stdout", w.stdout.String(), "")
 	Contains(t, w.stderr.String(), "Ray failed", "Ray's logs of localhost are kept")
