@@ -33,6 +33,8 @@ var suites = []struct {
 	{"hooks", (*bench).hooks},
 	{"sampler", (*bench).sampler},
 	{"report", (*bench).report},
+	{"quota", (*bench).quota},
+	{"array", (*bench).array},
 	{"timeline", (*bench).timeline},
 	{"ray-events", (*bench).rayEvents},
 	{"ray-job", (*bench).rayJob},
@@ -44,17 +46,20 @@ func main() {
 		os.Exit(2)
 	}
 	b := &bench{gpuwrap: must(filepath.Abs(os.Args[1] + "/bin/gpuwrap")), scratch: must(os.MkdirTemp("", "gpuwrap-bench-"))}
-	func() {
-		defer os.RemoveAll(b.scratch)
-		for _, suite := range suites {
-			if len(os.Args) == 2 || slices.Contains(os.Args[2:], suite.name) {
-				fmt.Println(suite.name)
-				suite.run(b)
-			}
-		}
-	}()
+	b.run(os.Args[2:])
 	if b.missed {
 		os.Exit(1)
+	}
+}
+
+// run runs the named suites, or all of them.
+func (b *bench) run(names []string) {
+	defer os.RemoveAll(b.scratch)
+	for _, suite := range suites {
+		if len(names) == 0 || slices.Contains(names, suite.name) {
+			fmt.Println(suite.name)
+			suite.run(b)
+		}
 	}
 }
 
@@ -72,14 +77,18 @@ func check(err error) {
 func (b *bench) show(what, figure string) { fmt.Printf("  %-58s %s\n", what, figure) }
 
 func (b *bench) goal(what, figure, goal string, met bool) {
-	verdict := map[bool]string{true: "met", false: "MISSED"}[met]
+	verdict := "met"
+	if !met {
+		verdict = "MISSED"
+		b.missed = true
+	}
 	b.show(what, fmt.Sprintf("%-12s goal: %s, %s", figure, goal, verdict))
-	b.missed = b.missed || !met
 }
 
 func (b *bench) command(argv ...string) *exec.Cmd {
 	command := exec.Command(argv[0], argv[1:]...)
-	command.Env, command.Dir = []string{"HOME=" + b.scratch, "TMPDIR=" + b.scratch, "PATH=" + os.Getenv("PATH")}, b.scratch
+	command.Env = []string{"HOME=" + b.scratch, "TMPDIR=" + b.scratch, "PATH=" + os.Getenv("PATH")}
+	command.Dir = b.scratch
 	return command
 }
 
@@ -94,7 +103,7 @@ func timeRun(command *exec.Cmd) cost {
 	if command.Stdout != nil {
 		command.Stderr = &complaints
 	}
-	// A child starts with its parent's peak, so that is brought down first.
+	// A child inherits its parent's peak memory, so this process's own is reset first.
 	debug.FreeOSMemory()
 	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
 	began := time.Now()
@@ -102,7 +111,8 @@ func timeRun(command *exec.Cmd) cost {
 		panic(fmt.Errorf("%s: %w\n%s", command, err, &complaints))
 	}
 	state := command.ProcessState
-	return cost{time.Since(began), state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss << 10}
+	peakKiB := state.SysUsage().(*syscall.Rusage).Maxrss
+	return cost{wall: time.Since(began), cpu: state.UserTime() + state.SystemTime(), peak: peakKiB << 10}
 }
 
 // medians runs the commands in turn, so that a change in the machine's load hits all alike.

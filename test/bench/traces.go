@@ -18,14 +18,20 @@ import (
 	"github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
+// writeHealthyExport unpacks the capture of a healthy training run, and returns its path.
+func writeHealthyExport(path string) string {
+	content := must(testbed.Unzip(expect.InCheckout("test/traces/train/healthy.sqlite.gz")))
+	check(os.WriteFile(path, content, 0o600))
+	return path
+}
+
 // repeatedExport repeats a real training run's events until there are this many.
 func (b *bench) repeatedExport(events int) string {
 	path := filepath.Join(b.scratch, fmt.Sprint("repeated-", events, ".sqlite"))
 	if _, err := os.Stat(path); err == nil {
 		return path
 	}
-	check(os.WriteFile(path, must(testbed.Unzip(expect.InCheckout("test/traces/train/healthy.sqlite.gz"))), 0o600))
-	db := must(sql.Open("sqlite", path))
+	db := must(sql.Open("sqlite", writeHealthyExport(path)))
 	defer db.Close()
 	db.SetMaxOpenConns(1)
 	number := func(query string) (n int) {
@@ -38,15 +44,26 @@ func (b *bench) repeatedExport(events int) string {
 	for _, table := range counted {
 		once += number("SELECT count(*) FROM " + table)
 	}
-	period, ids := number("SELECT max(end) - min(start) FROM "+prefix+"RUNTIME"), number("SELECT max(correlationId) FROM "+prefix+"RUNTIME")
+	period := number("SELECT max(end) - min(start) FROM " + prefix + "RUNTIME")
+	ids := number("SELECT max(correlationId) FROM " + prefix + "RUNTIME")
 	copies := (events + once - 1) / once
-	must(db.Exec(fmt.Sprintf(`PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; UPDATE ANALYSIS_DETAILS SET duration = duration + %d, stopTime = stopTime + %[1]d;
-		CREATE TEMP TABLE copies AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < %d) SELECT i FROM n`, period*(copies-1), copies)))
+	const prepare = `PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+		UPDATE ANALYSIS_DETAILS SET duration = duration + %d, stopTime = stopTime + %[1]d;
+		CREATE TEMP TABLE copies AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < %d) SELECT i FROM n`
+	must(db.Exec(fmt.Sprintf(prepare, period*(copies-1), copies)))
+
+	// Copy i of a row has its times and its correlation id shifted by i periods.
+	const shiftedColumns = `SELECT group_concat(CASE
+		WHEN name IN ('start', 'end') THEN '"' || name || '" + i * %d'
+		WHEN name = 'correlationId' THEN name || ' + i * %d'
+		ELSE '"' || name || '"' END) FROM pragma_table_info('%s')`
+	const repeat = `CREATE TEMP TABLE once AS SELECT * FROM %s;
+		INSERT INTO %[1]s SELECT %s FROM copies CROSS JOIN once;
+		DROP TABLE once`
 	for _, table := range append(counted, prefix+"SYNCHRONIZATION") {
 		var columns string
-		check(db.QueryRow(fmt.Sprintf(`SELECT group_concat(CASE WHEN name IN ('start', 'end') THEN '"' || name || '" + i * %d'
-			WHEN name = 'correlationId' THEN name || ' + i * %d' ELSE '"' || name || '"' END) FROM pragma_table_info('%s')`, period, ids, table)).Scan(&columns))
-		must(db.Exec(fmt.Sprintf("CREATE TEMP TABLE once AS SELECT * FROM %s; INSERT INTO %[1]s SELECT %s FROM copies CROSS JOIN once; DROP TABLE once", table, columns)))
+		check(db.QueryRow(fmt.Sprintf(shiftedColumns, period, ids, table)).Scan(&columns))
+		must(db.Exec(fmt.Sprintf(repeat, table, columns)))
 	}
 	return path
 }
@@ -59,7 +76,7 @@ func uncached(path string) string {
 	return path
 }
 
-// loud keeps a command's output, and its complaints for a failure.
+// loud times a command and returns its stdout. Its stderr is shown if it fails.
 func (b *bench) loud(argv ...string) (cost, string) {
 	var output bytes.Buffer
 	command := b.command(argv...)
@@ -113,9 +130,11 @@ func (b *bench) report() {
 	b.within("ten times the events: memory", larger, 128*units.MiB)
 
 	job := filepath.Join(b.scratch, "job")
-	small := filepath.Join(b.scratch, "healthy.sqlite")
-	check(os.WriteFile(small, must(testbed.Unzip(expect.InCheckout("test/traces/train/healthy.sqlite.gz"))), 0o600))
+	small := writeHealthyExport(filepath.Join(b.scratch, "healthy.sqlite"))
 	check(testbed.WriteJob(job, "large", 4096, small))
-	merged := middle(func() cost { took, _ := b.loud(b.gpuwrap, "report", job); return took })
+	merged := middle(func() cost {
+		took, _ := b.loud(b.gpuwrap, "report", job)
+		return took
+	})
 	b.goal("4,096 summaries, with the page", merged.String(), "under 2 s", merged.wall < 2*time.Second)
 }

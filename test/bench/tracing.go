@@ -32,7 +32,7 @@ func number(command *exec.Cmd) float64 {
 	return must(strconv.ParseFloat(strings.TrimSpace(string(must(command.Output()))), 64))
 }
 
-// tracing measures what tracing costs each process. nsys is untouched, so the real CUPTI loads.
+// tracing measures what tracing costs each process. It uses nsys as shipped, so the real CUPTI loads.
 func (b *bench) tracing() {
 	probe := filepath.Join(b.scratch, "probe")
 	check(testbed.InstallProbe(probe))
@@ -72,7 +72,8 @@ func (b *bench) execCosts(nsys string) (bare, lazy, everywhere time.Duration) {
 
 // endings runs a task on one CPU a hundred times under each nsys. Each run has a process for each way of ending.
 func (b *bench) endings() {
-	const runs, ranges = 100, 400
+	const runs = 100
+	const ranges = 400
 	probe := filepath.Join(b.scratch, "probe")
 	check(testbed.InstallProbe(probe))
 	ways := []string{"exit 0", "_exit 0", "sleep 1000 raise 9", "sleep 1000 raise 15"}
@@ -87,7 +88,8 @@ func (b *bench) endings() {
 			for run := range runs {
 				dir := filepath.Join(b.scratch, fmt.Sprint(version, "-", run))
 				wrapper := b.traced(testbed.Nsys(version), "--output", dir)
-				check(b.onSimGPU(slices.Concat([]string{"taskset", "-c", fmt.Sprint(cpu)}, wrapper, []string{"sh", "-c", script + "wait"})...).Run())
+				argv := slices.Concat([]string{"taskset", "-c", fmt.Sprint(cpu)}, wrapper, []string{"sh", "-c", script + "wait"})
+				check(b.onSimGPU(argv...).Run())
 				var r report.Report
 				check(json.Unmarshal(must(b.command(b.gpuwrap, "report", "--json", dir).Output()), &r))
 				want := int64(ranges * len(ways))
@@ -95,7 +97,8 @@ func (b *bench) endings() {
 					whole[cpu]++
 					continue
 				}
-				b.show("nsys "+version+", a faulty run", fmt.Sprint(r.Totals.Kernels, " kernels, ", r.Totals.NVTXRanges, " ranges. ", r.Traces[0].Explanation))
+				found := fmt.Sprintf("%d kernels, %d ranges. %s", r.Totals.Kernels, r.Totals.NVTXRanges, r.Traces[0].Explanation)
+				b.show("nsys "+version+", a faulty run", found)
 			}
 		})
 	}

@@ -39,7 +39,10 @@ func (b *bench) hooks() {
 	hook := func(name string) func() *exec.Cmd {
 		return func() *exec.Cmd {
 			command := b.command(b.gpuwrap, "hook", name, "--config", site)
-			command.Env = []string{"SLURM_JOB_ID=1", "SLURMD_NODENAME=n1", fmt.Sprint("SLURM_JOB_UID=", os.Getuid()), fmt.Sprint("SLURM_JOB_GID=", os.Getgid())}
+			command.Env = []string{
+				"SLURM_JOB_ID=1", "SLURMD_NODENAME=n1",
+				fmt.Sprint("SLURM_JOB_UID=", os.Getuid()), fmt.Sprint("SLURM_JOB_GID=", os.Getgid()),
+			}
 			return command
 		}
 	}
@@ -64,7 +67,8 @@ func (b *bench) hooks() {
 func (b *bench) sampler() {
 	const length = 60 * time.Second
 	check(testbed.InstallStubs(b.scratch))
-	for name, gpu := range map[string]string{"GPM": testbed.Hopper, "DCGM": strings.Replace(testbed.Hopper, "set gpm 1", "hostengine", 1)} {
+	withDCGM := strings.Replace(testbed.Hopper, "set gpm 1", "hostengine", 1)
+	for name, gpu := range map[string]string{"GPM": testbed.Hopper, "DCGM": withDCGM} {
 		scenario := filepath.Join(b.scratch, "scenario")
 		check(os.WriteFile(scenario, []byte("gpu GPU-stub 0 /dev/null Stub\n"+gpu), 0o600))
 		command := b.command(filepath.Join(b.gpuwrap, "../../libexec/gpuwrap/gpuwrap-gpu"), "watch", "localhost", "GPU-stub")
