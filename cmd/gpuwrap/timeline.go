@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"runtime/debug"
 	"strings"
@@ -54,21 +53,7 @@ func timelineOptions(c *cli.Context) (timeline.Options, error) {
 		return options, err
 	}
 	filter.MinLength = int64(shortest)
-	return options, checkTimelineOptions(options)
-}
-
-func checkTimelineOptions(o timeline.Options) error {
-	from := o.Filter.From
-	to := o.Filter.To
-	switch {
-	case o.Dir == "":
-		return errors.New("name the directory to write in: gpuwrap timeline -o DIR")
-	case o.MaxSize < timeline.LeastMaxSize:
-		return fmt.Errorf("--max-size must be at least %s; write it with a unit, as in 200MiB", units.Size(timeline.LeastMaxSize))
-	case from != nil && to != nil && from.Absolute == to.Absolute && from.NS > to.NS:
-		return errors.New("--from is later than --to")
-	}
-	return nil
+	return options, options.Check()
 }
 
 func runTimeline(c *cli.Context) error {

@@ -2,13 +2,12 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
-	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
@@ -65,16 +64,17 @@ func TestJSONKeepsTheContract(t *testing.T) {
 		Tasks, Traces, Findings []map[string]any
 	}
 	output := u.gpuwrap("report out", Capture(t, "train/healthy.sqlite"), "--json").Exits(0).Out.String()
-	if err := json.Unmarshal([]byte(output), &decoded); err != nil || decoded.Schema != 1 || decoded.Findings == nil {
-		t.Fatal("not the contract's JSON:", err)
-	}
+	Must(t, json.Unmarshal([]byte(output), &decoded))
+	Equal(t, "the schema", decoded.Schema, 1)
+	Equal(t, "findings being an array", decoded.Findings != nil, true)
 	for _, key := range []string{"task", "node", "cpus", "memory_limit_bytes", "exit_code"} {
 		if _, ok := decoded.Tasks[0][key]; !ok {
 			t.Errorf("a task lacks %q", key)
 		}
 	}
 	for key, want := range map[string]any{
-		"task": 0.0, "state": "complete", "cause": nil, "kernels": 1140.0, "kernel_ns": 227385294.0, "gpu_busy_ns": 247620651.0, "nvtx_ranges": 60.0,
+		"task": 0.0, "state": "complete", "cause": nil,
+		"kernels": 1140.0, "kernel_ns": 227385294.0, "gpu_busy_ns": 247620651.0, "nvtx_ranges": 60.0,
 	} {
 		if got, ok := decoded.Traces[0][key]; !ok || got != want {
 			t.Errorf("a trace's %q is %v, want %v", key, got, want)
@@ -87,14 +87,20 @@ func TestBadFilesAreNamedAndTheRestReported(t *testing.T) {
 	good := Capture(t, "train/healthy.sqlite")
 	content := Content(t, good)
 	bad := []string{
-		WriteFile(t, u.path("notes.txt"), "hello"), WriteFile(t, u.path("empty.nsys-rep"), ""), WriteFile(t, u.path("other.json"), `{"a": 1}`),
-		WriteFile(t, u.path("cut.sqlite"), content[:len(content)/2]), u.path("fifo"),
+		WriteFile(t, u.path("notes.txt"), "hello"),
+		WriteFile(t, u.path("empty.nsys-rep"), ""),
+		WriteFile(t, u.path("other.json"), `{"a": 1}`),
+		WriteFile(t, u.path("cut.sqlite"), content[:len(content)/2]),
+		u.path("fifo"),
 	}
-	_ = syscall.Mkfifo(u.path("fifo"), 0o600)
-	r := u.report(append(bad, good, "gone.sqlite")...)
+	Must(t, syscall.Mkfifo(u.path("fifo"), 0o600))
+	args := slices.Concat(bad, []string{good, "gone.sqlite"})
+	r := u.report(args...)
 	Equal(t, "traces", Verdicts(r), strings.Repeat("unreadable:bad-file ", len(bad))+"complete")
 	Equal(t, "kernels", r.Totals.Kernels, 1140)
-	Contains(t, u.gpuwrap("report", append(bad, good, "gone.sqlite")...).Exits(0).Out.String(), append(bad, "gone.sqlite", "1,140", "cut short")...)
+	text := u.gpuwrap("report", args...).Exits(0).Out.String()
+	Contains(t, text, bad...)
+	Contains(t, text, "gone.sqlite", "1,140", "cut short")
 	Contains(t, u.gpuwrap("report notes.txt").Exits(1).Err.String(), "notes.txt: not a trace")
 	Equal(t, "the input afterwards", Content(t, good), content)
 }
@@ -107,9 +113,9 @@ func TestOutputDirectoryIsPrivateAndFoundByID(t *testing.T) {
 	latest := u.report()
 	Equal(t, "runs of the latest job", len(u.report(latest.Jobs[0].Job).Tasks), 1)
 	for _, path := range append(Glob(u.home, "my dir/runs/*/*"), u.path("my dir")) {
-		if info, _ := os.Stat(path); info.Mode()&0o077 != 0 {
-			t.Errorf("%s has mode %v", path, info.Mode())
-		}
+		info, err := os.Stat(path)
+		Must(t, err)
+		Equal(t, "others' access to "+path, info.Mode()&0o077, 0)
 	}
 }
 
@@ -129,7 +135,14 @@ func TestLocalGPUsComeFromNVML(t *testing.T) {
 	u := newUser(t).withGPU("gpu GPU-second 1 /dev/null Other GPU").with("GPUWRAP_NSYS=/missing", "LD_BIND_NOW=1")
 	Contains(t, u.with("CUDA_VISIBLE_DEVICES=1").gpuwrap("-- true").Exits(0).Err.String(), "running without a trace")
 	r := u.report()
-	Equal(t, "GPUs", fmt.Sprint(r.Tasks[0].GPUs), fmt.Sprint([]job.GPU{{UUID: "GPU-second", Name: "Other GPU", MemoryBytes: 80 << 30, Index: r.Tasks[0].GPUs[0].Index}}))
+	gpus := r.Tasks[0].GPUs
+	if len(gpus) != 1 || gpus[0].Index == nil {
+		t.Fatalf("the task's GPUs are %+v, want one with an index", gpus)
+	}
+	Equal(t, "the GPU's UUID", gpus[0].UUID, "GPU-second")
+	Equal(t, "its name", gpus[0].Name, "Other GPU")
+	Equal(t, "its memory", gpus[0].MemoryBytes, 80<<30)
+	Equal(t, "its index", *gpus[0].Index, 1)
 	Equal(t, "trace", Verdicts(r), "missing:no-nsys")
 
 	u.withGPU("hang").gpuwrap("-- probe exit 3").Exits(3)

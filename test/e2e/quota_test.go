@@ -26,7 +26,10 @@ func TestTheOldestSummarisedTracesGoPastTheQuota(t *testing.T) {
 	size := len(Content(t, u.report(old).Traces[0].Path))
 	latest, said := u.with(fmt.Sprint("GPUWRAP_TRACE_QUOTA=", size*3/2)).traceJob("")
 	Contains(t, said, "removed your 1 oldest raw trace")
-	Equal(t, "raw traces", fmt.Sprint(u.hasRaw(kept), u.hasRaw(marked), u.hasRaw(old), u.hasRaw(latest)), "true true false true")
+	Equal(t, "the raw trace under --keep", u.hasRaw(kept), true)
+	Equal(t, "the one under gpuwrap keep", u.hasRaw(marked), true)
+	Equal(t, "the oldest other one", u.hasRaw(old), false)
+	Equal(t, "the latest one", u.hasRaw(latest), true)
 	Contains(t, u.gpuwrap("report "+old).Exits(0).Out.String(), "Raw traces of this job are gone", "trace_quota")
 	Equal(t, "its ranges", u.report(old).Totals.NVTXRanges, 3)
 
@@ -34,7 +37,9 @@ func TestTheOldestSummarisedTracesGoPastTheQuota(t *testing.T) {
 	Contains(t, u.gpuwrap("prune --older-than 1d").Exits(0).Out.String(), "removed 0 raw traces")
 	Contains(t, u.gpuwrap("prune --to 0 --dry-run").Exits(0).Out.String(), "would remove 2 raw traces")
 	Contains(t, u.gpuwrap("prune", marked, kept).Exits(0).Out.String(), "removed 1 raw trace")
-	Equal(t, "raw traces", fmt.Sprint(u.hasRaw(kept), u.hasRaw(marked), u.hasRaw(latest)), "true false true")
+	Equal(t, "the raw trace under --keep, after pruning", u.hasRaw(kept), true)
+	Equal(t, "the one that is no longer kept", u.hasRaw(marked), false)
+	Equal(t, "the one that was not named", u.hasRaw(latest), true)
 }
 
 func TestUnsummarisedTracesStayAndStopTheDefaultTracing(t *testing.T) {
@@ -54,7 +59,8 @@ func TestRawTracesCanGoToScratch(t *testing.T) {
 	t.Parallel()
 	u := newTracingUser(t)
 	id, _ := u.with("GPUWRAP_RAW_ARCHIVE="+u.path("scratch/{job}"), "GPUWRAP_TRACE_QUOTA=1K").traceJob("")
-	Equal(t, "in the archive, and on scratch", fmt.Sprint(len(u.archived("window-0.[nq]*")), len(Glob(u.path("scratch"), id, "*/*"))), "0 1")
+	Equal(t, "raw traces in the archive", len(u.archived("window-0.[nq]*")), 0)
+	Equal(t, "files on scratch", len(Glob(u.path("scratch"), id, "*/*")), 1)
 	counts, _, _ := u.timeline(id)
 	Equal(t, "ranges", counts["user_annotation"], 3)
 }

@@ -69,8 +69,8 @@ func (l Layout) Dir(cluster, jobID string) (string, error) {
 	return filepath.Abs(l.fill(text.FileName(cluster), text.FileName(jobID)))
 }
 
-// rawDir is where raw_archive sends a run's raw traces, or "".
-func (l Layout) rawDir(run *job.Run) string {
+// RawDir is where raw_archive sends a run's raw traces, or "".
+func (l Layout) RawDir(run *job.Run) string {
 	if l.RawTemplate == "" {
 		return ""
 	}
@@ -97,7 +97,7 @@ func (l Layout) Destination(run *job.Run) (runDir, rawDir string, err error) {
 	if err != nil {
 		return "", "", err
 	}
-	if run.RawDir == l.rawDir(run) {
+	if run.RawDir == l.RawDir(run) {
 		rawDir = run.RawDir
 	}
 	return filepath.Join(jobDir, job.RunsDir, run.DirName()), rawDir, nil

@@ -84,7 +84,7 @@ func (r Run) OwnRawDir() string {
 // must also lie in its proper place, or a copy of a record could claim the original's traces.
 func (l Layout) confirmRawDirs(runs []Run) {
 	for i, run := range runs {
-		if !run.hasSeparateRawDir() || run.RawDir != l.rawDir(run.Run) {
+		if !run.hasSeparateRawDir() || run.RawDir != l.RawDir(run.Run) {
 			continue
 		}
 		jobDir, err := l.Dir(run.Manifest.Cluster, run.JobID())

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
-	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
 // Who wrote a manifest.
@@ -85,17 +84,6 @@ func (g GPU) Label() string {
 type Foreign struct {
 	Processes   int   `json:"processes"`
 	MemoryBytes int64 `json:"memory_bytes"`
-}
-
-// NewManifest starts a manifest from what Slurm's variables say.
-func NewManifest(source string, allocation slurm.Job) Manifest {
-	return Manifest{
-		Format: Format, Source: source,
-		Cluster: allocation.Cluster, Job: allocation.ID, Attempt: allocation.Attempt,
-		Node: allocation.Node, NodeList: allocation.NodeList, CPUs: allocation.NodeCPUs,
-		Partition: allocation.Partition, Account: allocation.Account,
-		StartedAt: time.Now().UTC(),
-	}
 }
 
 // FileName is the manifest's name in the job's archive.

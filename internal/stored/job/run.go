@@ -14,9 +14,6 @@ const (
 	SeriesFile = "usage.jsonl" // its usage over time
 )
 
-// Heartbeat is the longest that a living wrapper leaves its record on the node unchanged.
-const Heartbeat = 30 * time.Second
-
 // The bounds of the time between two rewrites of a living run's record in the archive.
 const (
 	DefaultHeartbeat = 15 * time.Second

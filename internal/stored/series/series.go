@@ -49,9 +49,11 @@ func (p *Point) Get(metric job.Metric) (Value, bool) {
 	return Value{}, false
 }
 
-// set ignores the metrics of later releases.
+// set ignores the metrics of later releases, and values that JSON could not hold.
 func (p *Point) set(metric job.Metric, value Value) {
-	if at := slices.Index(job.Metrics[:], metric); at >= 0 && !math.IsNaN(value.Mean) && !math.IsInf(value.Mean, 0) {
+	at := slices.Index(job.Metrics[:], metric)
+	isFinite := !math.IsNaN(value.Mean) && !math.IsInf(value.Mean, 0)
+	if at >= 0 && isFinite {
 		p.values[at] = value
 	}
 }
@@ -79,6 +81,7 @@ func (s *Series) add(point *Point) {
 	}
 	s.Points = append(s.Points, *point)
 	if len(s.Points) > MaxPoints {
+		// At least double the width, and merge the points again in place.
 		s.width = max(2*s.width, 2*point.End.Sub(s.Points[0].Start)/MaxPoints, time.Millisecond)
 		old := s.Points
 		s.Points = old[:0]
@@ -108,12 +111,15 @@ func (s *Series) Profile(metrics ...job.Metric) job.Profile {
 	if len(s.Points) == 0 {
 		return job.Profile{}
 	}
-	bins := make([]Point, min(len(s.Points), 64))
+	const maxBins = 64
+	bins := make([]Point, min(len(s.Points), maxBins))
 	start := s.Points[0].Start
 	width := max(s.Points[len(s.Points)-1].End.Sub(start)/time.Duration(len(bins)), 1)
 	for i := range s.Points {
-		middle := s.Points[i].Start.Sub(start) + s.Points[i].End.Sub(s.Points[i].Start)/2
-		bins[min(max(int(middle/width), 0), len(bins)-1)].merge(&s.Points[i])
+		point := &s.Points[i]
+		middle := point.Start.Sub(start) + point.End.Sub(point.Start)/2
+		bin := min(max(int(middle/width), 0), len(bins)-1)
+		bins[bin].merge(point)
 	}
 	profile := job.Profile{Start: start.UnixNano(), Width: int64(width), Percent: bytes.Repeat([]byte{job.NotKnown}, len(bins))}
 	for i := range bins {
@@ -126,6 +132,7 @@ func (s *Series) Profile(metrics ...job.Metric) job.Profile {
 	return profile
 }
 
+// rounded drops the digits that would only make the file larger.
 func rounded(value float64) float64 {
 	if value > 1e4 {
 		return math.Round(value)

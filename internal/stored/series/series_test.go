@@ -1,8 +1,8 @@
 package series
 
 import (
+	"bytes"
 	"cmp"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -17,65 +17,110 @@ import (
 
 var epoch = time.UnixMilli(1_700_000_000_000)
 
-func TestTwoWeeksStaySmallAndKeepTheirPeaks(t *testing.T) {
-	const step, steps = 20 * time.Second, 14 * 24 * 180
+type values = map[job.Metric]float64
+
+// addSample adds the i-th of a run's samples, each of which lasts for step.
+func addSample(journal *Journal, source string, i int, step time.Duration, sample values) {
+	start := epoch.Add(time.Duration(i) * step)
+	journal.Add(source, start, start.Add(step), sample)
+}
+
+func TestALongRunStaysSmallAndKeepsItsPeaks(t *testing.T) {
+	const step = 20 * time.Second
+	steps := Rounds(int(14 * 24 * time.Hour / step))
+	length := time.Duration(steps) * step
 	random := rand.New(rand.NewPCG(1, 1))
 	path := filepath.Join(t.TempDir(), job.SeriesFile)
 	var journal Journal
 	var progress Copy
-	var sum float64
-	var largest int64
+	var powerSum float64
 	spike := random.IntN(steps)
 	for i := range steps {
-		values := map[job.Metric]float64{job.Power: 300 + 100*random.Float64(), job.Memory: 1 << 30}
-		if sum += values[job.Power]; i == spike {
-			values[job.Memory] = 79 << 30
+		sample := values{job.Power: 300 + 100*random.Float64(), job.Memory: 1 << 30}
+		powerSum += sample[job.Power]
+		if i == spike {
+			sample[job.Memory] = 79 << 30
 		}
-		journal.Add("gpu", epoch.Add(time.Duration(i)*step), epoch.Add(time.Duration(i+1)*step), values)
+		addSample(&journal, "gpu", i, step, sample)
 		if i%100 == 0 || i == steps-1 {
 			Must(t, journal.Flush(path, &progress))
 			info, err := os.Stat(path)
 			Must(t, err)
-			largest = max(largest, info.Size())
+			if info.Size() >= 400_000 {
+				t.Fatalf("the file has %d bytes after %d samples", info.Size(), i)
+			}
 		}
 	}
 	set, err := Read(path)
 	Must(t, err)
-	points, stats := set["gpu"].Points, set["gpu"].Stats()
-	Equal(t, "the file stayed under 400 KB", largest < 400_000, true)
-	Equal(t, "there are enough points", len(points) >= MaxPoints/4 && len(points) <= MaxPoints, true)
-	Equal(t, "time covered", points[len(points)-1].End.Sub(points[0].Start), steps*step)
-	Equal(t, "time known", stats[job.Power].Known, steps*step)
+	points := set["gpu"].Points
+	if len(points) < MaxPoints/4 || len(points) > MaxPoints {
+		t.Errorf("there are %d points", len(points))
+	}
+	stats := set["gpu"].Stats()
+	Equal(t, "time covered", points[len(points)-1].End.Sub(points[0].Start), length)
+	Equal(t, "time known", stats[job.Power].Known, length)
 	Equal(t, "peak", stats[job.Memory].Peak, 79<<30)
-	Equal(t, "the mean is kept", math.Abs(stats[job.Power].Mean-sum/steps) < 0.02, true)
+	if want := powerSum / float64(steps); math.Abs(stats[job.Power].Mean-want) >= 0.02 {
+		t.Errorf("the mean is %v, want %v", stats[job.Power].Mean, want)
+	}
 }
 
 func TestUnknownIsNotZero(t *testing.T) {
 	var journal Journal
-	for i := range 5000 {
-		values := map[job.Metric]float64{job.Utilization: 0, job.Power: math.NaN()}
+	for i := range 1000 {
+		sample := values{job.Utilization: 0, job.Power: math.NaN()}
 		if i%2 == 0 {
-			values[job.SMActivity] = 80
+			sample[job.SMActivity] = 80
 		}
-		journal.Add("gpu", epoch.Add(time.Duration(i)*time.Second), epoch.Add(time.Duration(i+1)*time.Second), values)
+		addSample(&journal, "gpu", i, time.Second, sample)
 	}
 	stats, _ := journal.Digest("gpu")
-	Equal(t, "stats", fmt.Sprint(stats), "map[sm_activity:{80 80 41m40s} utilization:{0 0 1h23m20s}]")
+	Equal(t, "the metrics that are known", len(stats), 2)
+	Equal(t, "one that was always 0", stats[job.Utilization], job.Stat{Known: 1000 * time.Second})
+	Equal(t, "one that was known half the time", stats[job.SMActivity], job.Stat{Mean: 80, Peak: 80, Known: 500 * time.Second})
+}
+
+func TestTheProfileTakesTheFirstMetricThatIsKnown(t *testing.T) {
+	var journal Journal
+	for i, sample := range []values{{job.Utilization: 10, job.SMActivity: 90}, {job.SMActivity: 30}, {job.Power: 1}, {job.Utilization: 140}} {
+		addSample(&journal, "gpu", i, time.Second, sample)
+	}
+	_, profile := journal.Digest("gpu")
+	if want := []byte{10, 30, job.NotKnown, 100}; !bytes.Equal(profile.Percent, want) {
+		t.Errorf("the profile is %v, want %v", profile.Percent, want)
+	}
 }
 
 func TestAFileCutAnywhereGivesItsWholeLines(t *testing.T) {
 	var journal Journal
 	path := filepath.Join(t.TempDir(), job.SeriesFile)
-	for i := range 5 {
-		journal.Add(Task, epoch.Add(time.Duration(i)*time.Second), epoch.Add(time.Duration(i+1)*time.Second), map[job.Metric]float64{job.CPUCores: 2})
+	for i := range 3 {
+		addSample(&journal, Task, i, time.Second, values{job.CPUCores: 2})
 	}
 	Must(t, journal.Flush(path, &Copy{}))
 	whole := Content(t, path)
-	for size := strings.Index(whole, "\n"); size <= len(whole); size++ {
-		set, err := Read(WriteFile(t, path, whole[:size]))
+	for size := len(whole); size >= strings.Index(whole, "\n"); size-- {
+		Must(t, os.Truncate(path, int64(size)))
+		set, err := Read(path)
 		Must(t, err)
 		Equal(t, "points", len(cmp.Or(set[Task], &Series{}).Points), strings.Count(whole[:size], "}}"))
 	}
 	_, err := Read(WriteFile(t, path, `{"format":2}`))
 	Fails(t, err, "newer gpuwrap")
+}
+
+func TestAFileThatCouldNotBeWrittenIsMadeAfresh(t *testing.T) {
+	var journal Journal
+	var progress Copy
+	path := filepath.Join(t.TempDir(), job.SeriesFile)
+	addSample(&journal, Task, 0, time.Second, values{job.CPUCores: 2})
+	Must(t, journal.Flush(path, &progress))
+	Must(t, os.Remove(path))
+	addSample(&journal, Task, 1, time.Second, values{job.CPUCores: 4})
+	Fails(t, journal.Flush(path, &progress), "no such file")
+	Must(t, journal.Flush(path, &progress))
+	set, err := Read(path)
+	Must(t, err)
+	Equal(t, "the CPUs", set[Task].Stats()[job.CPUCores], job.Stat{Mean: 3, Peak: 4, Known: 2 * time.Second})
 }
