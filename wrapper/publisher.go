@@ -69,7 +69,7 @@ func newPublisher(record *record, journal *series.Journal, settings config.Confi
 	var jobDir, rawDir string
 	if settings.Output == "" {
 		jobDir, p.noArchive = layout.Dir(run.Manifest.Cluster, run.JobID())
-		rawDir = rawDirOf(run, settings, env)
+		rawDir = layout.RawDir(run)
 	} else {
 		jobDir, p.noArchive = filepath.Abs(settings.Output)
 		p.remember = sync.OnceValue(func() error { return layout.Remember(run.Manifest.Cluster, run.JobID(), jobDir) })
@@ -80,18 +80,6 @@ func newPublisher(record *record, journal *series.Journal, settings config.Confi
 		run.RawDir = rawDir
 	})
 	return p
-}
-
-// rawDirOf is "" unless raw_archive sets the raw traces apart.
-func rawDirOf(run *job.Run, settings config.Config, env environ.List) string {
-	if settings.RawArchive == "" {
-		return ""
-	}
-	jobDir, err := archive.UserLayout(settings.RawArchive, env.Get).Dir(run.Manifest.Cluster, run.JobID())
-	if err != nil {
-		return ""
-	}
-	return filepath.Join(jobDir, run.DirName())
 }
 
 // publish has the record, the series and these files sent to the archive, and returns at once.
