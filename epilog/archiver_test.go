@@ -206,7 +206,10 @@ func TestTheSpoolLimitTakesFromWhoeverHoldsTheMost(t *testing.T) {
 		},
 		"scratch files go before any trace": {
 			{uid: ann, files: map[string]int{trace: 7000}},
-			{uid: bob, files: map[string]int{trace: 1000, "run/tmp/a": 2000, "run/.b": 1000, "c": 1000}, lost: []string{"run/tmp/a", "run/.b", "c"}},
+			{
+				uid: bob, files: map[string]int{trace: 1000, "run/tmp/a": 2000, "run/.b": 1000, "c": 1000},
+				lost: []string{"run/tmp/a", "run/.b", "c"},
+			},
 		},
 		"the offender's other files go before another's trace": {
 			{uid: ann, files: map[string]int{trace: 2000}},

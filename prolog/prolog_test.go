@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -115,6 +117,21 @@ func TestAStuckLockCostsOnlyTheLease(t *testing.T) {
 			Equal(t, "paused", node.Engine.Paused, false)
 		})
 	}
+}
+
+func TestManyPrologsAtOnceAllGetTheirLeases(t *testing.T) {
+	const jobs = 25
+	node := nodetest.New(t)
+	node.SetSlurmConf("NodeName=n1 Gres=gpu:2,shard:100")
+	var prologs sync.WaitGroup
+	for id := range jobs {
+		hook := node.Hook(strconv.Itoa(id), asks)
+		prologs.Go(func() { Run(t.Context(), hook) })
+	}
+	prologs.Wait()
+	Equal(t, "reservations", len(node.Status().Jobs), jobs)
+	Equal(t, "leases", strings.Count(node.Logged(), "it has the counter lease"), jobs)
+	Equal(t, "paused", node.Engine.Paused, true)
 }
 
 func TestNVMLAndDCGMGetTheHooksDeadline(t *testing.T) {

@@ -101,6 +101,14 @@ func TestTheHooksGPUHelperGetsAFixedEnvironment(t *testing.T) {
 	Equal(t, "its environment", Content(t, n.path("hooks/environment")), "PATH=/usr/sbin:/usr/bin:/sbin:/bin\n")
 }
 
+func TestTheSyncCommandWorksOnTheSpoolThatItIsGiven(t *testing.T) {
+	n := newNode(t)
+	n.hook("prolog")
+	Equal(t, "the log for a sound spool", n.gpuwrap("hook sync", Glob(n.home, "spool/*")[0]).Exits(0).Err.String(), "")
+	n.touch("broken/manifest.json/file")
+	Contains(t, n.gpuwrap("hook sync broken").Exits(0).Err.String(), "syncing the spool: broken/manifest.json")
+}
+
 func TestPrologOutlivesHungNVMLAndDamage(t *testing.T) {
 	n := newNode(t)
 	n.withGPU("hang")

@@ -186,6 +186,9 @@ type Engine struct {
 	// Err makes each call fail, and Hangs makes it last until its context ends.
 	Err   error
 	Hangs bool
+
+	// mu is for the race detector, which cannot see that a file lock keeps the callers apart.
+	mu sync.Mutex
 }
 
 // Installed is true unless the engine is Absent.
@@ -202,6 +205,8 @@ func (e *Engine) set(ctx context.Context, paused bool) error {
 		<-ctx.Done()
 		return ctx.Err()
 	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if e.Err == nil {
 		e.Paused = paused
 	}

@@ -94,7 +94,11 @@ func TestAReclaimLeavesAnAttemptThatBeganAfterItsVerdict(t *testing.T) {
 	// The verdict is logged just before it is carried out, which is the moment for the requeued job's Prolog.
 	var second spool.Spool
 	timer := node.Node
-	timer.Sink = func(string) { second = node.Start(node.Manifest("7", 0)) }
+	timer.Sink = func(line string) {
+		if strings.Contains(line, "reclaiming job 7") {
+			second = node.Start(node.Manifest("7", 0))
+		}
+	}
 	timer.Reconcile(t.Context())
 	Equal(t, "the Prolog ran", second != "", true)
 	Equal(t, "it is announced", node.IsAnnounced("7"), true)

@@ -30,7 +30,9 @@ func TestWhichSpoolsAreOrphans(t *testing.T) {
 		"a young one after a reboot": {want: true, event: func(n *nodetest.Node, _ spool.Spool) { n.Boot("second") }},
 		"one whose job has a step":   {age: time.Hour, event: func(n *nodetest.Node, _ spool.Spool) { n.StartStep("7") }},
 		"an earlier attempt's":       {age: time.Hour, want: true, event: func(n *nodetest.Node, _ spool.Spool) { n.Start(n.Manifest("7", 0)) }},
-		"a closed one":               {age: time.Hour, event: func(n *nodetest.Node, s spool.Spool) { Must(t, s.Close(n.Manifest("7", time.Hour))) }},
+		"a closed one": {age: time.Hour, event: func(n *nodetest.Node, s spool.Spool) {
+			Must(t, s.Close(n.Manifest("7", time.Hour)))
+		}},
 		"one that is being made": {event: func(_ *nodetest.Node, s spool.Spool) {
 			Must(t, os.Remove(string(s)+"/manifest.json"))
 			Must(t, os.Chmod(string(s), 0o700))
