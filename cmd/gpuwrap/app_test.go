@@ -75,12 +75,12 @@ func TestFlagsMayFollowArguments(t *testing.T) {
 
 func TestEnvShowsOnePlanInEachForm(t *testing.T) {
 	h := newHome(t)
-	for entry := range strings.FieldsSeq("SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=0 SLURM_GPUS_ON_NODE=2 SLURM_STEP_GPUS=0,1") {
-		name, value, _ := strings.Cut(entry, "=")
+	for name, value := range map[string]string{
+		"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_PROCID": "0", "SLURM_CPUS_PER_TASK": "1",
+		"SLURM_GPUS_ON_NODE": "2", "SLURM_STEP_GPUS": "0,1", "CUDA_VISIBLE_DEVICES": "0,1",
+	} {
 		t.Setenv(name, value)
 	}
-	t.Setenv("SLURM_CPUS_PER_TASK", "1")
-	t.Setenv("CUDA_VISIBLE_DEVICES", "0,1")
 	var listing struct {
 		Schema     int
 		CPUs, GPUs struct{ Value int }

@@ -46,8 +46,9 @@ func (b *bench) hooks() {
 			return command
 		}
 	}
+	names := []string{"Prolog", "Epilog"}
 	for i, took := range medians(100, hook("prolog"), hook("epilog")) {
-		b.goal([]string{"Prolog", "Epilog"}[i]+", no GPU and nothing to archive", units.Duration(took), "under 50 ms", took < 50*time.Millisecond)
+		b.goal(names[i]+", no GPU and nothing to archive", units.Duration(took), "under 50 ms", took < 50*time.Millisecond)
 	}
 
 	timeRun(hook("prolog")())

@@ -8,8 +8,9 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/config"
 )
 
-const exitStatus = `The wrapper ends as its command did, by the same signal if there was one. It ends with 125 if it refuses the command line or a setting,
-and with 126 or 127, as a shell does, if the command cannot be run. A subcommand that fails ends with 1.
+const exitStatus = `The wrapper ends as its command did, by the same signal if there was one.
+It ends with 125 if it refuses the command line or a setting, and with 126 or 127, as a shell does, if the command cannot be run.
+A subcommand that fails ends with 1.
 `
 
 func commandReference(commands []command) string {
