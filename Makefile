@@ -67,7 +67,7 @@ package:
 	packaging/build.sh $(VERSION) $(ARCH)
 
 manual:
-	$(GO) test -count=1 ./cmd/gpuwrap -update
+	$(GO) run -tags manual ./cmd/gpuwrap .
 
 demo: build
 	@contrib/demo.sh $(BUILD)
@@ -96,7 +96,9 @@ bench: build
 	$(GO) run ./test/bench $(BUILD) $(SUITES)
 
 fuzz:
-	for package in jsonscan trace sqlite timeline; do $(GO) test -run='^$$' -fuzz=. -fuzzminimizetime=10x -fuzztime=$(or $(TIME),1m) ./internal/analysis/$$package || exit; done
+	grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' internal | sed 's|/[^/]*:func | |' | while read -r package fuzzer; do \
+		$(GO) test -run='^$$' -fuzz="^$$fuzzer$$" -fuzzminimizetime=10x -fuzztime=$(or $(TIME),1m) ./$$package || exit; \
+	done
 
 soak:
 	GPUWRAP_TEST_SOAK=$(or $(JOBS),500) test/run.sh ./test/cluster -run Soak -timeout 2h -v

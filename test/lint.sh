@@ -13,9 +13,10 @@ conda_tool "lint-$version" "golangci-lint=$version" ruff mypy ||
 
 go mod tidy -diff
 go vet ./...
+go vet -tags manual ./cmd/gpuwrap
 go run ./test/style cmd prolog epilog wrapper internal test
 # A report must build where there is no C compiler.
-CGO_ENABLED=0 go build ./internal/analysis/report
+CGO_ENABLED=0 go build ./internal/analysis/report ./internal/analysis/render
 golangci-lint run ./...
 git ls-files -z --cached --others --exclude-standard '*.sh' '*.bash' '*.sbatch' .ci/run | xargs -0 shellcheck --external-sources
 if command -v ruff >/dev/null || [ "${CI:-}" = true ]; then

@@ -16,7 +16,7 @@ import (
 )
 
 // maxFileSize is far above any real file.
-const maxFileSize = 1 << 20
+const maxFileSize = 16 << 20
 
 // readFile applies every valid setting of a file, and reports all the others.
 // A file that does not exist sets nothing.
@@ -29,9 +29,12 @@ func (c *Config) readFile(path string, by author) error {
 		return err
 	}
 	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxFileSize))
+	content, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
 	if err != nil {
 		return err
+	}
+	if len(content) > maxFileSize {
+		return fmt.Errorf("%s is larger than %d MiB, and is not read", path, maxFileSize>>20)
 	}
 	source, err := decodeText(content)
 	if err != nil {

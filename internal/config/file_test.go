@@ -208,3 +208,8 @@ func TestATimeOfDayThatCannotBeReadAsADurationAsksForQuotes(t *testing.T) {
 	_, _, err := load(t, "", "delay = 00:01:30\t# it's the warm-up", "")
 	Fails(t, err, ":1: delay needs a value in quotes")
 }
+
+func TestAHugeFileIsRefusedAndNotCutShort(t *testing.T) {
+	_, _, err := load(t, "", strings.Repeat("#", maxFileSize)+"\nquiet = true", "")
+	Fails(t, err, "is larger than 16 MiB")
+}

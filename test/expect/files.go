@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -55,6 +56,9 @@ func WriteFile(t testing.TB, path, content string) string {
 	if strings.HasPrefix(content, "#!") {
 		mode = 0o755
 	}
+	// A child that another test forked meanwhile would hold the file open, and a script could then not be run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), mode)); err != nil {
 		t.Fatal(err)
 	}

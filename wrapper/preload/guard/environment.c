@@ -105,9 +105,9 @@ __attribute__((constructor)) static void check_environment(int argc, char **argv
 	const char *profiler = profiler_name(argc, argv, &profiles);
 	enum reach reach = session_reach();
 	if (profiler && profiles)
-		leave_sign("profiler", profiler);
+		leave_link("profiler", profiler);
 	if (reach == SESSION_FENCED_OFF)
-		leave_sign("container", program_invocation_short_name);
+		leave_link("container", program_invocation_short_name);
 	/* An agent that is stopped may go on, and matters only once nsys is in the process. */
 	int is_harmless = reach == SESSION_STOPPED && !strstr(getenv(PRELOADED_VARIABLE) ?: "", "libToolsInjection");
 	if (profiler || (reach != SESSION_REACHABLE && !is_harmless))

@@ -20,7 +20,7 @@
 /* session.c: the session's files. */
 enum reach { SESSION_GONE, SESSION_FENCED_OFF, SESSION_STOPPED, SESSION_REACHABLE };
 enum reach session_reach(void);
-void leave_sign(const char *name, const char *text);
+void leave_link(const char *name, const char *text);
 int open_roster(void);
 void take_seat(void);
 void leave_seat_to_parent(void);

@@ -14,8 +14,8 @@ static int session_path(char path[PATH_MAX], const char *name)
 	return dir && snprintf(path, PATH_MAX, "%s/%s", dir, name) < PATH_MAX;
 }
 
-/* The text is a link's target, since under "ulimit -f 0" a write would kill the process. */
-void leave_sign(const char *name, const char *text)
+/* Tells the wrapper something. The text is a link's target, since under "ulimit -f 0" a write would kill the process. */
+void leave_link(const char *name, const char *text)
 {
 	char path[PATH_MAX];
 	if (session_path(path, name) && symlink(text, path) < 0) {
