@@ -11,12 +11,13 @@ import (
 
 func diffCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "diff",
-		Usage:       "show what changed between two jobs or traces",
-		ArgsUsage:   "A B",
-		Description: "A and B are each a job, an archive, a trace file or a directory of them.\nTimes are per step where both mark their steps.",
-		Flags:       append(settingFlags("nsys"), jsonFlag()),
-		Action:      runDiff,
+		Name:      "diff",
+		Usage:     "show what changed between two jobs or traces",
+		ArgsUsage: "A B",
+		Description: "A and B are each a job, an archive, a trace file or a directory of them.\n" +
+			"Times are per step where both mark their steps.",
+		Flags:  append(settingFlags("nsys"), jsonFlag()),
+		Action: runDiff,
 	}
 }
 

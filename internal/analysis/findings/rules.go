@@ -109,7 +109,8 @@ func describeAllocations(f *Finding, w *Worker, share string) {
 
 func describePlainMath(f *Finding, w *Worker, share string) {
 	f.Summary = fmt.Sprintf("Matrix products that do not use the tensor cores take %s of the time.", share)
-	f.Evidence = fmt.Sprintf("They run in plain FP32, as in %s. Tensor cores should save two thirds of their time.", text.Clip(w.PlainKernel, 70))
+	f.Evidence = fmt.Sprintf("They run in plain FP32, as in %s. Tensor cores should save two thirds of their time.",
+		text.Clip(w.PlainKernel, 70))
 	f.Fix = "Use mixed precision (torch.autocast with bfloat16 or float16). On Ampere or later, you can allow TF32 instead: " +
 		`torch.set_float32_matmul_precision("high"), or cublasSetMathMode.`
 }

@@ -68,7 +68,8 @@ func findStartupOnly(workers []*Worker) []Finding {
 	w := slices.MaxFunc(workers, func(a, b *Worker) int { return cmp.Compare(a.Kernels, b.Kernels) })
 	f := startupOnly.on(w.Rank, w.Node, Note)
 	f.Summary = "The trace holds only start-up, or work that never repeats, so no conclusions are drawn from it."
-	f.Evidence = fmt.Sprintf("It has %s in %s, and they never settle into a loop.", units.Plural(w.Kernels, "kernel"), duration(w.Startup.Sum()))
+	f.Evidence = fmt.Sprintf("It has %s in %s, and they never settle into a loop.",
+		units.Plural(w.Kernels, "kernel"), duration(w.Startup.Sum()))
 	f.Fix = "Trace a later part with --delay and --duration, or with gpuwrap capture on the running job."
 	return []Finding{*f}
 }

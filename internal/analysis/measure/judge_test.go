@@ -90,6 +90,7 @@ func TestWhatTheWrapperAddsToAFile(t *testing.T) {
 	tail := func(activity uint64) func(*Recording) {
 		return func(r *Recording) { r.Window.Tails = []job.Tail{{PID: 5, Serial: 1, Activity: activity}} }
 	}
+	noFlush := func(r *Recording) { r.Run.Tracing.Flush = false }
 	full := func(r *Recording) { r.Window.Cause = job.CauseSizeLimit }
 	for _, c := range []struct {
 		name    string
@@ -114,7 +115,7 @@ func TestWhatTheWrapperAddsToAFile(t *testing.T) {
 		{"a container", empty, func(r *Recording) { r.Run.Tracing.Container = "docker" }, Empty, job.CauseContainer},
 		{"no sign of the program", empty, nothing, Empty, job.CauseNoCUDAProcess},
 		{"a program without CUDA", onlyRanges, nothing, Complete, ""},
-		{"the same, with nobody watching for CUDA", onlyRanges, func(r *Recording) { r.Run.Tracing.Flush = false }, Partial, job.CauseNoCUDAProcess},
+		{"the same, with nobody watching for CUDA", onlyRanges, noFlush, Partial, job.CauseNoCUDAProcess},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			recording := closedWindow()
@@ -161,7 +162,12 @@ func TestAFileThatCannotBeSummarised(t *testing.T) {
 }
 
 func TestOnlyALostTailLeavesATraceGapless(t *testing.T) {
-	for cause, want := range map[job.Cause]bool{"": true, job.CauseRecordsMissing: true, job.CauseUnflushed: false, job.CauseImportError: false} {
+	for cause, want := range map[job.Cause]bool{
+		"":                      true,
+		job.CauseRecordsMissing: true,
+		job.CauseUnflushed:      false,
+		job.CauseImportError:    false,
+	} {
 		Equal(t, "gapless with the cause "+string(cause), JudgeFile(&Summary{Cause: cause}, nil).Gapless, want)
 	}
 }

@@ -84,7 +84,10 @@ func newHeatMap(title, noun string, rows []heatRow) *heatMap {
 		}
 	}
 	labels := min(len(rows), maxHeatLabels)
-	m := &heatMap{Title: title, Height: labels * labelHeight, Picture: paintRows(rows, start, end), Origin: origin, Length: duration(end - start)}
+	m := &heatMap{
+		Title: title, Height: labels * labelHeight, Picture: paintRows(rows, start, end),
+		Origin: origin, Length: duration(end - start),
+	}
 	for i := range labels {
 		row := rows[i*(len(rows)-1)/max(labels-1, 1)]
 		m.Labels = append(m.Labels, fmt.Sprint(noun, " ", row.number))

@@ -91,7 +91,8 @@ func (s *screen) accountLines(a report.Account) (lines []string) {
 		if part.Categories[0] == measure.Compute {
 			style = green
 		}
-		lines = append(lines, fmt.Sprintf("%-28s %4s  %s", part.Label, percent(spent, whole), s.paint(style, bar(float64(spent)/float64(whole)))))
+		painted := s.paint(style, bar(float64(spent)/float64(whole)))
+		lines = append(lines, fmt.Sprintf("%-28s %4s  %s", part.Label, percent(spent, whole), painted))
 	}
 	return lines
 }

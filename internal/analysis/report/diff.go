@@ -210,7 +210,8 @@ func (d *Diff) verdict() string {
 		return "The times cannot be compared, because one side has no trace of steady GPU work."
 	}
 	total := changes[0]
-	verdict := fmt.Sprintf("%s takes %s in A and %s in B", subject, units.Duration(time.Duration(*total.A)), units.Duration(time.Duration(*total.B)))
+	verdict := fmt.Sprintf("%s takes %s in A and %s in B",
+		subject, units.Duration(time.Duration(*total.A)), units.Duration(time.Duration(*total.B)))
 	if noise := 0.02 * *total.A; math.Abs(total.Delta()) < noise {
 		return verdict + ": no real change."
 	}

@@ -27,7 +27,8 @@ func TestDiffIsPerStep(t *testing.T) {
 	// Both compute for 40 ms a step, and the starved one also waits for 60.
 	busy := withSteps(25, func() *measure.Summary { return madeup.Summary(100, measure.IdleLaunch) })
 	d := report.Compare(withSteps(10, madeup.Starved), busy)
-	Equal(t, "the verdict", d.Verdict, "A step takes 100 ms in A and 40.0 ms in B (-60%). The largest change is in idle time (host outside CUDA).")
+	Equal(t, "the verdict", d.Verdict,
+		"A step takes 100 ms in A and 40.0 ms in B (-60%). The largest change is in idle time (host outside CUDA).")
 	Equal(t, "the number fixed", len(d.Fixed), 1)
 	Equal(t, "what was fixed", d.Fixed[0].ID, "input-starved")
 	Equal(t, "the number introduced", len(d.Introduced), 0)

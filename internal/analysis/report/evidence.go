@@ -36,7 +36,7 @@ func bestWorkers(traces []Trace) (workers []*findings.Worker) {
 		source      string
 		pid, device int
 	}
-	position := map[identity]int{}
+	position := make(map[identity]int, len(traces))
 	unseen := countUnseen(traces)
 	for _, trace := range traces {
 		if !trace.isEvidence() {

@@ -24,9 +24,9 @@ type GPU struct {
 var countsUp = []job.Metric{job.Energy, job.XidErrors, job.ECCCorrected, job.ECCUncorrected}
 
 func mergeGPUs(runs []archive.Run) []GPU {
-	gpus := []GPU{}
+	gpus := make([]GPU, 0, len(runs))
 	type identity struct{ job, node, uuid string }
-	position := map[identity]int{}
+	position := make(map[identity]int, len(runs))
 	for _, run := range runs {
 		for _, usage := range run.GPUUsage {
 			id := identity{run.JobID(), run.Manifest.Node, usage.UUID}

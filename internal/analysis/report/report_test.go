@@ -134,7 +134,8 @@ func TestAFindingsJSONHasOnlyItsDocumentedFields(t *testing.T) {
 	Must(t, err)
 	var fields map[string]any
 	Must(t, json.Unmarshal(encoded, &fields))
-	Equal(t, "the fields", strings.Join(slices.Sorted(maps.Keys(fields)), " "), "cost_ns evidence fix gpu id node pid rank severity show summary")
+	names := slices.Sorted(maps.Keys(fields))
+	Equal(t, "the fields", strings.Join(names, " "), "cost_ns evidence fix gpu id node pid rank severity show summary")
 }
 
 func TestOnlyAReportOnNothingIsAnError(t *testing.T) {

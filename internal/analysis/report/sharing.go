@@ -11,46 +11,55 @@ import (
 //
 // One job may start many thousands of runs on one node, so they are counted in sorted lists and never compared in pairs.
 func countMemorySharers(runs []archive.Run) []int {
-	type group struct {
-		job, node, cgroup string
-		// These are set only in the narrower groups.
-		step          string
-		attempt, task int
-	}
-	inCgroup := map[group]*periods{}
-	inStep := map[group]*periods{}
-	inTask := map[group]*periods{}
-	join := func(all map[group]*periods, key group, run archive.Run) *periods {
-		if all[key] == nil {
-			all[key] = &periods{}
-		}
-		all[key].add(periodOf(run))
-		return all[key]
-	}
-	type membership struct{ cgroup, step, task *periods }
-	memberships := make([]membership, len(runs))
+	type cgroup struct{ job, node, path string }
+	members := make(map[cgroup][]int, len(runs))
 	for i, run := range runs {
-		key := group{job: run.JobID(), node: run.Manifest.Node, cgroup: run.Limits.MemoryCgroup}
-		memberships[i].cgroup = join(inCgroup, key, run)
-		key.step = run.Step
-		key.attempt = run.Manifest.Attempt
-		memberships[i].step = join(inStep, key, run)
-		key.task = run.Task
-		memberships[i].task = join(inTask, key, run)
+		key := cgroup{run.JobID(), run.Manifest.Node, run.Limits.MemoryCgroup}
+		members[key] = append(members[key], i)
 	}
+	sharers := slices.Repeat([]int{1}, len(runs))
+	for _, positions := range members {
+		if len(positions) > 1 {
+			countInCgroup(runs, positions, sharers)
+		}
+	}
+	return sharers
+}
 
-	sharers := make([]int, len(runs))
-	for i, in := range memberships {
+// countInCgroup sets the sharers of the runs at some positions, which are all in one cgroup.
+func countInCgroup(runs []archive.Run, positions, sharers []int) {
+	stepKey := func(run archive.Run) Key { return Key{Attempt: run.Manifest.Attempt, Step: run.Step} }
+	taskKey := func(run archive.Run) Key { return Key{Attempt: run.Manifest.Attempt, Step: run.Step, Task: run.Task} }
+	var all periods
+	byStep := periodsByKey{}
+	byTask := periodsByKey{}
+	for _, i := range positions {
 		own := periodOf(runs[i])
-		otherSteps := in.cgroup.countOverlapping(own) - in.step.countOverlapping(own)
-		otherTasks := len(in.step.starts) - len(in.task.starts)
-		sameTask := in.task.countOverlapping(own)
+		all.add(own)
+		byStep.get(stepKey(runs[i])).add(own)
+		byTask.get(taskKey(runs[i])).add(own)
+	}
+	for _, i := range positions {
+		own := periodOf(runs[i])
+		step := byStep.get(stepKey(runs[i]))
+		task := byTask.get(taskKey(runs[i]))
+		otherSteps := all.countOverlapping(own) - step.countOverlapping(own)
+		otherTasks := len(step.starts) - len(task.starts)
+		sameTask := task.countOverlapping(own)
 		if own.isInstant() {
 			sameTask++ // an instant does not overlap even itself
 		}
 		sharers[i] = otherSteps + otherTasks + sameTask
 	}
-	return sharers
+}
+
+type periodsByKey map[Key]*periods
+
+func (p periodsByKey) get(key Key) *periods {
+	if p[key] == nil {
+		p[key] = &periods{}
+	}
+	return p[key]
 }
 
 // period is in Unix nanoseconds.
