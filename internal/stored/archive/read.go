@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
@@ -132,18 +133,35 @@ type dirContents struct {
 	problems  []error
 }
 
-// dirCache holds the directories that several jobs share, so that each is read once.
+// dirCache holds the directories that were read ahead, and those that several jobs share, so that each is read once.
 type dirCache map[string]*dirContents
 
 func (cache dirCache) read(dir string) *dirContents {
-	if found, isCached := cache[dir]; isCached {
-		return found
+	found, isCached := cache[dir]
+	if !isCached {
+		found = readDir(dir)
 	}
-	found := readDir(dir)
 	if len(found.runsByJob) > 1 {
 		cache[dir] = found
+	} else {
+		delete(cache, dir)
 	}
 	return found
+}
+
+// readAhead reads the directories of some jobs all at once.
+func (cache dirCache) readAhead(entries []Entry) {
+	var readers sync.WaitGroup
+	for _, entry := range entries {
+		for _, dir := range entry.Dirs {
+			if cache[dir] == nil {
+				found := &dirContents{}
+				cache[dir] = found
+				readers.Go(func() { *found = *readDir(dir) })
+			}
+		}
+	}
+	readers.Wait()
 }
 
 // readDir reads a job's directory or a run's.

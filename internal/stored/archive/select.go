@@ -117,9 +117,11 @@ func (s *selector) addJob(id, step string) error {
 	if !slices.ContainsFunc(matches, func(e Entry) bool { return e.Cluster == cluster }) {
 		cluster = matches[0].Cluster
 	}
+	matches = slices.DeleteFunc(matches, func(e Entry) bool { return e.Cluster != cluster })
 	var runs int
-	for _, entry := range matches {
-		if entry.Cluster == cluster {
+	for batch := range slices.Chunk(matches, batchSize) {
+		s.dirs.readAhead(batch)
+		for _, entry := range batch {
 			runs += s.addEntry(entry, step, s.dirs)
 		}
 	}
