@@ -59,7 +59,7 @@ type Converter struct {
 func (c Converter) Import(ctx context.Context, stream, report string) error {
 	var all []string
 	for _, nsys := range c.Tools {
-		all = append(all, importers(nsys)...)
+		all = append(all, findImporters(ctx, nsys, c.Env)...)
 	}
 	if len(all) == 0 && len(c.Tools) > 0 {
 		return noImporter(c.Tools[0])
@@ -92,7 +92,7 @@ func hasExited(err error) bool {
 // CheckImporter fails unless an importer that belongs to this nsys starts.
 func CheckImporter(ctx context.Context, nsys string, env []string) error {
 	err := noImporter(nsys)
-	for _, importer := range importers(nsys) {
+	for _, importer := range findImporters(ctx, nsys, env) {
 		var output strings.Builder
 		command := subprocess.Command{Path: importer, Args: []string{"--help"}, Env: env, Stdout: &output, Stderr: &output}
 		runErr := command.Run(ctx)

@@ -43,6 +43,20 @@ func TestImportJudgesByTheReportItGets(t *testing.T) {
 	}
 }
 
+func TestTheImporterIsFoundBehindAScript(t *testing.T) {
+	// The loader logs only real programs, so a link to one stands for nsys.
+	real := installConverter(t, "", `echo --input-file; echo report > "${4:-/dev/null}"`)
+	Must(t, os.Remove(real))
+	Must(t, os.Symlink("/bin/true", real))
+	script := installConverter(t, `exec "$REAL" "$@"`, "")
+	env := []string{"REAL=" + real}
+
+	report := filepath.Join(t.TempDir(), "out.nsys-rep")
+	Must(t, Converter{Tools: []string{script}, Env: env}.Import(t.Context(), "in.qdstrm", report))
+	Equal(t, "the report", Content(t, report), "report\n")
+	Must(t, CheckImporter(t.Context(), script, env))
+}
+
 func TestExportTriesEachNsys(t *testing.T) {
 	tooOld := installConverter(t, `echo empty > "${3#--output=}"; echo "version too old"; exit 1`, "")
 	broken := installConverter(t, `echo "something else"; exit 1`, "")
