@@ -18,7 +18,7 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 	},
 	job.CauseRecordsMissing: {
 		"A process was killed, or otherwise ended while it was still at work, and its last records never reached the disk",
-		"What came before them is sound. To keep it all, have the program handle SIGTERM and exit, " +
+		"The earlier records can be trusted. To keep them all, have the program handle SIGTERM and exit, " +
 			"or close the window sooner with --duration.",
 	},
 	job.CauseResourceLimit: {
@@ -26,7 +26,7 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 		"Raise its ulimit -f, -v, -d, -n, -s or -u; docs/tracing.md has the least values.",
 	},
 	job.CauseNsysSilent: {
-		"nsys did not answer when a process asked for it, so that ran untraced",
+		"nsys did not answer a process that asked to be traced, so the process ran untraced",
 		"Check whether nsys was stopped, or starved of CPU.",
 	},
 	job.CauseNoCUDAProcess: {
@@ -38,8 +38,8 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 		"JAX causes this through its NVTX ranges. Trace CUDA alone, with --nsys-arg=--trace=cuda.",
 	},
 	job.CauseCUPTIBusy: {
-		"Another profiler in the process held CUPTI, which serves one at a time",
-		"Turn off the program's own profiler (torch.profiler, for one), or run with --profile=off.",
+		"Another profiler in the process held CUPTI, which serves only one profiler at a time",
+		"Turn off the program's own profiler (such as torch.profiler), or run with --profile=off.",
 	},
 	job.CauseOldNsys: {
 		"This nsys is older than the GPU driver, and recorded no GPU work",
@@ -55,7 +55,7 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 			"with its importer (--nsys names one).",
 	},
 	job.CauseForkedWorker: {
-		"A worker that was forked without exec, after nsys had entered its parent, used the GPU, and is not in the trace",
+		"A worker used the GPU but is not in the trace, because it was forked without exec after nsys had entered its parent",
 		"Add --follow-forks (NVIDIA warns that it can deadlock), or start workers with the spawn method.",
 	},
 	job.CauseContainer: {
@@ -90,18 +90,18 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 	},
 	job.CauseNsysDied: {
 		"nsys died while the workload ran on",
-		"If the job was short of memory, give it a few hundred MiB more: the kernel is told to take nsys first.",
+		"If the job was short of memory, give it a few hundred MiB more: the kernel is told to kill nsys first.",
 	},
 	job.CauseNsysStuck: {
 		"nsys did not finish saving, and was killed so that the job could end",
 		"Check the node's temporary storage, and try a shorter --duration.",
 	},
 	job.CauseSizeLimit: {
-		"The window closed early, at the size that can still be saved when Slurm ends a job",
+		"The window closed early, because a larger one could not be saved in time when Slurm ends a job",
 		"Choose the part that matters with --delay and --duration, or raise the window_size setting.",
 	},
 	job.CauseMemoryLimit: {
-		"Tracing stopped or left out a process, because the job was too near its memory limit",
+		"Tracing stopped, or left a process out, because the job was too near its memory limit",
 		"Give the job a few hundred MiB more with --mem.",
 	},
 	job.CauseDiskFull: {
