@@ -6,16 +6,17 @@ export CGO_CFLAGS=${CGO_CFLAGS:--O2 -g -Wno-deprecated-declarations}
 
 least_percent=65
 product=(./cmd/... ./prolog/... ./epilog/... ./wrapper/... ./internal/...)
+others=(./test/formats ./test/style ./test/traces)
 profile=${COVERAGE:-build/coverage.out}
 mkdir -p "$(dirname "$profile")"
 
 # CI compiles ahead of time, while it waits for other tests.
 if [ "${1:-}" = --build-only ]; then
-	exec go test -race -cover -exec true "${product[@]}" ./test/formats ./test/style >/dev/null
+	exec go test -race -cover -exec true "${product[@]}" "${others[@]}" >/dev/null
 fi
 
 # By default the race detector holds each test program for a second as it exits.
-GORACE=atexit_sleep_ms=0 go test -count=1 -race -timeout 5m -coverprofile="$profile" "${product[@]}" ./test/formats ./test/style
+GORACE=atexit_sleep_ms=0 go test -count=1 -race -timeout 5m -coverprofile="$profile" "${product[@]}" "${others[@]}"
 
 # A package counts only what its own tests reach.
 grep -v '/test/' "$profile" | awk -v least=$least_percent '

@@ -57,10 +57,10 @@ func Find(evidence Evidence) []Finding {
 
 // compareWeight puts a warning above any note, and otherwise goes by cost.
 func compareWeight(a, b *Finding) int {
-	switch {
-	case a.Severity == b.Severity:
+	if a.Severity == b.Severity {
 		return cmp.Compare(a.CostNS, b.CostNS)
-	case a.Severity == Warning:
+	}
+	if a.Severity == Warning {
 		return 1
 	}
 	return -1

@@ -39,8 +39,8 @@ func sampledRun(t *testing.T, gpu string) archive.Run {
 	run := madeup.Run(0)
 	run.Dir = t.TempDir()
 	var journal series.Journal
-	for _, second := range []time.Duration{0, 1, 3} {
-		at := madeup.Start.Add(second * time.Second)
+	for _, elapsed := range []time.Duration{0, time.Second, 3 * time.Second} {
+		at := madeup.Start.Add(elapsed)
 		journal.Add(gpu, at, at.Add(time.Second), map[job.Metric]float64{job.Utilization: 50})
 		journal.Add(series.Task, at, at.Add(time.Second), map[job.Metric]float64{job.CPUCores: 4})
 	}

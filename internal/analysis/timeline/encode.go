@@ -80,7 +80,8 @@ func (e *encoder) add(event *trace.Event) {
 	if p := placeOf(event); e.track == nil || p != e.place {
 		e.moveTo(p)
 	}
-	record := append(e.record[:0], s.flags)
+	record := e.record[:0]
+	record = append(record, s.flags)
 	record = spill.Append(record, e.track.number, length, event.Correlation&math.MaxUint32, s.number)
 	if s.number == 0 {
 		text := s.appendTo(nil)

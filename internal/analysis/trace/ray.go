@@ -140,7 +140,8 @@ func (r *jsonReader) emitRay(record *rayRecord) {
 	node := r.names.intern(record.node).text
 	thread := r.rayThread(record)
 	// taskArgs is an open JSON object, which each span continues and closes.
-	taskArgs := append(r.scratch[:0], `{"task_id":`...)
+	taskArgs := r.scratch[:0]
+	taskArgs = append(taskArgs, `{"task_id":`...)
 	taskArgs = appendRayID(taskArgs, record.task)
 	if len(record.function) > 0 {
 		taskArgs = append(taskArgs, `,"function":`...)
@@ -165,7 +166,8 @@ func (r *jsonReader) emitRay(record *rayRecord) {
 		args := r.appendRayExtra(taskArgs, span.extra, &named)
 		// What extra_data adds is copied as it is written, and so may not be strict JSON.
 		r.original.Checked = len(args) == len(taskArgs)
-		r.scratch = append(args, '}')
+		args = append(args, '}')
+		r.scratch = args
 		r.original.Args = r.scratch
 		r.original.Name = named.text
 		r.event = Event{Kind: Other, Start: start, End: end, Name: named.text, NameID: named.id, Original: &r.original}

@@ -73,10 +73,10 @@ func (c *testCluster) startHead() (*Head, <-chan error) {
 	return head, started
 }
 
-// startWorker returns the coming result of the task's Work.
-func (c *testCluster) startWorker(task int) <-chan error {
+// startWorker returns the coming result of task 1's Work.
+func (c *testCluster) startWorker() <-chan error {
 	ended := make(chan error, 1)
-	go func() { ended <- c.nodes[task].Work(func() {}) }()
+	go func() { ended <- c.nodes[1].Work(func() {}) }()
 	return ended
 }
 
@@ -98,7 +98,7 @@ func TestAClusterStartsAndIsDismissed(t *testing.T) {
 	c := newCluster(t, rayComesUp, rayComesUp)
 	worker := c.nodes[1]
 	worker.Args = []string{"--num-cpus=3"}
-	worked := c.startWorker(1)
+	worked := c.startWorker()
 	head, started := c.startHead()
 	Must(t, <-started)
 
@@ -168,7 +168,7 @@ func TestARayWithoutTheClientServerGetsNoPortForIt(t *testing.T) {
 
 func TestAWorkerThatCannotStartFailsTheHead(t *testing.T) {
 	c := newCluster(t, rayComesUp, rayFails)
-	worked := c.startWorker(1)
+	worked := c.startWorker()
 	_, started := c.startHead()
 	Fails(t, <-worked, "no such resource")
 	Fails(t, <-started, "n2 (task 1): ray start ended with exit status 3")
@@ -178,7 +178,7 @@ func TestAWorkersRayThatDiesIsNamed(t *testing.T) {
 	c := newCluster(t, rayComesUp, rayComesUp)
 	pidFile := filepath.Join(c.dir, "pid")
 	WriteFile(t, c.nodes[1].Program, "#!/bin/sh\necho $$ >'"+pidFile+"'\n"+rayComesUp)
-	worked := c.startWorker(1)
+	worked := c.startWorker()
 	head, started := c.startHead()
 	Must(t, <-started)
 	pid, err := strconv.Atoi(strings.TrimSpace(Content(t, pidFile)))
@@ -227,7 +227,7 @@ func TestAWorkerStopsWithTheHead(t *testing.T) {
 			path := cluster.nodes[1].Invitation
 			Must(t, os.Mkdir(filepath.Dir(path), 0o700))
 			Must(t, safefile.WriteJSON(path, invitation{Format: job.Format, Control: listener.Addr().String()}))
-			worked := cluster.startWorker(1)
+			worked := cluster.startWorker()
 			connection, err := listener.Accept()
 			Must(t, err)
 			defer connection.Close()
