@@ -11,7 +11,7 @@ from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
 # A process that is stuck in the GPU's driver outlives SIGKILL, and must not hold up the table.
-PATIENCE_SECONDS = 3
+END_TIMEOUT_SECONDS = 3
 
 
 def adopt_orphans() -> None:
@@ -37,7 +37,7 @@ def await_descendants(deadline: float) -> None:
 
 def end_descendants() -> None:
     """Kills one generation at a time, as each is adopted. Until a child is reaped, its id cannot be another's."""
-    give_up_at = time.monotonic() + PATIENCE_SECONDS
+    give_up_at = time.monotonic() + END_TIMEOUT_SECONDS
     while time.monotonic() < give_up_at:
         remaining = children()
         if not remaining:

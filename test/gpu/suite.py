@@ -39,7 +39,7 @@ ROWS = [
 # With the time that it takes to stop a row, this stays under eight minutes.
 BUDGET_SECONDS = 460
 # A row has hung once it has taken this many times its estimate.
-PATIENCE = 6
+HANG_FACTOR = 6
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -73,7 +73,7 @@ def attempt(row: Row, host: Host, directory: Path, budget_ends: float) -> tuple[
         obstacle = host.lacks(need)
         if obstacle:
             return Result.LEFT_OUT, obstacle
-    hung_at = time.monotonic() + PATIENCE * row.seconds
+    hung_at = time.monotonic() + HANG_FACTOR * row.seconds
     trial = Trial(host, directory, min(hung_at, budget_ends))
     try:
         figures = row.check(trial)
