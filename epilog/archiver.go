@@ -145,6 +145,9 @@ func (w waiting) drop(task, why string) int64 {
 	left, err := w.order(task)
 	if err != nil {
 		w.log.Warn(fmt.Errorf("cannot drop %s in %s: %w", what, w.Spool, err))
+		// Some may have gone all the same. A child that was killed gave no size.
+		attempt.Bytes = cmp.Or(left, attempt.Bytes)
+		_ = w.RecordAttempt(attempt)
 		return attempt.Bytes
 	}
 	freed := max(attempt.Bytes-left, 0)

@@ -23,6 +23,8 @@ const (
 	hurriedBudget = 3 * time.Second
 	// pruneBudget is more than the quota allows itself, so only hung storage uses it up.
 	pruneBudget = 3 * time.Second
+	// readBudget is how long it is held for a look at its own archived files.
+	readBudget = 10 * time.Second
 	// shortRun has nothing worth a gist.
 	shortRun = 100 * time.Millisecond
 )
@@ -46,8 +48,12 @@ func (w *wrapping) finish() {
 		Warn("this run's files stay in %s on %s: %v", dir, run.Manifest.Node, err)
 		reportArg = dir
 	}
+	// Raw traces may lie on storage of their own, which can hang though the archive has answered.
+	canRead := true
 	if w.tracer != nil {
-		w.summarize(run)
+		var estimate time.Duration
+		estimate, canRead = readInTime(w, func() time.Duration { return conversionTime(run) })
+		w.summarize(run, estimate)
 	}
 	if archived && w.shouldPrune() {
 		w.prune()
@@ -59,14 +65,32 @@ func (w *wrapping) finish() {
 		_ = os.RemoveAll(filepath.Join(run.WorkDir, scratchDir))
 	}
 	isWorthAGist := run.Tracing != nil || run.Elapsed() >= shortRun
-	if run.Task == 0 && !w.settings.Quiet && isWorthAGist {
-		printGist(run, reportArg)
+	if run.Task == 0 && !w.settings.Quiet && isWorthAGist && canRead {
+		lines, _ := readInTime(w, func() []string { return gist(run, reportArg) })
+		for _, line := range lines {
+			Warn("%s", line)
+		}
 	}
+}
+
+// readInTime gives up on a step that reads the archive, if that hangs or the job is signalled meanwhile.
+func readInTime[T any](w *wrapping, read func() T) (result T, isDone bool) {
+	signalled := w.relay.NextInterrupt()
+	done := make(chan T, 1)
+	go guarded(func() { done <- read() })
+	select {
+	case result = <-done:
+		return result, true
+	case <-signalled:
+	case <-time.After(readBudget):
+		Warn("there is no summary here, as this run's files could not be read in %v", readBudget)
+	}
+	return result, false
 }
 
 // summarize runs in a child, which can be killed and whose memory is returned.
 // What it leaves undone, "gpuwrap report" does.
-func (w *wrapping) summarize(run archive.Run) {
+func (w *wrapping) summarize(run archive.Run, estimate time.Duration) {
 	budget := summaryBudget
 	cancel := w.relay.Interrupted
 	select {
@@ -75,7 +99,6 @@ func (w *wrapping) summarize(run archive.Run) {
 		cancel = nil
 	default:
 	}
-	estimate := conversionTime(run)
 	self, err := os.Executable()
 	if err != nil || estimate == 0 || estimate > budget {
 		return
@@ -126,10 +149,9 @@ func (w *wrapping) prune() {
 	}
 }
 
-func printGist(run archive.Run, reportArg string) {
+// gist returns the lines with which a run ends.
+func gist(run archive.Run, reportArg string) []string {
 	selection := archive.Selection{Contents: archive.Contents{Runs: []archive.Run{run}}}
-	for _, line := range render.Gist(report.Build(context.Background(), selection, summarize.Finished{})) {
-		Warn("%s", line)
-	}
-	Warn("for more: gpuwrap report %s", text.ShellWord(reportArg))
+	lines := render.Gist(report.Build(context.Background(), selection, summarize.Finished{}))
+	return append(lines, "for more: gpuwrap report "+text.ShellWord(reportArg))
 }

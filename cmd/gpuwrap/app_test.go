@@ -98,3 +98,11 @@ func TestExportsAreQuotedForTheShell(t *testing.T) {
 	Must(t, writeExports(&script, []string{"SAME=1", "GONE=1"}, []string{"SAME=1", "NEW=a b"}))
 	Equal(t, "the script", script.String(), "unset GONE\nexport NEW='a b'\n")
 }
+
+func TestAFailureIsNotBlamedOnTheOutput(t *testing.T) {
+	h := newHome(t)
+	Equal(t, "what doctor adds to its problems", h.run("doctor", InCheckout("test/formats/1/archive")).exits(1).stderr, "")
+	site := WriteFile(t, h.path("site.toml"), "state_dir = '"+h.path("state")+"'\nspool_dir = '"+h.path("spool")+"'")
+	refusal := h.run("status", "--config", site, "--release", "99").exits(1).stderr
+	Equal(t, "status blames the output", strings.Contains(refusal, "writing the output"), false)
+}

@@ -38,5 +38,5 @@ func runDiff(c *cli.Context) error {
 	if c.Bool("json") {
 		return printJSON(c, diff)
 	}
-	return asFailure(render.Diff(c.App.Writer, diff, wantsColour()))
+	return outputFailure(render.Diff(c.App.Writer, diff, wantsColour()))
 }

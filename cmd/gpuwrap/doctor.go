@@ -38,7 +38,7 @@ func runDoctor(c *cli.Context) error {
 		_, err = fmt.Fprintln(c.App.Writer, strings.Join(result.Lines(), "\n"))
 	}
 	if err == nil && result.Count(doctor.Problem) > 0 {
-		return asFailure(errors.New("")) // the output already names the problems
+		return failure{errors.New("")} // the output already names the problems
 	}
 	return err
 }

@@ -47,7 +47,7 @@ func runEnv(c *cli.Context) error {
 	listing := task.List(plan, unread)
 	warnAll(listing.Warnings)
 	if c.Bool("eval") {
-		return asFailure(writeExports(c.App.Writer, env, plan.Env))
+		return outputFailure(writeExports(c.App.Writer, env, plan.Env))
 	}
 	listing.AskNVMLIfNeeded(func() (int, error) { return countVisibleGPUs(env) })
 	if c.Bool("json") {
@@ -56,7 +56,7 @@ func runEnv(c *cli.Context) error {
 			limits.Listing
 		}{report.Schema, listing})
 	}
-	return asFailure(writeListing(c.App.Writer, listing))
+	return outputFailure(writeListing(c.App.Writer, listing))
 }
 
 func countVisibleGPUs(env environ.List) (int, error) {

@@ -61,10 +61,10 @@ func runTimer(c *cli.Context) { epilog.Tend(c.Context, upkeep.Open("timer", c.St
 
 func runDrain(c *cli.Context) error {
 	err := epilog.ServeOrder(os.Stdin, c.App.Writer)
-	if errors.Is(err, epilog.ErrNoOrder) {
+	if err == nil || errors.Is(err, epilog.ErrNoOrder) {
 		return err
 	}
-	return asFailure(err)
+	return failure{err}
 }
 
 func runSync(c *cli.Context) error {

@@ -53,7 +53,7 @@ func runLs(c *cli.Context) error {
 		wrapper.Warn("no jobs yet; run one with: gpuwrap -- COMMAND")
 		return nil
 	}
-	return asFailure(render.Jobs(c.App.Writer, jobs))
+	return outputFailure(render.Jobs(c.App.Writer, jobs))
 }
 
 func warnOfProblems(problems []error) {

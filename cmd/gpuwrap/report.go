@@ -52,7 +52,7 @@ func runReport(c *cli.Context) error {
 		}
 	}
 	if !c.Bool("json") {
-		return asFailure(render.Text(c.App.Writer, r, wantsColour()))
+		return outputFailure(render.Text(c.App.Writer, r, wantsColour()))
 	}
 	warnAll(r.Unread())
 	return printJSON(c, r)
@@ -108,10 +108,11 @@ func printJSON(c *cli.Context, value any) error {
 	encoder := json.NewEncoder(c.App.Writer)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return asFailure(encoder.Encode(value))
+	return outputFailure(encoder.Encode(value))
 }
 
-func asFailure(err error) error {
+// outputFailure is for an error, or nil, from writing to stdout.
+func outputFailure(err error) error {
 	if err != nil {
 		return failure{fmt.Errorf("writing the output: %w", err)}
 	}

@@ -40,12 +40,12 @@ func runStatus(c *cli.Context) error {
 		err = epilog.TendNow(c.Context, node)
 	}
 	if err != nil {
-		return asFailure(err)
+		return failure{err}
 	}
 	status := node.Status()
 	if c.Bool("json") {
 		return printJSON(c, status)
 	}
 	_, err = fmt.Fprintln(c.App.Writer, strings.Join(status.Lines(), "\n"))
-	return asFailure(err)
+	return outputFailure(err)
 }

@@ -85,7 +85,7 @@ func runTimeline(c *cli.Context) error {
 		return failure{err}
 	}
 	_, err = fmt.Fprintln(c.App.Writer, strings.Join(describeTimeline(index, options.Dir), "\n"))
-	return asFailure(err)
+	return outputFailure(err)
 }
 
 func describeTimeline(index *timeline.Index, dir string) []string {

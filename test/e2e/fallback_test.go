@@ -73,3 +73,14 @@ func TestAHungHomeCostsOnlyGpuwrap(t *testing.T) {
 	// Unwrapped, each task would run the driver, so nothing runs.
 	Equal(t, "output under --ray", ray.Exits(125).Out.String(), "")
 }
+
+func TestAHungRawArchiveDoesNotHoldTheJob(t *testing.T) {
+	t.Parallel()
+	Need(t, canUnshare(), "root")
+	Want(t, len(Glob("/dev/fuse")) > 0, "/dev/fuse")
+	// The window never opens, so the wrapper has nothing to copy there, and only looks for it.
+	p := newGPUUser(t).shell(`mkdir hung; unshare --mount bash -c 'exec 3<>/dev/fuse
+		mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 hung hung
+		GPUWRAP_RAW_ARCHIVE=$PWD/hung/{job} gpuwrap --delay=1h -- probe ranges 3 exit 3 3<&-'`)
+	Contains(t, p.Exits(3).Err.String(), "files could not be read in 10s")
+}

@@ -206,7 +206,9 @@ func TestWholeStreamIsImportedLater(t *testing.T) {
 
 	whole := Content(t, stream)
 	Equal(t, "loose streams", Verdicts(u.report(stream, WriteFile(t, u.path("cut.qdstrm"), whole[:len(whole)/2]))), "partial:no-cuda-process unreadable:bad-file")
-	Equal(t, "summarize", u.gpuwrap("summarize").Exits(0).Out.String(), "summarized 1 trace\n")
+	// A site's script does what "module load" does, far from the importer.
+	module := WriteFile(t, u.path("site/bin/nsys"), "#!/bin/sh\nPATH="+filepath.Dir(anyNsys())+":$PATH\nexec nsys \"$@\"")
+	Equal(t, "summarize", u.with("GPUWRAP_NSYS="+module).gpuwrap("summarize").Exits(0).Out.String(), "summarized 1 trace\n")
 	Equal(t, "summarize again", u.gpuwrap("summarize").Exits(0).Out.String(), "summarized 0 traces\n")
 	Equal(t, "ranges", u.with("GPUWRAP_NSYS=").report().Totals.NVTXRanges, 6)
 	Equal(t, "streams left", len(u.archived("*.qdstrm")), 0)

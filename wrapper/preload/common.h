@@ -86,8 +86,6 @@ struct guard_library {
 	struct roster *roster;
 	struct seat *_Atomic seat; /* this process's; never NULL */
 	void (*take_seat)(void);
-	/* A system call that the guard library does not filter. */
-	long (*raw_syscall)(long number, long a, long b, long c, long d, long e, long f);
 	/* Has nsys fill in NVTX's function pointers. */
 	int (*connect_nvtx)(nvtx_tables);
 };
@@ -105,6 +103,39 @@ struct flush_library {
 };
 
 typedef const struct flush_library *attach_flush(struct guard_library *);
+
+/* After an upgrade, a running process may load the new flush library beside its old guard
+ * library. So a change to either structure needs a new name for gpuwrap_attach_flush. */
+_Static_assert(sizeof(struct guard_library) == 4 * sizeof(void *), "the layout is a protocol");
+_Static_assert(sizeof(struct flush_library) == 4 * sizeof(void *), "the layout is a protocol");
+
+/* A system call that passes through no library, and so not through the guard library's filters. */
+static inline long kernel_call(long number, long a, long b, long c, long d, long e, long f)
+{
+#if defined(__x86_64__)
+	register long fourth __asm__("r10") = d;
+	register long fifth __asm__("r8") = e;
+	register long sixth __asm__("r9") = f;
+	long result = number;
+	__asm__ volatile("syscall" : "+a"(result) : "D"(a), "S"(b), "d"(c), "r"(fourth), "r"(fifth), "r"(sixth) : "rcx", "r11", "memory");
+#elif defined(__aarch64__)
+	register long call __asm__("x8") = number;
+	register long first __asm__("x0") = a;
+	register long second __asm__("x1") = b;
+	register long third __asm__("x2") = c;
+	register long fourth __asm__("x3") = d;
+	register long fifth __asm__("x4") = e;
+	register long sixth __asm__("x5") = f;
+	__asm__ volatile("svc 0" : "+r"(first) : "r"(call), "r"(second), "r"(third), "r"(fourth), "r"(fifth), "r"(sixth) : "memory");
+	long result = first;
+#else
+#error "nsys runs on x86-64 and arm64 only"
+#endif
+	if (result >= 0 || result < -4095)
+		return result;
+	errno = (int)-result;
+	return -1;
+}
 
 static inline long now_ms(void)
 {

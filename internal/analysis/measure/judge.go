@@ -159,11 +159,8 @@ func (r Recording) cause(summary *Summary, absent []job.GPUProcess) (cause job.C
 }
 
 // lostTails returns the processes that ended in the window, and whose last records are not in the trace.
-// A summary from before marks were kept cannot tell, and is not faulted for that.
+// A run from before marks were kept has no tails either, and so is not faulted for lacking them.
 func (r Recording) lostTails(summary *Summary) (pids []int) {
-	if !summary.Has(FigureMarks) {
-		return nil
-	}
 	for _, tail := range r.Window.Tails {
 		if summary.Marked[tail.Serial] < tail.Activity {
 			pids = append(pids, tail.PID)

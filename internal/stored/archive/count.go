@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
@@ -19,6 +20,8 @@ type jobsDir struct {
 	path string
 	// nameGlob matches the entries that may be jobs. belowGlob is the rest of the template, if any.
 	nameGlob, belowGlob string
+	// isLink may mean that the user has moved the jobs, or that an unpacked archive points somewhere else.
+	isLink bool
 }
 
 // jobsDirs lists them all: one for each cluster, with the default template.
@@ -32,7 +35,7 @@ func (l Layout) jobsDirs() (dirs []jobsDir) {
 	name, below, _ := strings.Cut(marked[nameStart:], "/")
 	paths, _ := filepath.Glob(globFor(filepath.Clean(marked[:nameStart]), "*"))
 	for _, path := range paths {
-		dirs = append(dirs, jobsDir{path: path, nameGlob: globFor(name, "*"), belowGlob: globFor(below, "*")})
+		dirs = append(dirs, jobsDir{path: path, nameGlob: globFor(name, "*"), belowGlob: globFor(below, "*"), isLink: !isPlainDir(path)})
 	}
 	return dirs
 }
@@ -79,6 +82,8 @@ func (d jobsDir) count(name string) (counted jobCount) {
 	if !safefile.IsOwn(top) {
 		return counted
 	}
+	// Behind a link, only a directory that is named after its job is taken for a part of the archive.
+	belongs := func(record *job.Run) bool { return !d.isLink || strings.Contains(name, text.FileName(record.JobID())) }
 	jobDirs := []string{top}
 	if d.belowGlob != "" {
 		jobDirs, _ = filepath.Glob(filepath.Join(quoteGlob(top), d.belowGlob))
@@ -91,7 +96,7 @@ func (d jobsDir) count(name string) (counted jobCount) {
 		counted.isJob = true
 		for _, entry := range counted.list(runsDir) {
 			if entry.IsDir() {
-				counted.addRun(filepath.Join(runsDir, entry.Name()))
+				counted.addRun(filepath.Join(runsDir, entry.Name()), belongs)
 			}
 		}
 	}
@@ -116,14 +121,14 @@ func (c *jobCount) list(dir string) []fs.DirEntry {
 	return entries
 }
 
-func (c *jobCount) addRun(dir string) {
+func (c *jobCount) addRun(dir string, belongs func(*job.Run) bool) {
 	files := rawFilesAmong(c.list(dir), dir, dir)
 	if len(files) == 0 || !safefile.IsOwn(dir) {
 		return
 	}
 	// Only a record proves that the directory is gpuwrap's.
 	record, err := ReadRun(dir)
-	if err == nil && !(Run{Run: record, Dir: dir}).isKept() {
+	if err == nil && belongs(record) && !(Run{Run: record, Dir: dir}).isKept() {
 		c.files = append(c.files, files...)
 	}
 }

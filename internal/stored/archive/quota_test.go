@@ -300,3 +300,29 @@ func TestTheIndexAgreesWithAFullCount(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobDeletedByHandCostsNoOtherItsTrace(t *testing.T) {
+	f := newFixture(t)
+	const jobs = 6 * sampleSize
+	traces := f.indexedJobs(jobs)
+	Must(t, os.RemoveAll(f.path("gpuwrap/c/200")))
+	Equal(t, "the bytes left", f.applyQuota(10*(jobs-1)).Left, 10*(jobs-1))
+	Equal(t, "the oldest trace being there", exists(traces[0]), true)
+}
+
+func TestBehindALinkedClusterOnlyItsOwnJobsArePruned(t *testing.T) {
+	f := newFixture(t)
+	traceIn := func(dir string) string {
+		run := f.storeIn(f.path(dir), newRecord("7"))
+		trace := writeRaw(t, run.Dir, "window-0.nsys-rep", 10, 0)
+		writeSummary(t, run.Dir, trace)
+		return trace
+	}
+	moved := traceIn("elsewhere/7")
+	output := traceIn("elsewhere/final")
+	Must(t, os.Mkdir(f.path("gpuwrap"), 0o700))
+	Must(t, os.Symlink("../elsewhere", f.path("gpuwrap/c")))
+	f.applyQuota(1)
+	Equal(t, "the trace of a job that was moved being there", exists(moved), false)
+	Equal(t, "the trace in an --output being there", exists(output), true)
+}

@@ -58,13 +58,14 @@ func (r Run) IsOwn() bool {
 	return safefile.IsOwn(filepath.Join(r.Dir, job.RunFile)) && !r.isBehindLink()
 }
 
-// isBehindLink reports whether the job's runs directory is a link, which could lead anywhere.
+// isBehindLink reports whether the run's directory, or the job's runs directory, is a link, which could lead anywhere.
 func (r Run) isBehindLink() bool {
-	if r.JobDir() == "" {
-		return false
-	}
-	info, err := os.Lstat(filepath.Dir(r.Dir))
-	return err != nil || !info.IsDir()
+	return !isPlainDir(r.Dir) || r.JobDir() != "" && !isPlainDir(filepath.Dir(r.Dir))
+}
+
+func isPlainDir(path string) bool {
+	info, err := os.Lstat(filepath.Clean(path))
+	return err == nil && info.IsDir()
 }
 
 // OwnRawDir is the directory in which the run's raw traces may be written and removed, or "".

@@ -2,9 +2,13 @@ package archive
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"time"
@@ -137,6 +141,18 @@ func (t *tally) unchecked() (names []string) {
 	return names
 }
 
+// forgetDeleted drops the jobs whose directories have gone. That is far quicker to see than what they hold.
+func (t *tally) forgetDeleted(timeUp func() bool) {
+	for _, name := range t.unchecked() {
+		if timeUp() {
+			return
+		}
+		if _, err := os.Lstat(filepath.Join(t.dir.path, name)); errors.Is(err, fs.ErrNotExist) {
+			t.take(name, jobCount{})
+		}
+	}
+}
+
 // confirm keeps traces from being removed for the sake of jobs that the user has deleted by hand. It checks
 // a sample of the index, and all of it if any of those has shrunk. It fails if there was no time for that.
 func (t *tally) confirm(timeUp func() bool) bool {
@@ -150,9 +166,12 @@ func (t *tally) confirm(timeUp func() bool) bool {
 	for _, name := range names {
 		before[name] = t.index.Jobs[name].Bytes
 	}
-	t.count(names, timeUp)
+	if _, rest := t.count(names, timeUp); len(rest) > 0 {
+		return false
+	}
 	hasShrunk := func(name string) bool { return t.index.Jobs[name].Bytes < before[name] }
 	if !slices.ContainsFunc(names, hasShrunk) {
+		t.forgetDeleted(timeUp)
 		return true
 	}
 	_, rest := t.count(t.unchecked(), timeUp)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
@@ -14,8 +15,12 @@ import (
 // scriptTimeout leaves a script time to load a module from shared storage.
 const scriptTimeout = 15 * time.Second
 
-// startedProgram matches the line that glibc's loader logs for each program.
-var startedProgram = regexp.MustCompile(`(?m)initialize program: (/.*)$`)
+// These match lines of the log of glibc's loader. It names a program as the script did, which
+// may be without a path. But nsys also looks for its libraries in its own directory.
+var (
+	startedProgram = regexp.MustCompile(`(?m)initialize program: (/.*)$`)
+	nsysDirectory  = regexp.MustCompile(`trying file=(/.*/target-linux-[^/\n]*)/`)
+)
 
 // findImporters is importers for an nsys that may be a site's script, far from the real program.
 func findImporters(ctx context.Context, nsys string, env environ.List) []string {
@@ -26,7 +31,7 @@ func findImporters(ctx context.Context, nsys string, env environ.List) []string 
 	for _, program := range programsStartedBy(ctx, nsys, env) {
 		found = append(found, importers(program)...)
 	}
-	return found
+	return slices.Compact(found)
 }
 
 // programsStartedBy runs a script that stands for nsys, and has the loader log what it starts.
@@ -49,6 +54,10 @@ func programsStartedBy(ctx context.Context, script string, env environ.List) []s
 		for _, match := range startedProgram.FindAllSubmatch(content, -1) {
 			programs = append(programs, string(match[1]))
 		}
+		for _, match := range nsysDirectory.FindAllSubmatch(content, -1) {
+			programs = append(programs, filepath.Join(string(match[1]), "nsys"))
+		}
 	}
-	return programs
+	slices.Sort(programs)
+	return slices.Compact(programs)
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -60,7 +61,19 @@ func (d TempDir) isWellFormed() bool {
 // isOurs reports whether Enter made the directory, for this user. The path may come from a
 // stored record, which must not choose what is read or removed, so the name alone is not enough.
 func (d TempDir) isOurs() bool {
-	return d.isWellFormed() && safefile.IsOwn(string(d)) && safefile.IsOwn(d.path(markerFile))
+	if !d.isWellFormed() || !safefile.IsOwn(string(d)) {
+		return false
+	}
+	return safefile.IsOwn(d.path(markerFile)) || d.holdsRaySession()
+}
+
+// holdsRaySession stands in for the marker, which a wrapper from before an upgrade did not leave.
+func (d TempDir) holdsRaySession() bool {
+	if !safefile.IsOwn(d.forRay()) {
+		return false
+	}
+	entries, _ := os.ReadDir(d.forRay())
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasPrefix(entry.Name(), "session_") })
 }
 
 // Enter makes the directory, and keeps it from being removed until the result is closed.

@@ -149,3 +149,12 @@ func TestNewTempDirLeavesRoomForSockets(t *testing.T) {
 		})
 	}
 }
+
+func TestADirectoryFromBeforeTheMarkerIsSalvaged(t *testing.T) {
+	dir := leftDir(t, map[string]string{logsDir + "/raylet.out": "died"})
+	Must(t, os.Remove(dir.path(markerFile)))
+	runDir := t.TempDir()
+	Must(t, dir.Salvage(runDir))
+	Equal(t, "the log", packedLogs(t, runDir)[logsDir+"/raylet.out"], "died")
+	Equal(t, "the directory exists", exists(string(dir)), false)
+}

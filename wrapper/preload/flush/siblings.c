@@ -37,7 +37,7 @@ static void search_threads(struct search *search)
 static void *search_with_own_descriptors(void *search)
 {
 	prctl(PR_SET_NAME, THREAD_NAME);
-	guard->raw_syscall(SYS_close_range, 0, ~0u, UNSHARE_FIRST, 0, 0, 0);
+	kernel_call(SYS_close_range, 0, ~0u, UNSHARE_FIRST, 0, 0, 0);
 	search_threads(search);
 	return NULL;
 }

@@ -35,29 +35,7 @@ long raw_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
 	if (next_syscall)
 		return next_syscall(number, a, b, c, d, e, f);
-#if defined(__x86_64__)
-	register long fourth __asm__("r10") = d;
-	register long fifth __asm__("r8") = e;
-	register long sixth __asm__("r9") = f;
-	long result = number;
-	__asm__ volatile("syscall" : "+a"(result) : "D"(a), "S"(b), "d"(c), "r"(fourth), "r"(fifth), "r"(sixth) : "rcx", "r11", "memory");
-#elif defined(__aarch64__)
-	register long call __asm__("x8") = number;
-	register long first __asm__("x0") = a;
-	register long second __asm__("x1") = b;
-	register long third __asm__("x2") = c;
-	register long fourth __asm__("x3") = d;
-	register long fifth __asm__("x4") = e;
-	register long sixth __asm__("x5") = f;
-	__asm__ volatile("svc 0" : "+r"(first) : "r"(call), "r"(second), "r"(third), "r"(fourth), "r"(fifth), "r"(sixth) : "memory");
-	long result = first;
-#else
-#error "nsys runs on x86-64 and arm64 only"
-#endif
-	if (result >= 0 || result < -4095)
-		return result;
-	errno = (int)-result;
-	return -1;
+	return kernel_call(number, a, b, c, d, e, f);
 }
 
 /* To the program, nsys's descriptors are not open, and beyond its limit. */

@@ -6,7 +6,7 @@
 /* A process that finds no free seat is traced all the same, with nobody told. */
 static struct seat spare_seat;
 
-struct guard_library guard = {.seat = &spare_seat, .take_seat = take_seat, .raw_syscall = raw_syscall};
+struct guard_library guard = {.seat = &spare_seat, .take_seat = take_seat};
 
 static int session_path(char path[PATH_MAX], const char *name)
 {
