@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -44,7 +45,13 @@ func TestThePageWorksOffline(t *testing.T) {
 	Equal(t, "requests", len(b.Requests), 1)
 	Equal(t, "complaints", fmt.Sprint(b.Complaints), "[]")
 	if path := os.Getenv("GPUWRAP_TEST_PICTURE"); path != "" {
-		u.gpuwrap("report --html traces.html", rankTraces(t)...).Exits(0)
+		// The page shows the files' paths, so they get short ones.
+		var names []string
+		for _, trace := range rankTraces(t) {
+			names = append(names, filepath.Base(trace))
+			WriteFile(t, u.path(filepath.Base(trace)), Content(t, trace))
+		}
+		u.gpuwrap("report --html traces.html", names...).Exits(0)
 		OpenBrowser(t, "file://"+u.path("traces.html")).Screenshot(path)
 	}
 }
