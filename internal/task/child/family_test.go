@@ -186,7 +186,8 @@ func TestAReusedIDHidesNoProcessOfTheWorkload(t *testing.T) {
 	adoptEarlierOwner(t, orphan)
 	Must(t, syscall.Kill(orphan, syscall.SIGKILL))
 	Eventually(t, "the orphan to be reaped", func() bool { return syscall.Kill(orphan, 0) != nil })
-	Equal(t, "the ended orphan is counted", spentSoFar().LargestResident > 0, true)
+	// Its peak memory would not show that: the kernel gives 0 for a process that was killed so young.
+	Equal(t, "the ended orphan is counted", spentSoFar().CPU > 0, true)
 }
 
 func TestAReusedIDCanBeAdoptedAgain(t *testing.T) {
