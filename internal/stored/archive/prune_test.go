@@ -165,7 +165,8 @@ func TestNothingIsRemovedThroughALink(t *testing.T) {
 				return // the user may well name a job that was moved and linked
 			}
 			byPath := Glob(f.path("gpuwrap/c/7/runs/*"))
-			runs := append(f.Select([]string{"7"}, "").Runs, f.Select(byPath, "").Runs...)
+			runs := f.Select([]string{"7"}, "").Runs
+			runs = append(runs, f.Select(byPath, "").Runs...)
 			_, _, err := f.Prune(Pruning{Runs: runs, Force: true, Summarize: noSummaries})
 			Must(t, err)
 			Equal(t, "the trace being there after pruning", exists(trace), true)
