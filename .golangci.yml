@@ -21,7 +21,7 @@ linters:
           msg: use internal/base/safefile
   exclusions:
     rules:
-      - path: (_test\.go$|^test/|^internal/base/(subprocess|safefile)/)
+      - path: _test\.go$|(^|/)(test|internal/base/(subprocess|safefile))/
         linters: [forbidigo]
     presets:
       - std-error-handling
