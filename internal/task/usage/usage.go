@@ -116,7 +116,9 @@ func (m *Meter) memoryOf(living []proc.Stat) int64 {
 	for _, stat := range living {
 		share, err := m.procfs.ProportionalMemory(stat.PID)
 		if err != nil {
-			share = stat.Resident
+			// It may have ended since the walk, and the others' shares then include its pages.
+			current, _ := m.procfs.Stat(stat.PID)
+			share = current.Resident
 		}
 		total += share
 	}

@@ -30,6 +30,7 @@ func newMeter(t *testing.T, tree *fakeTree, memory cgroup.Group) *Meter {
 	meter.procfs = proc.FS(Tree(t, map[string]string{
 		fmt.Sprint(os.Getpid(), "/status"): "Name: gpuwrap\nVmHWM: 10240 kB\n",
 		"1/smaps_rollup":                   "rollup\nPss: 30720 kB\n",
+		"2/stat":                           fmt.Sprintf("2 (worker) S 1 0 0 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 777 1000 %d 0\n", 5*mib/os.Getpagesize()),
 	}))
 	return meter
 }
@@ -37,12 +38,14 @@ func newMeter(t *testing.T, tree *fakeTree, memory cgroup.Group) *Meter {
 func TestPeakMemory(t *testing.T) {
 	sharing := proc.Stat{PID: 1, Resident: 100 * mib}
 	unreadable := proc.Stat{PID: 2, Resident: 5 * mib}
+	ended := proc.Stat{PID: 3, Resident: 100 * mib}
 	for name, c := range map[string]struct {
 		tree fakeTree
 		want int64
 	}{
 		"one process counts whole":        {fakeTree{living: []proc.Stat{sharing}}, 100 * mib},
 		"several count shared pages once": {fakeTree{living: []proc.Stat{sharing, unreadable}}, 35 * mib},
+		"one has ended since the walk":    {fakeTree{living: []proc.Stat{sharing, ended}}, 30 * mib},
 		"a spike between samples":         {fakeTree{finished: child.Spent{LargestResident: 50 * mib}}, 50 * mib},
 		"the wrapper's size at the fork":  {fakeTree{finished: child.Spent{LargestResident: 10*mib + 1}}, 0},
 	} {
