@@ -62,6 +62,10 @@ fi
 		conda_tool nsys-2025.6 --no-deps nsight-compute=2026.1.0 &&
 		conda_tool cuda-12.9 --no-deps cuda-compat-impl=575 cuda-cupti-dev=12.9.79 cuda-cudart-dev_linux-64=12.9 cuda-crt-dev_linux-64=12.9 &&
 		conda_tool apptainer apptainer &&
+		conda_tool py-spy --no-deps py-spy &&
+		conda_tool python-3.9 python=3.9 &&
+		conda_tool python-3.11 python=3.11 &&
+		conda_tool python-3.14 python=3.14 &&
 		conda_tool python-3.10 python=3.10 ray-core=2.52 &&
 		conda_tool python-3.12 python=3.12 ray-core=2.54 joblib dask-core distributed numpy threadpoolctl 'pytorch=*=cpu_generic*' &&
 		conda_tool python-3.13 python=3.13 ray-core=2.54

@@ -22,6 +22,12 @@ func (w *wrapping) accompany(workload *child.Process) {
 		tracing.Go(func() { guarded(follow) })
 	}
 
+	guarded(func() { w.watchFailures(workload) })
+	w.deferredSteps = append(w.deferredSteps, func() {
+		guarded(func() { w.startStacks(workload) })
+		go guarded(func() { w.watchForHang(workload) })
+	})
+
 	releaseInherited := sync.OnceFunc(child.ReleaseInherited)
 	meter := usage.Start(w.family, w.kernel.Groups.Memory, &w.workspace.journal)
 	onNode := saveSchedule{heartbeat: job.DefaultHeartbeat}
@@ -38,6 +44,8 @@ func (w *wrapping) accompany(workload *child.Process) {
 	exit := exitOf(workload.Status)
 	w.stopServing()
 	w.gpus.Stop()
+	guarded(w.stopStacks)
+	guarded(func() { w.recordFailures(workload) })
 	w.recordUsage(meter)
 	w.recordGPUUsage()
 	w.record.change(func(run *job.Run) { run.Exit = exit })

@@ -54,6 +54,7 @@ func (w *wrapping) describe(inSlurm bool) {
 		Tasks:            w.task.Tasks,
 		Invocation:       fmt.Sprintf("%08x", rand.Uint32()),
 		Program:          w.command.program(),
+		Label:            w.settings.Label,
 		Keep:             w.settings.Keep,
 		Wrapper:          proc.Host.Self(),
 		Limits:           w.kernel.Limits,

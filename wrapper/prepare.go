@@ -54,6 +54,7 @@ func (w *wrapping) prepare(loadSettings func() (config.Config, error)) (environ.
 	}
 	w.describe(inSlurm)
 	env := w.adjust(w.startTracing())
+	guarded(func() { env = w.prepareFailures(env) })
 	guarded(func() { env = w.exportRayEvents(env) })
 	return env, nil
 }

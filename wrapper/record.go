@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -25,6 +26,7 @@ func (r *record) snapshot() *job.Run {
 	defer r.mu.Unlock()
 	run := r.run
 	run.UpdatedAt = time.Now().UTC()
+	run.Failures = slices.Clone(run.Failures)
 	if run.Tracing != nil {
 		run.Tracing = run.Tracing.Clone()
 	}

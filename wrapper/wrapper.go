@@ -20,6 +20,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/task/child"
 	"github.com/gpuwrap/gpuwrap/internal/task/limits"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
+	"github.com/gpuwrap/gpuwrap/internal/task/sampler"
 	"github.com/gpuwrap/gpuwrap/internal/task/tracer"
 	"github.com/gpuwrap/gpuwrap/internal/task/usage"
 )
@@ -55,6 +56,10 @@ type wrapping struct {
 	tracer    *tracer.Tracer // nil unless nsys has started
 	// prepared is closed once tracer has its final value.
 	prepared chan struct{}
+
+	// stacks is nil until sampling has started, and under --stacks=false.
+	stacks   atomic.Pointer[sampler.Sampler]
+	failures failureWatch
 
 	gpus *usage.GPUs
 	// samples carries the GPUs' samples to the tracer.

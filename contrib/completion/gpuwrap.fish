@@ -17,6 +17,10 @@ complete -c gpuwrap -n __fish_use_subcommand -l ray
 complete -c gpuwrap -n __fish_use_subcommand -l ray-arg -r
 complete -c gpuwrap -n __fish_use_subcommand -l ray-timeout -r
 complete -c gpuwrap -n __fish_use_subcommand -l ray-events
+complete -c gpuwrap -n __fish_use_subcommand -l stacks
+complete -c gpuwrap -n __fish_use_subcommand -l hang-after -r
+complete -c gpuwrap -n __fish_use_subcommand -l on-hang -r
+complete -c gpuwrap -n __fish_use_subcommand -l label -r
 complete -c gpuwrap -n __fish_use_subcommand -l keep
 complete -c gpuwrap -n __fish_use_subcommand -l quiet
 complete -c gpuwrap -n '__fish_seen_subcommand_from report' -l nsys -r

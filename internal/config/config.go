@@ -30,6 +30,15 @@ const (
 	InjectAll  Inject = "all"
 )
 
+// OnHang says what the wrapper does about a hang.
+type OnHang string
+
+// The values of the on_hang setting.
+const (
+	OnHangReport OnHang = "report"
+	OnHangEnd    OnHang = "end"
+)
+
 // LeasePolicy says which jobs get the counter lease.
 type LeasePolicy string
 
@@ -76,6 +85,12 @@ type Config struct {
 	Archive  string
 	Output   string
 	Quiet    bool
+	Label    string
+
+	// A HangAfter of 0 turns the watch for hangs off.
+	Stacks    bool
+	HangAfter time.Duration
+	OnHang    OnHang
 
 	// RawArchive is empty if raw traces stay in the Archive. A TraceQuota of 0 is no limit.
 	RawArchive string
@@ -131,6 +146,9 @@ func Default() Config {
 		Profile:        ProfileAuto,
 		Inject:         InjectCUDA,
 		Flush:          true,
+		Stacks:         true,
+		HangAfter:      10 * time.Minute,
+		OnHang:         OnHangReport,
 		StartWindow:    30 * time.Second,
 		SteadyWindow:   10 * time.Second,
 		RayTimeout:     5 * time.Minute,

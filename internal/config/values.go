@@ -36,6 +36,21 @@ func parseInject(text string) (Inject, error) {
 	return Inject(which), err
 }
 
+func parseOnHang(word string) (OnHang, error) {
+	action, err := choose(word, string(OnHangReport), string(OnHangEnd))
+	return OnHang(action), err
+}
+
+// maxLabelBytes keeps a run's record small.
+const maxLabelBytes = 1000
+
+func parseLabel(label string) (string, error) {
+	if len(label) > maxLabelBytes {
+		return "", fmt.Errorf("a label may have %d bytes, and this has %d", maxLabelBytes, len(label))
+	}
+	return label, nil
+}
+
 func splitList(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
 }

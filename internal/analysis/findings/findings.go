@@ -5,6 +5,7 @@ package findings
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -32,6 +33,9 @@ type Finding struct {
 	Summary  string `json:"summary"`
 	Evidence string `json:"evidence"`
 	Fix      string `json:"fix"`
+	// Where is the user's own line, if it is known. Call is the library's function that this line had called.
+	Where *job.Frame `json:"where,omitempty"`
+	Call  *job.Frame `json:"call,omitempty"`
 	// Show is the command that writes a timeline of its worst moment.
 	Show string `json:"show,omitempty"`
 
@@ -44,15 +48,33 @@ type Evidence struct {
 	Runs    []*job.Run
 	GPUs    []GPU
 	Traces  []Trace
+	Endings []Ending
+	// Running holds the runs whose wrappers still live.
+	Running map[*job.Run]bool
+	// Files may be nil.
+	Files Files
 }
 
-// Find returns the warnings, costliest first, and then the notes.
+// Find returns the warnings on how the run went, then the other warnings, costliest first, and then the notes.
 func Find(evidence Evidence) []Finding {
-	traced := fromTraces(evidence.Workers)
+	if evidence.Files == nil {
+		evidence.Files = noFiles{}
+	}
+	traced := fromTraces(evidence)
 	explained := slices.ContainsFunc(traced, func(f Finding) bool { return f.Severity == Warning })
-	found := slices.Concat(traced, fromUsage(evidence, explained), aboutTraces(evidence.Traces))
-	slices.SortStableFunc(found, func(a, b Finding) int { return compareWeight(&b, &a) })
+	found := slices.Concat(findHangs(evidence), findEndings(evidence), findSlowdowns(evidence),
+		traced, fromUsage(evidence, explained), aboutTraces(evidence.Traces))
+	slices.SortStableFunc(found, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.precedence(), b.precedence()), compareWeight(&b, &a))
+	})
 	return append([]Finding{}, found...)
+}
+
+func (f Finding) precedence() int {
+	if f.Severity != Warning || f.Traits.RunOrder == 0 {
+		return math.MaxInt
+	}
+	return f.Traits.RunOrder
 }
 
 // compareWeight puts a warning above any note, and otherwise goes by cost.

@@ -6,6 +6,8 @@ type Traits struct {
 	NoteShowsEvidence bool
 	// NeedsTrace means that it is found only in a trace's steady state. A job without one has not fixed it.
 	NeedsTrace bool
+	// RunOrder, unless 0, marks a finding on how the run went. As warnings, those come before all others, lowest first.
+	RunOrder int
 }
 
 // kind is what all findings with one id have in common.
@@ -24,6 +26,13 @@ func declare(id string, traits Traits) kind {
 
 // The kinds of finding. docs/findings.md describes each.
 var (
+	outOfMemory = declare("out-of-memory", Traits{RunOrder: 1})
+	gpuErrors   = declare("gpu-errors", Traits{RunOrder: 2})
+	hang        = declare("hang", Traits{RunOrder: 3})
+	failed      = declare("failed", Traits{RunOrder: 4})
+	timeLimit   = declare("time-limit", Traits{RunOrder: 5})
+	slowdown    = declare("slowdown", Traits{RunOrder: 6})
+
 	straggler            = declare("straggler", Traits{NeedsTrace: true})
 	inputStarved         = declare("input-starved", Traits{NeedsTrace: true})
 	hostSync             = declare("host-sync", Traits{NeedsTrace: true})
@@ -33,13 +42,12 @@ var (
 	noTensorCores        = declare("no-tensor-cores", Traits{NeedsTrace: true})
 	exposedCommunication = declare("exposed-communication", Traits{NeedsTrace: true})
 
-	outOfMemory     = declare("out-of-memory", Traits{})
-	gpuErrors       = declare("gpu-errors", Traits{})
 	throttling      = declare("throttling", Traits{})
 	idleGPU         = declare("idle-gpu", Traits{})
 	tooFewCPUs      = declare("too-few-cpus", Traits{NoteShowsEvidence: true})
 	tooManyCPUs     = declare("too-many-cpus", Traits{NoteShowsEvidence: true})
 	nearMemoryLimit = declare("near-memory-limit", Traits{NoteShowsEvidence: true})
+	memoryLeak      = declare("memory-leak", Traits{NoteShowsEvidence: true})
 	tooMuchMemory   = declare("too-much-memory", Traits{NoteShowsEvidence: true})
 
 	startupOnly      = declare("startup-only", Traits{})

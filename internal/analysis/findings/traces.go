@@ -14,7 +14,8 @@ import (
 const leastRepeats = 3
 
 // fromTraces applies the rules on workers' accounts. The stragglers come first, as they explain other ranks' waiting.
-func fromTraces(workers []*Worker) []Finding {
+func fromTraces(e Evidence) []Finding {
+	workers := e.Workers
 	steady := slices.DeleteFunc(slices.Clone(workers), func(w *Worker) bool { return w.Steady == nil })
 	if len(steady) == 0 {
 		return findStartupOnly(workers)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
 // Worker is one process on one GPU, in the trace that shows it best.
@@ -22,6 +23,8 @@ type Worker struct {
 	Epoch int64
 	// Group is the same for the workers that may wait for each other.
 	Group string
+	// Run is the run that it belongs to, or nil for a loose file.
+	Run *job.Run
 	// Source names the job or file for a command line.
 	Source string
 	IsFile bool

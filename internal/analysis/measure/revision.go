@@ -9,6 +9,7 @@ type Figure string
 const (
 	FigureSecondLongest Figure = "workers.steady.second_longest_ns"
 	FigureMarks         Figure = "marked"
+	FigureStepTime      Figure = "workers.step_ns"
 )
 
 // addedFigures lists the figures in the order in which they were added. Only append to it:
@@ -18,6 +19,7 @@ const (
 var addedFigures = [...]Figure{
 	FigureSecondLongest,
 	FigureMarks,
+	FigureStepTime,
 }
 
 // Revision is that of the summaries which this release makes. Format changes only when

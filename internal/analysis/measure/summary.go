@@ -97,6 +97,8 @@ type Worker struct {
 	// Steady is nil if no work repeats. Startup includes what follows the last kernel.
 	Steady  *Account `json:"steady"`
 	Startup Times    `json:"startup_ns"`
+	// StepNS is the mean time from one step's start to the next in the steady state, or nil if no steps were found.
+	StepNS *int64 `json:"step_ns"`
 	// Profile is the share of each moment that it spent computing or copying.
 	Profile job.Profile `json:"profile"`
 }

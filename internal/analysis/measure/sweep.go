@@ -45,6 +45,7 @@ type sweep struct {
 
 	phases  phases
 	profile profile
+	beats   beats
 }
 
 func newSweep(h *host, start int64) *sweep {
@@ -128,6 +129,7 @@ func (w *sweep) addWork(e *sweepEvent) {
 	w.refill--
 	if e.isKernel {
 		w.phases.addKernel(e.start, e.nameHash)
+		w.beats.add(e.start, e.nameHash)
 		w.kernelsEnd = max(w.kernelsEnd, e.end)
 	}
 	switch e.class {

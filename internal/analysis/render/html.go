@@ -23,10 +23,16 @@ var (
 	pageStyle string
 	//go:embed page.js
 	pageScript string
+	//go:embed flame.html
+	flameSource string
+	//go:embed flame.css
+	flameStyle string
+	//go:embed flame.js
+	flameScript string
 )
 
 // pageTemplate is parsed only when needed, because every wrapped task starts this program.
-var pageTemplate = sync.OnceValue(func() *template.Template { return template.Must(template.New("page").Parse(pageSource)) })
+var pageTemplate = sync.OnceValue(func() *template.Template { return template.Must(template.New("page").Parse(flameSource + pageSource)) })
 
 // These bound the page's size; the JSON form has everything.
 const (
@@ -42,6 +48,8 @@ type page struct {
 	Heading        []string
 	Findings       []taggedFinding
 	Accounts       *table
+	CodeTables     []*table
+	FlameGraphs    *flameGraphs
 	HeatMaps       []*heatMap
 	UsageTables    []*table
 	ChartGroups    []chartGroup
@@ -56,7 +64,7 @@ type page struct {
 
 type taggedFinding struct {
 	report.Finding
-	Tag string
+	Tag, Place string
 }
 
 type legendEntry struct{ Colour, Label string }
@@ -75,12 +83,15 @@ func HTML(out io.Writer, r *report.Report) error {
 
 func newPage(r *report.Report) page {
 	labels := labelRuns(r.Tasks)
-	scriptHash := sha256.Sum256([]byte(pageScript))
+	script := pageScript + flameScript
+	scriptHash := sha256.Sum256([]byte(script))
 	p := page{
 		Title:       "gpuwrap report",
 		Verdict:     r.Verdict,
 		Heading:     boundRemarks(headingLines(r)),
 		Accounts:    accountTable(r),
+		CodeTables:  codeTables(r),
+		FlameGraphs: newFlameGraphs(r),
 		HeatMaps:    []*heatMap{tracedHeatMap(r), sampledHeatMap(r)},
 		UsageTables: []*table{taskTable(r.Tasks, labels), gpuTable(r)},
 		ChartGroups: chartGroups(r, labels),
@@ -91,15 +102,15 @@ func newPage(r *report.Report) page {
 			traceTable(r.Traces, labels),
 		},
 		Missing:    boundRemarks(append(lossLines(r.Traces, labels, math.MaxInt), r.Problems...)),
-		Style:      template.CSS(pageStyle),
-		Script:     template.JS(pageScript),
+		Style:      template.CSS(pageStyle + flameStyle),
+		Script:     template.JS(script),
 		ScriptHash: base64.StdEncoding.EncodeToString(scriptHash[:]),
 	}
 	if len(r.Jobs) > 0 {
 		p.Title += ": job " + r.Jobs[0].Job
 	}
 	for _, f := range r.Findings {
-		p.Findings = append(p.Findings, taggedFinding{f, findingTag(r, f)})
+		p.Findings = append(p.Findings, taggedFinding{f, findingTag(r, f), whereLine(f)})
 	}
 	return p
 }

@@ -33,6 +33,7 @@ func Text(out io.Writer, r *report.Report, colour bool) error {
 		s.add("", printable(heading)...)
 	}
 	s.section(accountTitle(r.Account), s.accountLines(r.Account))
+	s.codeSections(r)
 	s.section("Allocated against used", taskLines(r.Tasks, labels))
 	s.section("GPUs over the whole run", gpuLines(r))
 	s.section("Traces", traceLines(r.Traces, labels))
@@ -58,6 +59,9 @@ func (s *screen) verdict(r *report.Report) {
 			s.add("  ", wrapIndented(f.Evidence)...)
 		} else {
 			s.headline(yellow, headline)
+		}
+		if i < maxFixes && f.Where != nil {
+			s.add("  ", "At: "+text.Printable(whereLine(f)))
 		}
 		if i < maxFixes {
 			s.add("  ", wrapIndented("Fix: "+f.Fix)...)

@@ -9,13 +9,17 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/findings"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
 // evidence gathers what the findings' rules look at.
 func (r *Report) evidence() findings.Evidence {
-	evidence := findings.Evidence{Workers: r.Workers}
-	for _, run := range r.Runs {
+	evidence := findings.Evidence{Workers: r.Workers, Endings: r.endings(), Running: map[*job.Run]bool{}, Files: r.Files}
+	for i, run := range r.Runs {
+		if r.Tasks[i].State == archive.Running {
+			evidence.Running[run.Run] = true
+		}
 		evidence.Runs = append(evidence.Runs, run.Run)
 	}
 	for _, gpu := range r.GPUs {
@@ -80,6 +84,9 @@ func (t Trace) workerEvidence() (workers []*findings.Worker) {
 			Source:      t.argument(),
 			IsFile:      t.run == nil,
 			PlainKernel: t.plainKernel,
+		}
+		if t.run != nil {
+			w.Run = t.run.Run
 		}
 		if w.Steady != nil {
 			w.Untraced = t.untracedSteadyTime()

@@ -15,7 +15,11 @@ type Job struct {
 	Job     string `json:"job"`
 	Name    string `json:"name"`
 	// State is running, killed, failed or completed, by its last attempt.
-	State     string        `json:"state"`
+	State string `json:"state"`
+	// EndedBy is exit, failure, out-of-memory, time-limit, cancel or preemption. It is nil while the job runs, or if nothing says.
+	EndedBy *string `json:"ended_by"`
+	// Label is that of its first run that has one.
+	Label     string        `json:"label,omitempty"`
 	StartedAt time.Time     `json:"started_at"`
 	ElapsedNS time.Duration `json:"elapsed_ns"`
 	Tasks     int           `json:"tasks"`
@@ -68,6 +72,7 @@ func sumUp(contents *archive.Contents, runs []archive.Run) Job {
 		if end := run.StartedAt.Add(run.Elapsed()); end.After(ended) {
 			ended = end
 		}
+		j.Label = cmp.Or(j.Label, run.Label)
 		j.Nodes = append(j.Nodes, run.Manifest.Node)
 		if run.Tracing != nil {
 			j.Windows += len(run.Tracing.Windows)

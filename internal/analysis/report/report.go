@@ -32,6 +32,9 @@ type Report struct {
 	Traces   []Trace   `json:"traces"`
 	Findings []Finding `json:"findings"`
 	Account  Account   `json:"account"`
+	Code
+	// Sweep compares the jobs or runs, where there are several.
+	Sweep []SweepRow `json:"sweep,omitempty"`
 	// Totals and the lists after it cover all traces.
 	Totals     measure.Totals  `json:"totals"`
 	TopKernels []measure.Tally `json:"top_kernels"`
@@ -41,7 +44,8 @@ type Report struct {
 	Problems []string `json:"problems"`
 
 	// Runs are the records behind Tasks, in the same order.
-	Runs []archive.Run `json:"-"`
+	Runs  []archive.Run `json:"-"`
+	Files RunFiles      `json:"-"`
 	// Workers holds each worker once, from the trace that shows it best.
 	Workers []*findings.Worker `json:"-"`
 	// allKernels is TopKernels, not cut to topCount.
@@ -71,6 +75,7 @@ func Build(ctx context.Context, selection archive.Selection, source Source) *Rep
 		GPUs:     mergeGPUs(selection.Runs),
 		Problems: []string{},
 		Runs:     selection.Runs,
+		Files:    filesOf(selection.Runs),
 	}
 	for _, problem := range selection.Problems {
 		r.Problems = append(r.Problems, problem.Error())
@@ -79,6 +84,8 @@ func Build(ctx context.Context, selection archive.Selection, source Source) *Rep
 	r.Workers = bestWorkers(r.Traces)
 	r.Findings = findings.Find(r.evidence())
 	r.Account = sumAccounts(r.Workers)
+	r.Code = r.sumUpCode()
+	r.Sweep = r.sweep()
 	r.Verdict = r.verdict()
 	// Pauses serve only to find stragglers, and would swell the JSON.
 	for _, w := range r.Workers {

@@ -9,9 +9,11 @@ import (
 
 // Names inside a job's archive.
 const (
-	RunsDir    = "runs"        // one directory for each Run
-	RunFile    = "run.json"    // the Run itself
-	SeriesFile = "usage.jsonl" // its usage over time
+	RunsDir        = "runs"             // one directory for each Run
+	RunFile        = "run.json"         // the Run itself
+	SeriesFile     = "usage.jsonl"      // its usage over time
+	StacksFile     = "stacks.jsonl"     // its stacks over time
+	LastStacksFile = "last-stacks.json" // the last that was seen of each process
 )
 
 // The bounds of the time between two rewrites of a living run's record in the archive.
@@ -36,6 +38,8 @@ type Run struct {
 	Invocation string `json:"invocation"`
 	// Program is the workload's name, and its script's if it runs one.
 	Program string `json:"program"`
+	// Label is the name that --label gave the run.
+	Label string `json:"label,omitempty"`
 	// Archive is the job's directory. The Epilog needs it, as it does not read the user's settings.
 	Archive string `json:"archive"`
 	// Keep exempts its raw traces from the quota.
@@ -60,6 +64,14 @@ type Run struct {
 	GPUUsage []GPUUsage `json:"gpu_usage,omitempty"`
 	// Exit is nil until the workload has ended.
 	Exit *Exit `json:"exit,omitempty"`
+	// Failures are the first few, in order of time.
+	Failures []Failure `json:"failures,omitempty"`
+	// Termination is nil unless the task was asked to end.
+	Termination *Termination `json:"termination,omitempty"`
+	// Hang is nil unless the task has stood still. It is replaced, and never changed in place.
+	Hang *Hang `json:"hang,omitempty"`
+	// Stacks is nil in a run that was too short to sample, or is from a release without stacks.
+	Stacks *StackSampling `json:"stacks,omitempty"`
 	// Finished is set in the wrapper's last write.
 	Finished bool `json:"finished"`
 
@@ -114,17 +126,6 @@ type Limits struct {
 	GPUs          []GPU  `json:"gpus,omitempty"`
 	// GPUNote says why the GPUs are unknown or lack their UUIDs.
 	GPUNote string `json:"gpu_note,omitempty"`
-}
-
-// Usage is what the workload and its descendants used, without nsys's processes.
-type Usage struct {
-	CPU time.Duration `json:"cpu_ns"`
-	// PeakMemory is 0 for a run that was too short to measure.
-	PeakMemory int64 `json:"peak_memory_bytes"`
-	// OOMKills counts kills in OOMCgroup while the workload ran; nil where no
-	// cgroup counts them.
-	OOMKills  *int64 `json:"oom_kills,omitempty"`
-	OOMCgroup string `json:"oom_cgroup,omitempty"`
 }
 
 // Exit is how the workload ended.

@@ -2,6 +2,17 @@ package job
 
 import "time"
 
+// Usage is what the workload and its descendants used, without nsys's processes.
+type Usage struct {
+	CPU time.Duration `json:"cpu_ns"`
+	// PeakMemory is 0 for a run that was too short to measure.
+	PeakMemory int64 `json:"peak_memory_bytes"`
+	// OOMKills counts kills in OOMCgroup while the workload ran; nil where no
+	// cgroup counts them.
+	OOMKills  *int64 `json:"oom_kills,omitempty"`
+	OOMCgroup string `json:"oom_cgroup,omitempty"`
+}
+
 // Metric names something that is sampled. Shares are in percent.
 type Metric string
 

@@ -1,0 +1,3 @@
+package findings
+
+func findHangs(e Evidence) []Finding { return nil }

@@ -1,0 +1,3 @@
+package findings
+
+func findSlowdowns(e Evidence) []Finding { return nil }

@@ -1,0 +1,9 @@
+package measure
+
+// beats finds a worker's steps from the repetition of its kernels.
+type beats struct{}
+
+func (b *beats) add(start, nameHash int64) {}
+
+// stepTime returns nil if the steady state shows no steps.
+func (b *beats) stepTime(steady *Account) *int64 { return nil }
