@@ -49,6 +49,8 @@ type Evidence struct {
 	GPUs    []GPU
 	Traces  []Trace
 	Endings []Ending
+	// Windows holds every window that shows a steady state, also those that Workers leaves out.
+	Windows []Window
 	// Running holds the runs whose wrappers still live.
 	Running map[*job.Run]bool
 	// Files may be nil.
@@ -62,7 +64,7 @@ func Find(evidence Evidence) []Finding {
 	}
 	traced := fromTraces(evidence)
 	explained := slices.ContainsFunc(traced, func(f Finding) bool { return f.Severity == Warning })
-	found := slices.Concat(findHangs(evidence), findEndings(evidence), findSlowdowns(evidence),
+	found := slices.Concat(findHangs(evidence), findEndings(evidence), findSlowdowns(evidence, traced),
 		traced, fromUsage(evidence, explained), aboutTraces(evidence.Traces))
 	slices.SortStableFunc(found, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.precedence(), b.precedence()), compareWeight(&b, &a))

@@ -27,6 +27,7 @@ func (r *Report) evidence() findings.Evidence {
 	}
 	for _, t := range r.Traces {
 		if t.WasRead() {
+			evidence.Windows = t.appendWindow(evidence.Windows)
 			evidence.Traces = append(evidence.Traces, findings.Trace{Task: t.Task, UnusedGPU: t.judgement.UnusedGPU, RawRemoved: t.RawRemoved})
 		}
 	}
@@ -122,9 +123,14 @@ func (t Trace) untracedSteadyTime() time.Duration {
 		return 0
 	}
 	untraced := t.run.StartedAt.Add(t.run.Elapsed()).Sub(t.closedAt)
-	// The time before a window counts only since the first one closed, as all before that may be start-up.
-	if t.Kind == job.WindowSteady {
-		untraced += time.Unix(0, t.summary.Epoch).Sub(t.run.Tracing.Windows[0].ClosedAt)
+	opened := time.Unix(0, t.summary.Epoch)
+	slowSince := t.record().SlowSince
+	switch {
+	case !slowSince.IsZero():
+		untraced += opened.Sub(slowSince)
+	case t.Kind == job.WindowSteady:
+		// The time before a window counts only since the first one closed, as all before that may be start-up.
+		untraced += opened.Sub(t.run.Tracing.Windows[0].ClosedAt)
 	}
 	if untraced <= time.Second {
 		return 0

@@ -32,6 +32,8 @@ type Report struct {
 	Traces   []Trace   `json:"traces"`
 	Findings []Finding `json:"findings"`
 	Account  Account   `json:"account"`
+	// Windows gives each window an account of its own, where they differ.
+	Windows []WindowAccount `json:"windows,omitempty"`
 	Code
 	// Sweep compares the jobs or runs, where there are several.
 	Sweep []SweepRow `json:"sweep,omitempty"`
@@ -84,6 +86,7 @@ func Build(ctx context.Context, selection archive.Selection, source Source) *Rep
 	r.Workers = bestWorkers(r.Traces)
 	r.Findings = findings.Find(r.evidence())
 	r.Account = sumAccounts(r.Workers)
+	r.Windows = r.windowsApart()
 	r.Code = r.sumUpCode()
 	r.Sweep = r.sweep()
 	r.Verdict = r.verdict()

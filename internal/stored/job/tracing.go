@@ -96,6 +96,8 @@ type Window struct {
 	Filled bool `json:"filled,omitempty"`
 	// Atypical means that the GPU's load in a default window proved unlike the run's.
 	Atypical bool `json:"atypical,omitempty"`
+	// SlowSince is set if the window opened after a fall in the GPU's load, and is about when that was.
+	SlowSince time.Time `json:"slow_since,omitzero"`
 	// Tails lists the processes that ended during the window in a way that saves no records, such as a kill.
 	Tails []Tail `json:"tails,omitempty"`
 }

@@ -151,6 +151,9 @@ func (w *world) windows() string {
 		if window.Filled {
 			words += " filled"
 		}
+		if !window.SlowSince.IsZero() {
+			words += fmt.Sprintf(" slow since %.0f", window.SlowSince.Sub(launch).Seconds())
+		}
 		if window.Atypical {
 			words += " atypical"
 		}

@@ -19,6 +19,8 @@ const (
 	// A window is atypical if the run spent less than a fifth of its working time within atypicalDistance of its load.
 	atypicalDistance = 35
 	minTypicalShare  = 0.2
+	// A load that stays below an earlier window's for this many seconds is a slowdown, and no passing dip.
+	slowdownSeconds = 15
 )
 
 // tally counts the seconds spent at each load.
@@ -56,6 +58,8 @@ type loadHistory struct {
 	run, window tally
 	// windows are the default windows that have closed.
 	windows []windowLoad
+	// fallenFor counts the seconds for which the load has been well below that of the busiest window.
+	fallenFor int
 }
 
 // windowLoad is the load that a closed window saw.
@@ -73,9 +77,16 @@ func (h *loadHistory) add(percent float64) {
 	if len(h.recent) > loadSamples {
 		h.recent = h.recent[1:]
 	}
-	if load := h.current(); load >= minLoad {
+	load := h.current()
+	if load >= minLoad {
 		h.run[load]++
 		h.window[load]++
+	}
+	isWellAbove := func(taken windowLoad) bool { return taken.load > load+sameLoadTolerance }
+	if load >= minLoad && slices.ContainsFunc(h.windows, isWellAbove) {
+		h.fallenFor++
+	} else {
+		h.fallenFor = 0
 	}
 }
 
@@ -116,8 +127,10 @@ func (h *loadHistory) bestSeconds() (best int) {
 	return best
 }
 
+func (h *loadHistory) hasSlowedDown() bool { return h.fallenFor >= slowdownSeconds }
+
 // deservesWindow reports whether the present load is unlike that of every steady
-// window so far, and either higher or common enough to be judged by.
+// window so far, and higher, a slowdown, or common enough to be judged by.
 func (h *loadHistory) deservesWindow() bool {
 	load := h.current()
 	covers := func(taken windowLoad) bool {
@@ -127,7 +140,8 @@ func (h *loadHistory) deservesWindow() bool {
 	if slices.ContainsFunc(h.windows, covers) {
 		return false
 	}
-	return !slices.ContainsFunc(h.windows, isHigher) || 2*h.run.near(load, sameLoadTolerance) >= h.bestSeconds()
+	isCommon := 2*h.run.near(load, sameLoadTolerance) >= h.bestSeconds()
+	return !slices.ContainsFunc(h.windows, isHigher) || h.hasSlowedDown() || isCommon
 }
 
 // isAtypical reports whether a window stands for little of the run, or for far

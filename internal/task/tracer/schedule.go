@@ -14,6 +14,8 @@ const (
 	startWindowsWithoutLoad = 2
 	maxResumes              = 3
 	maxSteadyWindows        = 4
+	// A slowdown may come after those have been used up.
+	spareSlowdownWindows = 2
 )
 
 // schedule decides when windows are due and over. It does nothing itself.
@@ -31,6 +33,8 @@ type schedule struct {
 	lastClosed    time.Time
 	steadyWindows int
 	load          loadHistory
+	// noRoom means that the quota has refused a retake.
+	noRoom bool
 
 	// resume means that the start window closed because memory was filling, and should open
 	// again. A program that is loading its data often stops well short of the limit.
@@ -88,6 +92,15 @@ func (s *schedule) noteClosed(closed job.Window, now time.Time) {
 	}
 }
 
+// slowSince returns when the load fell, or the zero time if it is not low now.
+func (s *schedule) slowSince(now time.Time) time.Time {
+	if s.load.fallenFor == 0 {
+		return time.Time{}
+	}
+	// The mean lags behind the load by about half of its length.
+	return now.Add(-time.Duration(s.load.fallenFor+loadSamples/2) * time.Second).UTC()
+}
+
 // isImminent reports whether a window may be due at any moment.
 func (s *schedule) isImminent() bool { return !s.firstTaken || s.resume }
 
@@ -124,8 +137,12 @@ func (s *schedule) due(now time.Time) string {
 
 // wantsSteady takes the time since the last default window closed.
 func (s *schedule) wantsSteady(waited time.Duration) bool {
+	most := maxSteadyWindows
+	if s.load.hasSlowedDown() {
+		most += spareSlowdownWindows
+	}
 	switch {
-	case s.steadyWindows >= maxSteadyWindows:
+	case s.steadyWindows >= most || s.noRoom:
 		return false
 	case !s.load.known:
 		return s.steadyWindows == 0 && waited >= startWindowsWithoutLoad*s.start

@@ -61,6 +61,8 @@ type Setup struct {
 	LeaseEnd time.Time
 	// Samples carries the GPUs' samples.
 	Samples <-chan gpu.Sample
+	// HasRoomToRetake asks the quota before a steady window is taken again. nil means that there is room.
+	HasRoomToRetake func() bool
 	// CountersRefused explains an error of nsys that went away without the counters.
 	CountersRefused func(error) *job.CounterUse
 	Warn            func(format string, args ...any)

@@ -53,9 +53,15 @@ func (t *Tracer) store(stored job.Window) {
 
 // open starts a window. request is the capture that it serves, if any.
 func (t *Tracer) open(kind string, request *capture) {
+	isRetake := kind == job.WindowSteady && t.schedule.steadyWindows > 0
+	if isRetake && t.setup.HasRoomToRetake != nil && !t.setup.HasRoomToRetake() {
+		t.schedule.noRoom = true
+		t.setup.Warn("the GPU's load has changed, but trace_quota leaves no room for another window")
+		return
+	}
 	t.survey(true)
 	t.seen.beginWindow()
-	t.window = &window{Window: job.Window{Kind: kind}, capture: request}
+	t.window = &window{Window: job.Window{Kind: kind, SlowSince: t.schedule.slowSince(t.setup.Node.Now())}, capture: request}
 	// The timed window has been in the record from the start.
 	if kind != job.WindowTimed {
 		t.window.Index = len(t.record.Windows)
