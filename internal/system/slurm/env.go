@@ -1,5 +1,5 @@
 // Package slurm reads what Slurm tells hooks and tasks: environment variables,
-// list notations and configuration files.
+// list notations and configuration files. For a user's commands, it also asks Slurm about jobs.
 package slurm
 
 import (
