@@ -2,15 +2,87 @@ package job
 
 import "time"
 
+// OOMKilledFile is an empty file beside a run's record. It says that the kernel killed the wrapper for want of memory.
+const OOMKilledFile = "oom-killed"
+
 // Usage is what the workload and its descendants used, without nsys's processes.
+// What its pointers lead to is replaced, and never changed in place.
 type Usage struct {
 	CPU time.Duration `json:"cpu_ns"`
-	// PeakMemory is 0 for a run that was too short to measure.
-	PeakMemory int64 `json:"peak_memory_bytes"`
-	// OOMKills counts kills in OOMCgroup while the workload ran; nil where no
-	// cgroup counts them.
+	// PeakMemory covers private and shared memory, and no file cache. It is 0 for a run that was too short to measure.
+	PeakMemory int64     `json:"peak_memory_bytes"`
+	PeakAt     time.Time `json:"peak_at,omitzero"`
+	// SharedMemory is the part of the peak that was shared memory.
+	SharedMemory int64 `json:"shared_memory_bytes,omitempty"`
+	// TracingMemory estimates how much lower the peak would have been without nsys in the workload's processes.
+	TracingMemory int64 `json:"tracing_memory_bytes,omitempty"`
+	// EarlierSharedMemory was under the same limit before the workload started. It is no part of the peak.
+	EarlierSharedMemory int64 `json:"earlier_shared_memory_bytes,omitempty"`
+
+	// OOMKills counts the workload's processes among the kills in OOMCgroup; nil where no cgroup counts them.
 	OOMKills  *int64 `json:"oom_kills,omitempty"`
 	OOMCgroup string `json:"oom_cgroup,omitempty"`
+	// OOMKill is the first of those kills.
+	OOMKill *MemoryEvent `json:"oom_kill,omitempty"`
+	// AtLimit is set only while memory is about to run out. In a killed wrapper's last record, it tells why.
+	AtLimit *MemoryEvent `json:"at_memory_limit,omitempty"`
+	// WrapperOOMKilled is set by the reader of a record that has an OOMKilledFile beside it.
+	WrapperOOMKilled bool `json:"-"`
+
+	// Disk and Network are nil where they are unknown.
+	Disk    *DiskUse    `json:"disk,omitempty"`
+	Network *NetworkUse `json:"network,omitempty"`
+}
+
+// MemoryEvent is a moment at which memory ran out, or was about to.
+type MemoryEvent struct {
+	At time.Time `json:"at"`
+	// Held is what could not be reclaimed under the limit, from all tasks, and Shared is the shared memory in that.
+	Held   int64 `json:"held_bytes,omitempty"`
+	Shared int64 `json:"shared_bytes,omitempty"`
+	// Process is the one that was killed, or before a kill the largest. Its PID is 0 if that is not known.
+	Process MemoryHolder `json:"process,omitzero"`
+}
+
+// MemoryHolder is the process that a MemoryEvent is about.
+type MemoryHolder struct {
+	PID  int    `json:"pid"`
+	Name string `json:"name"`
+	// Rank is its RANK variable, where set.
+	Rank *int `json:"rank,omitempty"`
+	// Where is the last of the user's lines that it was seen at, and Call the library's function below that.
+	Where *Frame `json:"where,omitempty"`
+	Call  *Frame `json:"call,omitempty"`
+}
+
+// DiskUse counts the bytes that the workload's processes have moved.
+type DiskUse struct {
+	// Read came from storage, and Written was bound for it.
+	Read    int64 `json:"read_bytes"`
+	Written int64 `json:"written_bytes"`
+	// AllRead and AllWritten went through read and write calls. They also cover the
+	// file cache, pipes, and the network file systems that the first two miss.
+	AllRead    int64 `json:"all_read_bytes"`
+	AllWritten int64 `json:"all_written_bytes"`
+}
+
+// NetworkUse counts the bytes that the whole node moved during Span, for any job.
+type NetworkUse struct {
+	Received int64         `json:"received_bytes"`
+	Sent     int64         `json:"sent_bytes"`
+	Span     time.Duration `json:"span_ns"`
+}
+
+// OOMKilled reports whether the kernel is known to have killed one of the run's processes, or its
+// wrapper, for want of memory. The workload may have outlived that, and even succeeded.
+func (r *Run) OOMKilled() bool {
+	return r.Usage.WrapperOOMKilled || r.Usage.OOMKills != nil && *r.Usage.OOMKills > 0
+}
+
+// VanishedAtMemoryLimit reports whether the record breaks off as memory was running out. That means
+// an OOM kill only if the wrapper is no longer running, and Slurm names no other end.
+func (r *Run) VanishedAtMemoryLimit() bool {
+	return r.Exit == nil && r.Termination == nil && r.Usage.AtLimit != nil
 }
 
 // Metric names something that is sampled. Shares are in percent.
@@ -20,6 +92,17 @@ type Metric string
 const (
 	CPUCores Metric = "cpu_cores"
 	Memory   Metric = "memory_bytes"
+)
+
+// A task's further metrics. Rates are in bytes a second, and mean what they do in DiskUse and NetworkUse.
+const (
+	SharedMemory   Metric = "shared_memory_bytes"
+	DiskRead       Metric = "disk_read_rate"
+	DiskWrite      Metric = "disk_write_rate"
+	AllRead        Metric = "all_read_rate"
+	AllWrite       Metric = "all_write_rate"
+	NetworkReceive Metric = "node_network_receive_rate"
+	NetworkSend    Metric = "node_network_send_rate"
 )
 
 // A GPU's metrics, beside Memory. Energy and the errors count up from the first sample.
@@ -41,10 +124,11 @@ const (
 	ForeignMemory    Metric = "foreign_memory_bytes"
 )
 
-// Metrics lists them all.
+// Metrics lists them all. Those that no GPU has come last, so that a GPU's points need no room for them.
 var Metrics = [...]Metric{
 	CPUCores, Memory, Utilization, Power, Energy, Temperature, PowerThrottle, ThermalThrottle, HardwareThrottle,
 	XidErrors, ECCCorrected, ECCUncorrected, SMActivity, TensorActivity, DRAMActivity, ForeignProcesses, ForeignMemory,
+	SharedMemory, DiskRead, DiskWrite, AllRead, AllWrite, NetworkReceive, NetworkSend,
 }
 
 // Stat sums up a metric over the time for which it is known.

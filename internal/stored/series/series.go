@@ -14,7 +14,7 @@ import (
 // MaxPoints bounds each source's series.
 const MaxPoints = 400
 
-// Task is the source of a task's own CPU and memory. A GPU's source is its UUID.
+// Task is the source of a task's own CPU, memory and rates. A GPU's source is its UUID.
 const Task = "task"
 
 // Value is one metric within one point.
@@ -38,12 +38,22 @@ func (v *Value) merge(other Value) {
 // Point is a stretch of time, and what was sampled in it.
 type Point struct {
 	Start, End time.Time
-	values     [len(job.Metrics)]Value
+	// values is indexed as job.Metrics is, and ends at the last that is known.
+	values []Value
+}
+
+// makeRoom lengthens values by no more than is needed, as a wrapper keeps thousands of points.
+func (p *Point) makeRoom(length int) {
+	if length > len(p.values) {
+		longer := make([]Value, length)
+		copy(longer, p.values)
+		p.values = longer
+	}
 }
 
 // Get returns a metric, if it was known during the point.
 func (p *Point) Get(metric job.Metric) (Value, bool) {
-	if at := slices.Index(job.Metrics[:], metric); at >= 0 {
+	if at := slices.Index(job.Metrics[:], metric); at >= 0 && at < len(p.values) {
 		return p.values[at], p.values[at].Known > 0
 	}
 	return Value{}, false
@@ -54,6 +64,7 @@ func (p *Point) set(metric job.Metric, value Value) {
 	at := slices.Index(job.Metrics[:], metric)
 	isFinite := !math.IsNaN(value.Mean) && !math.IsInf(value.Mean, 0)
 	if at >= 0 && isFinite {
+		p.makeRoom(at + 1)
 		p.values[at] = value
 	}
 }
@@ -62,7 +73,8 @@ func (p *Point) merge(later *Point) {
 	if later.End.After(p.End) {
 		p.End = later.End
 	}
-	for i := range p.values {
+	p.makeRoom(len(later.values))
+	for i := range later.values {
 		p.values[i].merge(later.values[i])
 	}
 }
