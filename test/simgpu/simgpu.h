@@ -21,6 +21,9 @@ void sim_copy(uint64_t bytes, int to_device, unsigned stream);
 /* Waits until every stream has finished. */
 void sim_synchronize(void);
 
+/* cudaFree: waits until every stream has finished, and then for this long. */
+void sim_free(unsigned microseconds);
+
 /* Runs a kernel on stream 0 to its end, with no record of the wait. */
 void sim_kernel(const char *name, unsigned microseconds);
 

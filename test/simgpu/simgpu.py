@@ -62,3 +62,12 @@ def synchronize() -> None:
         _cupti.sim_synchronize()
     else:
         time.sleep(max(_untraced_until - time.monotonic(), 0))
+
+
+def free(seconds: float) -> None:
+    """Frees memory, which waits for all that is queued and then takes this long."""
+    if _cupti:
+        _cupti.sim_free(int(seconds * 1e6))
+    else:
+        synchronize()
+        time.sleep(seconds)

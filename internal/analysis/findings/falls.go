@@ -83,15 +83,22 @@ func findFall(loads []stretch) (fall, bool) {
 	after := sums.over(to, len(loads))
 	found.recovered = after.length() >= leastHold && after.load-found.low.load >= leastFall/2
 	if !found.recovered {
-		found.low = sums.over(from, len(loads))
+		to = len(loads)
+		found.low = sums.over(from, to)
 	}
 	whole := sums.over(0, len(loads)).length()
 	// A short burst at the start, as from tuning or warming up, is not the job's pace.
 	wasThePace := found.before.length() >= leastHold && found.before.length() >= min(whole/10, time.Minute)
-	// What has happened before, as evaluation does in each epoch, is the job's habit.
-	middle := (found.before.load + found.low.load) / 2
-	isNew := 2*longestBelow(loads[:from], middle) < found.low.length() && 2*longestBelow(loads[to:], middle) < found.low.length()
-	return found, isFall(found.before.load, found.low.load) && wasThePace && isNew && found.matters(whole)
+	isHabit := found.isHabit(loads[:from], loads[from:to], loads[to:])
+	return found, isFall(found.before.load, found.low.load) && wasThePace && !isHabit && found.matters(whole)
+}
+
+// isHabit reports whether the load goes down and up again and again, as with evaluation in each epoch.
+func (f fall) isHabit(before, during, after []stretch) bool {
+	isLow := func(load float64) bool { return load < (f.before.load+f.low.load)/2 }
+	isAsBefore := func(load float64) bool { return load > f.before.load-leastFall/2 }
+	otherLow := max(longestTime(before, isLow), longestTime(after, isLow))
+	return 2*otherLow >= f.low.length() || longestTime(during, isAsBefore) >= max(leastHold, f.low.length()/10)
 }
 
 // matters asks more of a fall that passed, or in which the GPU did nothing: most jobs pause now and then.
@@ -123,15 +130,15 @@ func withoutIdleEnds(loads []stretch) []stretch {
 	return loads[:last+1]
 }
 
-// longestBelow is the longest unbroken time under a load.
-func longestBelow(loads []stretch, level float64) (longest time.Duration) {
-	var below time.Duration
+// longestTime is the longest unbroken time in which the load meets a condition.
+func longestTime(loads []stretch, holds func(load float64) bool) (longest time.Duration) {
+	var held time.Duration
 	for _, s := range loads {
-		below += s.length()
-		if s.load >= level {
-			below = 0
+		held += s.length()
+		if !holds(s.load) {
+			held = 0
 		}
-		longest = max(longest, below)
+		longest = max(longest, held)
 	}
 	return longest
 }
