@@ -5,5 +5,7 @@ type beats struct{}
 
 func (b *beats) add(start, nameHash int64) {}
 
+func (b *beats) addWork(e *sweepEvent) {}
+
 // stepTime returns nil if the steady state shows no steps.
 func (b *beats) stepTime(steady *Account) *int64 { return nil }

@@ -52,6 +52,9 @@ func ownJobDir(r *report.Report) string {
 	if dir == "" || !r.Runs[0].IsOwn() {
 		return ""
 	}
+	if coversPartOfAJob(r) {
+		return ""
+	}
 	// One run's directory can be named by itself, and its report is not the job's.
 	if len(r.Runs) == 1 {
 		if entries, _ := os.ReadDir(filepath.Join(dir, job.RunsDir)); len(entries) > 1 {
@@ -59,6 +62,15 @@ func ownJobDir(r *report.Report) string {
 		}
 	}
 	return dir
+}
+
+// coversPartOfAJob reports whether a label or a run's name left some of the one job's launches out.
+func coversPartOfAJob(r *report.Report) bool {
+	launches := map[*archive.Launch]bool{}
+	for _, run := range r.Runs {
+		launches[run.Launch] = true
+	}
+	return r.Runs[0].Launch != nil && len(launches) < r.Runs[0].Launch.Of
 }
 
 func replace(path string, r *report.Report) error {

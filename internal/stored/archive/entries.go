@@ -32,7 +32,7 @@ func (l Layout) Latest(limit int) (jobs iter.Seq[*Contents], older int) {
 		dirs := dirCache{}
 		for _, entry := range entries[:len(entries)-older] {
 			contents := &Contents{}
-			contents.addEntry(entry, "", dirs)
+			contents.addRuns(contents.readEntry(entry, dirs))
 			contents.sortRuns()
 			if !yield(contents) {
 				return

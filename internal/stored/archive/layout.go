@@ -150,6 +150,20 @@ func (l Layout) Remembers(cluster, jobID, dir string) bool {
 	return l.Outputs != "" && err == nil && target == dir
 }
 
+// outputsOf lists the directories that Remember was given for a job.
+func (l Layout) outputsOf(cluster, jobID string) (dirs []string) {
+	if l.Outputs == "" {
+		return nil
+	}
+	links, _ := filepath.Glob(filepath.Join(quoteGlob(l.Outputs), text.FileName(cluster), text.FileName(jobID)+"@*"))
+	for _, link := range links {
+		if dir, err := os.Readlink(link); err == nil {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
 // outputLink has a digest of dir in its name, as the steps of one job may name different directories.
 func (l Layout) outputLink(cluster, jobID, dir string) string {
 	digest := fnv.New32a()

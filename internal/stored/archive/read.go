@@ -45,31 +45,27 @@ func (c *Contents) addDir(dir string, keep func(*job.Run) bool) {
 		if keep != nil {
 			runs = slices.DeleteFunc(runs, func(run Run) bool { return !keep(run.Run) })
 		}
-		c.addRuns(runs, "")
+		c.addRuns(runs)
 	}
 }
 
-// addEntry adds one job, and only one of its steps unless step is empty. It returns how many runs matched.
-func (c *Contents) addEntry(entry Entry, step string, dirs dirCache) (matched int) {
+// readEntry returns all the runs of one job, sorted into launches, and adds whatever else its directories hold.
+func (c *Contents) readEntry(entry Entry, dirs dirCache) (runs []Run) {
 	for _, dir := range entry.Dirs {
 		found := dirs.read(dir)
 		c.addAllButRuns(dir, found)
-		matched += c.addRuns(found.runsByJob[entry.ID], step)
+		runs = append(runs, found.runsByJob[entry.ID]...)
 	}
-	return matched
+	numberLaunches(runs)
+	return runs
 }
 
-func (c *Contents) addRuns(runs []Run, step string) (matched int) {
+func (c *Contents) addRuns(runs []Run) {
 	for _, run := range runs {
-		if step != "" && run.Step != step {
-			continue
-		}
-		matched++
 		if c.isNew(filepath.Join(run.Dir, job.RunFile)) {
 			c.Runs = append(c.Runs, run)
 		}
 	}
-	return matched
 }
 
 func (c *Contents) addAllButRuns(dir string, found *dirContents) {

@@ -13,6 +13,8 @@ import (
 type Run struct {
 	*job.Run
 	Dir string
+	// Launch is shared by the runs that were started together. Select sets it; see also NameLaunches.
+	Launch *Launch
 	// rawDirConfirmed means that the reader's settings name the record's RawDir too.
 	rawDirConfirmed bool
 }

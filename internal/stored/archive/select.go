@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
@@ -19,8 +21,8 @@ type Selection struct {
 	Files []string
 }
 
-// Select resolves job ids, archives and trace files. With no argument it takes
-// the user's latest job. If several clusters have a job with the same id, it takes the
+// Select resolves job ids, names of runs, labels, archives and trace files. With no argument
+// it takes the user's latest job. If several clusters have a job with the same id, it takes the
 // one on the given cluster, and failing that the latest.
 func (l Layout) Select(args []string, cluster string) Selection {
 	s := selector{layout: l, cluster: cluster, dirs: dirCache{}}
@@ -36,6 +38,7 @@ func (l Layout) Select(args []string, cluster string) Selection {
 		s.Files = append(s.Files, files...)
 	}
 	s.sortRuns()
+	NameLaunches(s.Runs)
 	l.confirmRawDirs(s.Runs)
 	return s.Selection
 }
@@ -58,6 +61,7 @@ type selector struct {
 	layout  Layout
 	cluster string
 	dirs    dirCache
+	labels  labelSearch
 }
 
 func (s *selector) note(problem error) {
@@ -71,7 +75,7 @@ func (s *selector) addLatest() error {
 	if len(entries) == 0 {
 		return fmt.Errorf("no jobs yet in %s; run one with: gpuwrap -- COMMAND", s.layout.fill("*", "*"))
 	}
-	s.addEntry(entries[0], "", s.dirs)
+	s.addRuns(s.readEntry(entries[0], s.dirs))
 	return nil
 }
 
@@ -82,53 +86,135 @@ func (s *selector) addArg(arg string) error {
 	id, step, isJob := ParseJob(arg)
 	switch {
 	case isFile:
-		s.Files = append(s.Files, arg)
-		return nil
+		return s.addFiles(arg, []string{arg}, nil)
 	case isDir && IsArchive(arg):
 		dir, _ := filepath.Abs(arg)
 		s.addDir(dir, nil)
 		return nil
 	case isJob:
-		return s.addJob(id, step)
+		return s.addJob(arg, id, step)
 	case isDir:
 		files, err := traceFilesIn(arg)
-		s.Files = append(s.Files, files...)
+		return s.addFiles(arg, files, err)
+	case errors.Is(err, fs.ErrPermission):
 		return err
-	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("%s is neither a file nor a job id", arg)
+	}
+	return s.addByName(arg)
+}
+
+// addFiles adds the files that an argument leads to. A run is often labelled after its program or its directory
+// of results, so a recent label comes first if nothing there looks like a trace. A slash makes sure of the path.
+func (s *selector) addFiles(arg string, files []string, problem error) error {
+	add := func() error {
+		s.Files = append(s.Files, files...)
+		return problem
+	}
+	if strings.Contains(arg, "/") || slices.ContainsFunc(files, mayBeATrace) {
+		return add()
+	}
+	return s.addLabel(arg, recentJobs, add)
+}
+
+// addByName takes JOB:NAME, ARCHIVE:NAME, :LABEL or LABEL.
+func (s *selector) addByName(arg string) error {
+	unknown := func() error {
+		return fmt.Errorf("%s is neither a file nor a job id, and no run has that label%s", text.Printable(arg), s.labels.hint(arg))
+	}
+	owner, name, _ := strings.Cut(arg, ":")
+	id, step, isJob := ParseJob(owner)
+	switch {
+	case name != "" && owner == "":
+		return s.addLabel(name, allJobs, unknown)
+	case name != "" && isJob && step == "":
+		return s.addNamedRun(arg, id, s.findJob(id), name)
+	case name != "" && IsArchive(owner):
+		return s.addNamedRun(arg, owner, entriesIn(owner), name)
+	case mayBeATrace(arg):
+		return s.addLabel(arg, recentJobs, unknown)
+	}
+	return s.addLabel(arg, allJobs, unknown)
+}
+
+// addJob adds a job, or all the elements of an array, and only one step unless step is empty.
+func (s *selector) addJob(arg, id, step string) error {
+	entries := s.findJob(id)
+	if len(entries) == 0 {
+		return s.addLabelInstead(arg, id)
+	}
+	others, _ := s.addEntries(entries, func(runs []Run) ([]Run, error) {
+		return keepRuns(runs, func(run Run) bool { return step == "" || run.Step == step }), nil
+	})
+	if len(others) > 0 {
+		return fmt.Errorf("step %s of job %s did not run under gpuwrap; these did:%s", step, id, listLaunches(others))
+	}
+	return nil
+}
+
+// addNamedRun adds the launch that a name selects in each of the entries. owner is what the user called those.
+func (s *selector) addNamedRun(arg, owner string, entries []Entry, name string) error {
+	if len(entries) == 0 {
+		return s.addLabelInstead(arg, owner)
+	}
+	others, err := s.addEntries(entries, func(runs []Run) ([]Run, error) { return withName(runs, name) })
+	if err == nil && len(others) > 0 {
+		return fmt.Errorf("job %s has no run %s; it has:%s", text.Printable(owner), quoteLabel(name), listLaunches(others))
 	}
 	return err
 }
 
-// addJob adds a job, or all the elements of an array.
-func (s *selector) addJob(id, step string) error {
+// addLabelInstead is for an argument that looks like a job and is none. It may be a label such as 128 or 0.01.
+func (s *selector) addLabelInstead(arg, id string) error {
+	return s.addLabel(arg, recentJobs, func() error {
+		return fmt.Errorf(`job %s is not in %s; "gpuwrap ls" lists the jobs that ran under gpuwrap`, id, s.layout.fill("*", "*"))
+	})
+}
+
+// addEntries adds the runs that pick chooses from each job. If it chooses none at all, they are all returned.
+func (s *selector) addEntries(entries []Entry, pick func([]Run) ([]Run, error)) (others []Run, err error) {
+	anyPicked := false
+	for batch := range slices.Chunk(entries, batchSize) {
+		s.dirs.readAhead(batch)
+		for _, entry := range batch {
+			runs := s.readEntry(entry, s.dirs)
+			picked, ambiguity := pick(runs)
+			s.addRuns(picked)
+			err = cmp.Or(err, ambiguity)
+			anyPicked = anyPicked || len(picked) > 0
+			if !anyPicked {
+				others = append(others, runs...)
+			}
+		}
+	}
+	if anyPicked {
+		return nil, err
+	}
+	return others, err
+}
+
+// findJob finds a job, or all the elements of an array.
+func (s *selector) findJob(id string) []Entry {
 	patterns := []string{quoteGlob(id)}
 	if isNumber(id) {
 		patterns = append(patterns, id+"_*")
 	}
 	matches := s.layout.entriesMatching(patterns...)
 	if len(matches) == 0 {
-		matches = s.elementWithOwnID(id)
-	}
-	if len(matches) == 0 {
-		return fmt.Errorf(`job %s is not in %s; "gpuwrap ls" lists the jobs that ran under gpuwrap`, id, s.layout.fill("*", "*"))
+		return s.elementWithOwnID(id)
 	}
 	cluster := s.cluster
 	if !slices.ContainsFunc(matches, func(e Entry) bool { return e.Cluster == cluster }) {
 		cluster = matches[0].Cluster
 	}
-	matches = slices.DeleteFunc(matches, func(e Entry) bool { return e.Cluster != cluster })
-	var runs int
-	for batch := range slices.Chunk(matches, batchSize) {
-		s.dirs.readAhead(batch)
-		for _, entry := range batch {
-			runs += s.addEntry(entry, step, s.dirs)
-		}
+	return slices.DeleteFunc(matches, func(e Entry) bool { return e.Cluster != cluster })
+}
+
+// entriesIn lists the jobs that have runs in a directory.
+func entriesIn(dir string) (entries []Entry) {
+	dir, _ = filepath.Abs(dir)
+	for id := range readDir(dir).runsByJob {
+		entries = append(entries, Entry{ID: id, Dirs: []string{dir}})
 	}
-	if runs == 0 && step != "" {
-		return fmt.Errorf("step %s of job %s did not run under gpuwrap", step, id)
-	}
-	return nil
+	return entries
 }
 
 // elementWithOwnID finds an array element by the plain job id that Slurm also gives it.
