@@ -1,0 +1,226 @@
+package measure
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+const (
+	// A layer has fewer kernels than manyKernels, and a step seldom fewer than someKernels.
+	someKernels = 16
+	manyKernels = 64
+	// loggingKernels is what logging adds to a step, however small that is.
+	loggingKernels = 3
+)
+
+// rhythm is a rate at which something recurs in the steady state: each layer, each step, or every so many steps.
+type rhythm struct {
+	// usual is the kernels from one occurrence to the next as a rule, and spacing on average.
+	// A layer's spacing is the larger, as it includes a share of the rest of the step.
+	usual, spacing float64
+	// period is the mean time from one to the next, and regularity the share that came at the usual distance.
+	period, regularity float64
+	// support counts the names and pairs of names that recur at this rate.
+	support int
+	// These say what else comes at this rate. A gap is a pause of any length, even one too short for the host to work in.
+	uploads, pauses, gaps, syncs, isGraph bool
+}
+
+// stepOf returns the mean time from one step's start to the next, or nil if the steady state shows no steps.
+func (b *beats) stepOf(worker *Worker) *int64 {
+	steady := worker.Steady
+	if steady == nil {
+		return nil
+	}
+	rhythms := b.rhythms(steady)
+	if steady.Steps > 0 {
+		return new(markedStep(steady, rhythms))
+	}
+	if len(rhythms) > 0 {
+		rhythms[0].isGraph = rhythms[0].usual == 1 && 2*worker.Kernels < b.kernels
+	}
+	step := b.chooseStep(rhythms, steady)
+	if step == nil {
+		return nil
+	}
+	return new(int64(step.period))
+}
+
+// markedStep divides the steady state by its marked steps. That runs from kernel to kernel, and so lacks one step's
+// wait for data. Where steps are few and waits long, the rhythm that has as many beats gives the better figure.
+func markedStep(steady *Account, rhythms []rhythm) int64 {
+	steps := float64(steady.Steps)
+	mean := float64(steady.Times.Sum()) / steps
+	for _, r := range rhythms {
+		isTheStep := math.Abs(float64(steady.Kernels)/r.spacing-steps) <= 1 && r.usual >= 0.9*r.spacing
+		if isTheStep && math.Abs(r.period-mean) > 0.02*mean {
+			return int64(r.period)
+		}
+	}
+	return int64(mean)
+}
+
+// rhythms lists the rates at which anything recurs regularly, fastest first.
+func (b *beats) rhythms(steady *Account) []rhythm {
+	var found []rhythm
+	add := func(followed *beat, kind rhythm) {
+		if kind.measure(followed, steady) {
+			found = append(found, kind)
+		}
+	}
+	for _, name := range b.names {
+		add(name, rhythm{support: 1})
+	}
+	for _, names := range b.pairs {
+		add(&names.beat, rhythm{support: 1})
+	}
+	for i := range b.pauses {
+		add(&b.pauses[i], rhythm{gaps: true, pauses: pauseLength(i) >= inputGap})
+	}
+	add(&b.uploads, rhythm{uploads: true})
+	slices.SortFunc(found, func(a, b rhythm) int {
+		return cmp.Or(cmp.Compare(a.spacing, b.spacing), cmp.Compare(a.usual, b.usual), cmp.Compare(a.period, b.period))
+	})
+	var merged []rhythm
+	for _, r := range found {
+		if last := len(merged) - 1; last >= 0 && r.spacing < 1.25*merged[last].spacing {
+			merged[last].absorb(r)
+		} else {
+			merged = append(merged, r)
+		}
+	}
+	for i := range merged {
+		beatsInAll := float64(steady.Kernels) / merged[i].spacing
+		merged[i].syncs = math.Abs(float64(steady.Syncs)-beatsInAll) <= 1+beatsInAll/4 && steady.Syncs > 1
+	}
+	return merged
+}
+
+// measure fills in a beat's figures, and reports whether it is regular through most of the steady state.
+func (r *rhythm) measure(b *beat, steady *Account) bool {
+	first, last := b.within(steady.Start, steady.End)
+	intervals := float64(last.count - first.count)
+	kernels := float64(last.kernel - first.kernel)
+	if intervals < 2 || 2*kernels < float64(steady.Kernels) {
+		return false
+	}
+	r.usual = float64(b.usual)
+	r.regularity = float64(last.regular-first.regular) / intervals
+	r.spacing = kernels / intervals
+	if r.gaps {
+		// A host that is held up now and then adds pauses, and those end no step.
+		r.spacing = max(r.spacing, r.usual)
+	}
+	perKernel := float64(last.time-first.time) / kernels
+	if whole := steady.Times.Sum(); steady.End-steady.Start > whole+whole/20 {
+		// The steady state is in parts, and the start-up between them belongs to no step.
+		perKernel = float64(whole) / float64(steady.Kernels)
+	}
+	r.period = perKernel * r.spacing
+	return r.regularity >= 0.6
+}
+
+// absorb joins a beat of the same rate. The more regular gives the figures.
+func (r *rhythm) absorb(other rhythm) {
+	if other.regularity > r.regularity {
+		r.usual = other.usual
+		r.spacing = other.spacing
+		r.period = other.period
+		r.regularity = other.regularity
+	}
+	r.support += other.support
+	r.uploads = r.uploads || other.uploads
+	r.pauses = r.pauses || other.pauses
+	r.gaps = r.gaps || other.gaps
+}
+
+// chooseStep goes from the fastest rhythm to slower ones, for as long as the one at hand is only part of the next.
+func (b *beats) chooseStep(rhythms []rhythm, steady *Account) *rhythm {
+	if len(rhythms) == 0 {
+		return nil
+	}
+	step := &rhythms[0]
+	isInDoubt := false
+	for i := range rhythms {
+		slower := &rhythms[i]
+		if slower.usual < 1.5*step.usual {
+			continue
+		}
+		which := theSlower
+		if b.fillsTheLoop(step, steady) {
+			which = whichIsTheStep(step, slower)
+		}
+		if which == theFaster {
+			break
+		}
+		// A doubt is lifted if the slower one proves to be only a part too.
+		isInDoubt = which == cannotTell
+		step = slower
+	}
+	if isInDoubt || !b.fillsTheLoop(step, steady) || !step.isConvincing(steady) {
+		return nil
+	}
+	return step
+}
+
+// fillsTheLoop reports whether nearly all kernels belong to something that recurs at this rate or faster.
+func (b *beats) fillsTheLoop(r *rhythm, steady *Account) bool {
+	if r.usual < 0.7*r.spacing {
+		return false
+	}
+	var rarer int64
+	for _, name := range b.names {
+		first, last := name.within(steady.Start, steady.End)
+		if count := last.count - first.count + 1; first.count > 0 && float64(count)*r.spacing < 0.6*float64(steady.Kernels) {
+			rarer += count
+		}
+	}
+	return 4*rarer <= steady.Kernels
+}
+
+type choice int
+
+const (
+	cannotTell choice = iota
+	theFaster
+	theSlower
+)
+
+// whichIsTheStep tells layers within a step from steps between two rounds of logging. Their kernels can look
+// just alike, so it also goes by what a step has and a layer lacks: an upload, a pause, or a wait for the GPU.
+func whichIsTheStep(faster, slower *rhythm) choice {
+	// extra is the kernels that the slower has beside its repeats of the faster.
+	extra := slower.spacing * (1 - faster.usual/faster.spacing)
+	addsLittle := extra <= max(loggingKernels, faster.usual/4)+0.5
+	// A loop that copies or reads one value at a time does so far more often than it steps.
+	isLongEnough := faster.period >= float64(longGap)
+	pauses := faster.pauses && faster.usual > 1
+	switch {
+	case faster.isGraph || faster.uploads && isLongEnough:
+		return theFaster
+	case slower.uploads || 4*faster.support < slower.support && !pauses:
+		return theSlower
+	case pauses && (faster.syncs || !slower.syncs):
+		return theFaster
+	case !addsLittle:
+		return theSlower
+	case faster.usual >= manyKernels || faster.syncs && isLongEnough:
+		return theFaster
+	case pauses:
+		return cannotTell
+	case faster.usual >= someKernels && !slower.pauses:
+		return theFaster
+	case slower.syncs || slower.gaps && (faster.usual == 1 || extra >= 0.5):
+		return theSlower
+	}
+	return cannotTell
+}
+
+// isConvincing asks more of a rhythm of few kernels, which may be the inside of bursts that are too uneven to be found.
+func (r *rhythm) isConvincing(steady *Account) bool {
+	if r.usual >= someKernels || r.uploads || r.pauses || r.syncs || r.isGraph {
+		return true
+	}
+	return r.usual > 1 && (r.gaps || 10*steady.Times[IdleHostWork] < steady.Times.Sum())
+}
