@@ -8,14 +8,16 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
-// adjust adds to env what makes the workload's runtimes see the task's share.
+// adjust adds to env what makes the workload's runtimes see the task's share, and Python tell how it fails.
 func (w *wrapping) adjust(env environ.List) environ.List {
 	// srun would hand this process's share to tasks that have their own.
 	if w.command.isSlurmLauncher() {
 		return env
 	}
 	guarded(func() {
-		options := limits.EnvOptions{Off: w.settings.NoAdjust, Distributed: w.settings.TorchDistributed, Traced: w.tracer != nil}
+		options := limits.EnvOptions{
+			Off: w.settings.NoAdjust, Distributed: w.settings.TorchDistributed, Traced: w.tracer != nil, FailureSocket: w.openInbox(),
+		}
 		plan := w.share.PlanEnv(env, options)
 		if w.isSpeaker() {
 			for _, warning := range w.share.Share.Warnings {
@@ -37,5 +39,10 @@ func (w *wrapping) bindForApptainer(env environ.List, dir string) environ.List {
 	if dir == "" || strings.Contains(dir, ",") || !w.command.isOneOf("apptainer", "singularity") {
 		return env
 	}
-	return env.With(nsys.ApptainerBinds(strings.ToUpper(w.command.name()), env, dir))
+	prefix := strings.ToUpper(w.command.name())
+	// Apptainer passes no other variable under --cleanenv. PYTHONPATH is not forced on it, as that would replace the image's.
+	if socket, isSet := env.Lookup(limits.FailuresVar); isSet {
+		env = env.With(prefix + "ENV_" + limits.FailuresVar + "=" + socket)
+	}
+	return env.With(nsys.ApptainerBinds(prefix, env, dir))
 }

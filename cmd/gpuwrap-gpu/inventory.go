@@ -26,8 +26,8 @@ func inventory() gpu.Inventory {
 	var queries sync.WaitGroup
 	for index, handle := range handles {
 		queries.Go(func() {
-			card := describe(index, handle)
-			if handle != nil {
+			card := handle.describe(index)
+			if card.handle != nil {
 				if joules, result := card.energy(); result == nvml.SUCCESS {
 					card.Energy = &joules
 				}
@@ -42,6 +42,12 @@ func inventory() gpu.Inventory {
 	}
 	queries.Wait()
 	return gpu.Inventory{Devices: devices}
+}
+
+func (o opened) describe(index int) unit {
+	u := describe(index, o.handle)
+	u.Lost = u.Lost || o.isLost
+	return u
 }
 
 // describe leaves out whatever the GPU refuses to say.
@@ -64,7 +70,9 @@ func describe(index int, handle nvml.Device) unit {
 }
 
 func (u *unit) identify() {
-	if uuid, result := ask("nvmlDeviceGetUUID", u.handle.GetUUID); result == nvml.SUCCESS {
+	uuid, result := ask("nvmlDeviceGetUUID", u.handle.GetUUID)
+	u.Lost = result == nvml.ERROR_GPU_IS_LOST
+	if result == nvml.SUCCESS {
 		u.UUID = uuid
 	}
 	if name, result := ask("nvmlDeviceGetName", u.handle.GetName); result == nvml.SUCCESS {
@@ -111,7 +119,7 @@ func (u unit) profile(cardMemory int64) string {
 	return gpu.ProfileName(int(size.GpuInstanceSliceCount), int(size.ComputeInstanceSliceCount), int64(size.MemorySizeMB)<<20, cardMemory)
 }
 
-// energy is what the card driverHas used since the driver was loaded, in joules.
+// energy is what the card has used since the driver was loaded, in joules.
 func (u unit) energy() (float64, nvml.Return) {
 	millijoules, result := ask("nvmlDeviceGetTotalEnergyConsumption", u.card.GetTotalEnergyConsumption)
 	return float64(millijoules) / 1000, result

@@ -8,8 +8,14 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 )
 
-// openDevices starts NVML. The handle of a GPU that does not answer is nil.
-func openDevices() ([]nvml.Device, error) {
+// opened is NVML's answer to the request for a GPU's handle, which is nil if the GPU does not answer.
+type opened struct {
+	handle nvml.Device
+	isLost bool
+}
+
+// openDevices starts NVML.
+func openDevices() ([]opened, error) {
 	result := nvml.Init()
 	if result == nvml.ERROR_LIBRARY_NOT_FOUND {
 		return nil, errors.New("NVML is not installed")
@@ -21,13 +27,15 @@ func openDevices() ([]nvml.Device, error) {
 	if result != nvml.SUCCESS {
 		return nil, fmt.Errorf("NVML cannot count the GPUs: %w", result)
 	}
-	handles := make([]nvml.Device, count)
-	for index := range handles {
-		if handle, result := nvml.DeviceGetHandleByIndex(index); result == nvml.SUCCESS {
-			handles[index] = handle
+	cards := make([]opened, count)
+	for index := range cards {
+		handle, result := nvml.DeviceGetHandleByIndex(index)
+		cards[index].isLost = result == nvml.ERROR_GPU_IS_LOST
+		if result == nvml.SUCCESS {
+			cards[index].handle = handle
 		}
 	}
-	return handles, nil
+	return cards, nil
 }
 
 // symbols holds the answers of driverHas, by symbol.

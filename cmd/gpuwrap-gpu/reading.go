@@ -9,6 +9,9 @@ import (
 // activityMetrics come from GPM or from DCGM.
 var activityMetrics = []job.Metric{job.SMActivity, job.TensorActivity, job.DRAMActivity}
 
+// lostReason is why nothing is known of a GPU that has fallen off the bus.
+func lostReason() string { return "NVML: " + nvml.ERROR_GPU_IS_LOST.Error() }
+
 // reading holds each metric's value, or why it has none.
 type reading struct {
 	values  map[job.Metric]float64

@@ -54,6 +54,7 @@ func (s *sampler) sample() gpu.Sample {
 	}
 
 	sample := gpu.Sample{UUID: s.UUID, Values: r.values, Unknown: maps.Clone(r.unknown)}
+	sample.Lost = r.unknown[job.Memory] == lostReason()
 	maps.DeleteFunc(sample.Unknown, func(metric job.Metric, reason string) bool { return s.lastUnknown[metric] == reason })
 	if _, known := r.values[job.SMActivity]; known {
 		sample.ActivityFrom = s.activitySource

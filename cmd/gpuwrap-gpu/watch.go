@@ -48,16 +48,21 @@ func findUnits(uuids []string, samples chan<- gpu.Sample) []unit {
 	var units []unit
 	handles, err := openDevices()
 	for index, handle := range handles {
-		card := describe(index, handle)
+		card := handle.describe(index)
 		units = append(units, card)
 		units = append(units, card.slices()...)
 	}
-	if err == nil {
+	// A lost GPU does not tell its UUID, so it is the one that is missing.
+	anyLost := slices.ContainsFunc(units, func(u unit) bool { return u.Lost })
+	switch {
+	case anyLost:
+		err = errors.New(lostReason())
+	case err == nil:
 		err = errors.New("NVML does not show this GPU")
 	}
 	for _, uuid := range uuids {
 		if !slices.ContainsFunc(units, func(u unit) bool { return u.UUID == uuid }) {
-			samples <- gpu.Sample{UUID: uuid, Error: err.Error()}
+			samples <- gpu.Sample{UUID: uuid, Error: err.Error(), Lost: anyLost}
 		}
 	}
 	return slices.DeleteFunc(units, func(u unit) bool { return !slices.Contains(uuids, u.UUID) })

@@ -2,12 +2,14 @@ package main
 
 import (
 	"fmt"
+	"iter"
 	"math"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/render"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 
@@ -39,9 +41,13 @@ func runLs(c *cli.Context) error {
 	}
 	latest, older := userLayout(settings).Latest(limit)
 	jobs := []report.Job{}
-	for contents := range latest {
-		warnOfProblems(contents.Problems)
-		jobs = append(jobs, report.Jobs(contents)...)
+	outcomes := newOutcomes()
+	for batch := range inBatches(latest) {
+		outcomes.Add(c.Context, batch...)
+		for _, contents := range batch {
+			warnOfProblems(contents.Problems)
+			jobs = append(jobs, report.Jobs(contents)...)
+		}
 	}
 	if older > 0 {
 		defer wrapper.Warn("--all lists the %d older ones too", older)
@@ -54,6 +60,28 @@ func runLs(c *cli.Context) error {
 		return nil
 	}
 	return outputFailure(render.Jobs(c.App.Writer, jobs))
+}
+
+// inBatches lets Slurm be asked about many jobs at once, without holding a whole archive in memory.
+func inBatches(jobs iter.Seq[*archive.Contents]) iter.Seq[[]*archive.Contents] {
+	const runsPerBatch = 5000
+	return func(yield func([]*archive.Contents) bool) {
+		var batch []*archive.Contents
+		runs := 0
+		for contents := range jobs {
+			batch = append(batch, contents)
+			runs += len(contents.Runs)
+			if runs < runsPerBatch {
+				continue
+			}
+			if !yield(batch) {
+				return
+			}
+			batch = nil
+			runs = 0
+		}
+		yield(batch)
+	}
 }
 
 func warnOfProblems(problems []error) {

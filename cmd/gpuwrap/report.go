@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
@@ -31,8 +33,8 @@ func reportCommand() *cli.Command {
 		Name:      "report",
 		Usage:     "show what a job was given and used, and what its traces hold",
 		ArgsUsage: "[JOB|PATH...]",
-		Description: "JOB is 123, 123_4, 123.2 or a local run's id. PATH is a job's archive, a trace file or a\n" +
-			"directory of them. With no argument, it reports on your latest job.",
+		Description: "JOB is 123, 123_4, 123.2, 123:4 (its fourth run), a run's label or a local run's id. PATH is a\n" +
+			"job's archive, a trace file or a directory of them. With no argument, it reports on your latest job.",
 		Flags:  append(settingFlags("nsys"), jsonFlag(), valueFlag("html", "write one self-contained page to `FILE`")),
 		Action: runReport,
 	}
@@ -69,6 +71,10 @@ func buildReport(c *cli.Context, args ...string) (*report.Report, error) {
 	ctx, stop := interruptible()
 	defer stop()
 	selection := selectArgs(args, settings)
+	if err := explainAbsence(ctx, selection, args); err != nil {
+		return nil, failure{err}
+	}
+	newOutcomes().Add(ctx, &selection.Contents)
 	summarizer := newSummarizer(settings)
 	summarizer.Expect(selection)
 	r := report.Build(ctx, selection, summarizer)
@@ -83,6 +89,30 @@ func buildReport(c *cli.Context, args ...string) (*report.Report, error) {
 		return nil, failure{err}
 	}
 	return r, nil
+}
+
+func newOutcomes() *archive.Outcomes {
+	return &archive.Outcomes{Scheduler: slurm.Client{Env: os.Environ()}, Pause: time.Sleep}
+}
+
+// explainAbsence asks Slurm where the jobs stand, if none of those that were named has a record. It returns nil if Slurm does not say.
+func explainAbsence(ctx context.Context, selection archive.Selection, args []string) error {
+	const mostAsked = 2
+	if len(selection.Runs)+len(selection.Files)+len(selection.Damaged) > 0 || len(args) > mostAsked {
+		return nil
+	}
+	var reasons []error
+	for _, arg := range args {
+		id, step, _ := archive.ParseJob(arg)
+		standing, isKnown := slurm.Client{Env: os.Environ()}.Standing(ctx, id)
+		// A job that has begun may have records of other steps, and another user's has them in another archive.
+		mayHaveRecords := standing.State != slurm.Pending && (step != "" || id != arg || standing.UID != os.Getuid())
+		if !isKnown || mayHaveRecords {
+			return nil
+		}
+		reasons = append(reasons, errors.New(standing.String()))
+	}
+	return errors.Join(reasons...)
 }
 
 var errInterrupted = failure{errors.New("interrupted")}

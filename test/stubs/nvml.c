@@ -11,7 +11,9 @@
 #define UNIT(device) \
 	struct scenario s; \
 	read_scenario(&s); \
-	struct unit *u = &s.units[POSITION(device)]
+	struct unit *u = &s.units[POSITION(device)]; \
+	if (u->lost > 0) \
+		return NVML_ERROR_GPU_IS_LOST
 
 /* Defines a query for one number, which MIG slices do not answer. */
 #define QUERY(function, type, key, scale) \
@@ -52,6 +54,8 @@ nvmlReturn_t nvmlShutdown(void)
 
 const char *nvmlErrorString(nvmlReturn_t result)
 {
+	if (result == NVML_ERROR_GPU_IS_LOST)
+		return "GPU is lost";
 	return result == NVML_ERROR_DRIVER_NOT_LOADED ? "Driver Not Loaded" : "Unknown Error";
 }
 
@@ -68,7 +72,10 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
 {
 	struct scenario s;
 	read_scenario(&s);
-	return POINT(device, nth_unit(&s, -1, index)) ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
+	int position = nth_unit(&s, -1, index);
+	if (position >= 0 && s.units[position].lost > 0)
+		return NVML_ERROR_GPU_IS_LOST;
+	return POINT(device, position) ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size)

@@ -23,10 +23,11 @@
 #include <unistd.h>
 
 /* Activities are percentages, and DCGM supports those that are set. "locked"
- * has another program hold the counters; "stuck" and "crash" act on a query. */
+ * has another program hold the counters; "stuck" and "crash" act on a query. "lost"
+ * has the GPU fall off the bus: it is still counted, and every call about it fails. */
 #define KEYS(X) \
 	X(gpm) X(load) X(used) X(watts) X(celsius) X(joules) X(reasons) X(ecc) X(xid) \
-	X(sm) X(tensor) X(dram) X(locked) X(stuck) X(crash) X(pid)
+	X(sm) X(tensor) X(dram) X(locked) X(stuck) X(crash) X(pid) X(lost)
 
 enum { MAX_UNITS = 32 };
 

@@ -1,4 +1,4 @@
-"""Makes this Python see its Slurm task's share of the node, then loads the sitecustomize that it shadows.
+"""Makes this Python see its Slurm task's share of the node and tell how it fails, then loads the sitecustomize that it shadows.
 
 Every Python in the job loads this file, so its syntax must suit every version, Python 2 included.
 """
@@ -12,7 +12,8 @@ def _start():  # type: () -> None
     writes_bytecode = sys.dont_write_bytecode
     try:
         sys.dont_write_bytecode = True
-        if sys.version_info >= (3, 6):  # noqa: UP036
+        _watch_endings()
+        if sys.version_info >= (3, 6) and "GPUWRAP_SHARE" in os.environ:  # noqa: UP036
             import gpuwrap_share
 
             gpuwrap_share.install()
@@ -22,6 +23,16 @@ def _start():  # type: () -> None
         sys.dont_write_bytecode = writes_bytecode
         sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
         _load_shadowed()
+
+
+def _watch_endings():  # type: () -> None
+    try:
+        if sys.version_info >= (3,) and os.environ.get("GPUWRAP_FAILURES"):  # noqa: UP036
+            import gpuwrap_endings
+
+            gpuwrap_endings.install()
+    except Exception:  # noqa: BLE001, S110
+        pass  # the wrapper still sees the exit status
 
 
 def _load_shadowed():  # type: () -> None

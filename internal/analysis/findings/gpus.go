@@ -46,17 +46,43 @@ func findGPUErrors(gpu GPU) *Finding {
 		faults = append(faults, units.Plural(int64(uncorrected.Peak), "uncorrected ECC error"))
 		blameHardware = true
 	}
+	if gpu.Lost {
+		faults = append(faults, "that the GPU is lost (NVML_ERROR_GPU_IS_LOST)")
+		blameHardware = true
+	}
 	if len(faults) == 0 {
 		return nil
 	}
 	f := gpuErrors.onGPU(gpu, Warning, max(gpu.Stats[job.XidErrors].Known, uncorrected.Known))
 	f.Summary = gpu.place() + " reported errors, so its results are in doubt."
+	if gpu.Lost {
+		f.Summary = gpu.place() + " was lost: it has fallen off the bus, or is otherwise out of the driver's reach."
+	}
 	f.Evidence = "NVML reported " + strings.Join(faults, ", ") + "."
 	f.Fix = "These usually mean a bad memory access or a killed process, not bad hardware. Run the program under compute-sanitizer."
 	if blameHardware {
 		f.Fix = fmt.Sprintf("Run again with --exclude=%s, and tell the admins.", text.ShellWord(gpu.Node))
 	}
 	return f
+}
+
+// findLostGPUs covers what the GPUs' usage cannot: a GPU that was lost before it could be sampled.
+func findLostGPUs(e Evidence) []Finding {
+	if slices.ContainsFunc(e.GPUs, func(gpu GPU) bool { return gpu.Lost }) {
+		return nil
+	}
+	var lost []GPU
+	seen := map[string]bool{}
+	for _, run := range e.Runs {
+		for _, one := range run.Limits.GPUs {
+			gpu := GPU{GPUUsage: job.GPUUsage{GPU: one}, Node: run.Manifest.Node, Task: run.Task}
+			if one.Lost && !seen[gpu.place()] {
+				seen[gpu.place()] = true
+				lost = append(lost, gpu)
+			}
+		}
+	}
+	return worstOf(lost, "GPU", findGPUErrors)
 }
 
 // throttles lists the reasons for lowered clocks, gravest first.
@@ -120,7 +146,7 @@ func (t tracedGPUs) mayInclude(gpu GPU) bool {
 // findIdleGPU says nothing of a GPU that worked a little, if the traces have explained why.
 func findIdleGPU(gpu GPU, traced tracedGPUs, explained bool) *Finding {
 	load, known := gpu.Load()
-	if !known || load.Mean >= 10 || load.Known < longEnoughToIdle {
+	if !known || gpu.Lost || load.Mean >= 10 || load.Known < longEnoughToIdle {
 		return nil
 	}
 	// Work can fall between samples, so the traces must show none either.

@@ -1,8 +1,10 @@
 package render
 
 import (
+	"cmp"
 	"io"
 	"strconv"
+	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
@@ -11,9 +13,11 @@ import (
 
 // Jobs prints a line for each job.
 func Jobs(out io.Writer, jobs []report.Job) error {
-	table := text.NewTable("JOB", "CLUSTER", "NAME", "STATE", "STARTED", ">TIME", ">TASKS", ">GPUS", ">TRACES")
+	table := text.NewTable("JOB", "CLUSTER", "NAME", "LABEL", "STATE", "ENDED BY", "STARTED", ">TIME", ">TASKS", ">GPUS", ">TRACES")
 	for _, j := range jobs {
-		table.Add(j.Job, j.Cluster, text.Clip(j.Name, 30), j.State, j.StartedAt.Local().Format("2006-01-02 15:04"),
+		labels := cmp.Or(strings.Join(j.Labels, ", "), j.Label)
+		table.Add(j.Job, j.Cluster, text.Clip(j.Name, 30), text.Clip(labels, 30), j.State, j.Ending(),
+			j.StartedAt.Local().Format("2006-01-02 15:04"),
 			units.Duration(j.ElapsedNS), strconv.Itoa(j.Tasks), strconv.Itoa(j.GPUs), strconv.Itoa(j.Windows))
 	}
 	var s screen

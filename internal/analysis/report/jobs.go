@@ -18,8 +18,11 @@ type Job struct {
 	State string `json:"state"`
 	// EndedBy is exit, failure, out-of-memory, time-limit, cancel or preemption. It is nil while the job runs, or if nothing says.
 	EndedBy *string `json:"ended_by"`
-	// Label is that of its first run that has one.
+	// Terminated means that it was asked to end, by a SIGTERM.
+	Terminated bool `json:"terminated,omitempty"`
+	// Label is that of its first run that has one, and Labels are all of them if they differ.
 	Label     string        `json:"label,omitempty"`
+	Labels    []string      `json:"labels,omitempty"`
 	StartedAt time.Time     `json:"started_at"`
 	ElapsedNS time.Duration `json:"elapsed_ns"`
 	Tasks     int           `json:"tasks"`
@@ -31,18 +34,22 @@ type Job struct {
 	Archive         string   `json:"archive"`
 }
 
+// Ending is EndedBy for a person: "SIGTERM" where nothing says why the job was asked to end, and "" where nothing is known.
+func (j Job) Ending() string {
+	switch {
+	case j.EndedBy != nil:
+		return *j.EndedBy
+	case j.Terminated && j.State != string(archive.Running):
+		return "SIGTERM"
+	}
+	return ""
+}
+
 // Jobs sums up each job's runs, which must be next to each other.
 func Jobs(contents *archive.Contents) []Job {
 	jobs := []Job{}
-	runs := contents.Runs
-	for len(runs) > 0 {
-		id := runs[0].JobID()
-		count := 1
-		for count < len(runs) && runs[count].JobID() == id {
-			count++
-		}
-		jobs = append(jobs, sumUp(contents, runs[:count]))
-		runs = runs[count:]
+	for _, runs := range archive.ByJob(contents.Runs) {
+		jobs = append(jobs, sumUp(contents, runs))
 	}
 	return jobs
 }
@@ -64,6 +71,12 @@ func sumUp(contents *archive.Contents, runs []archive.Run) Job {
 	if j.Name == "gpuwrap" {
 		j.Name = first.Program
 	}
+	ending := judgeEnding(runs, func(i int) archive.State { return contents.State(runs[i]) })
+	j.Terminated = ending.Terminated
+	if ending.EndedBy != "" {
+		j.EndedBy = new(ending.EndedBy)
+	}
+	j.Labels = distinctLabels(runs)
 	var ended time.Time
 	for _, run := range runs {
 		if run.StartedAt.Before(j.StartedAt) {
@@ -82,6 +95,22 @@ func sumUp(contents *archive.Contents, runs []archive.Run) Job {
 	slices.Sort(j.Nodes)
 	j.Nodes = slices.Compact(j.Nodes)
 	return j
+}
+
+// distinctLabels is nil unless there are several.
+func distinctLabels(runs []archive.Run) []string {
+	var labels []string
+	seen := map[string]bool{"": true}
+	for _, run := range runs {
+		if !seen[run.Label] {
+			seen[run.Label] = true
+			labels = append(labels, run.Label)
+		}
+	}
+	if len(labels) < 2 {
+		return nil
+	}
+	return labels
 }
 
 // jobState goes by the runs of the last attempt.

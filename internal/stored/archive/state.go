@@ -22,7 +22,7 @@ const (
 const missedHeartbeats = 6
 
 // State judges a run by the best evidence at hand: its own last write, the Epilog's
-// manifest, its process if that is on this node, and else the age of its record.
+// manifest, its process if that is on this node, Slurm's record, and else the age of its own.
 func (c *Contents) State(run Run) State {
 	if run.Finished {
 		return Finished
@@ -31,11 +31,27 @@ func (c *Contents) State(run Run) State {
 		return Killed
 	}
 	alive, known := proc.Host.Alive(run.Wrapper)
+	if !known && isOverBySlurm(run) {
+		return Killed
+	}
 	isRecent := time.Since(run.UpdatedAt) < missedHeartbeats*run.HeartbeatInterval()
 	if alive || !known && isRecent {
 		return Running
 	}
 	return Killed
+}
+
+// isOverBySlurm reports whether the run's job has ended, its grace period has passed, and the record has stood still since.
+func isOverBySlurm(run Run) bool {
+	const usualKillWait = 30 * time.Second
+	outcome := run.Manifest.Outcome
+	return outcome != nil && !outcome.EndedAt.IsZero() && time.Since(outcome.EndedAt) > usualKillWait &&
+		time.Since(run.UpdatedAt) > run.HeartbeatInterval()
+}
+
+// isUnsure reports whether a run that seems to be running has missed a rewrite.
+func isUnsure(run Run) bool {
+	return time.Since(run.UpdatedAt) > 2*run.HeartbeatInterval()
 }
 
 // lastEnd is when an Epilog last ran for the run's job on the run's node.

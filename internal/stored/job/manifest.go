@@ -50,6 +50,10 @@ type Manifest struct {
 	StartEnergy map[string]float64 `json:"start_energy_joules,omitempty"`
 	// EndedAt is set by the Epilog.
 	EndedAt time.Time `json:"ended_at,omitzero"`
+	// LimitAt is when the job's time limit was to run out, as a wrapper was told. Slurm says so from 23.02.
+	LimitAt time.Time `json:"limit_at,omitzero"`
+	// Outcome is filled in by a reader that has asked Slurm. It has a file of its own.
+	Outcome *Outcome `json:"-"`
 }
 
 // GPU is a whole GPU or a MIG slice. Only the UUID means the same everywhere.
@@ -67,6 +71,8 @@ type GPU struct {
 	Instance *int   `json:"gpu_instance,omitempty"`
 	// Shared means that other jobs may use it too, through shards or MPS.
 	Shared bool `json:"shared,omitempty"`
+	// Lost means that NVML has reported it lost. One that was lost before the job began has no UUID.
+	Lost bool `json:"lost,omitempty"`
 }
 
 // Physical is the UUID of the card.
@@ -76,6 +82,9 @@ func (g GPU) Physical() string { return cmp.Or(g.Parent, g.UUID) }
 func (g GPU) Label() string {
 	if g.UUID == "" && g.Position != nil {
 		return fmt.Sprint("GPU ", *g.Position)
+	}
+	if g.UUID == "" && g.Index != nil {
+		return fmt.Sprint("GPU ", *g.Index)
 	}
 	return cmp.Or(g.UUID, "a GPU")
 }

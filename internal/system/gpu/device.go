@@ -18,6 +18,8 @@ type Device struct {
 	UUID        string `json:"uuid"`
 	Name        string `json:"name"`
 	MemoryBytes int64  `json:"memory_bytes"`
+	// Lost means that it has fallen off the bus. NVML then says nothing more of it, not even its UUID.
+	Lost bool `json:"lost,omitempty"`
 	// GPM means that DCGM measures the GPU without taking its counters.
 	GPM bool `json:"gpm"`
 	// Energy is the card's meter in joules, where it has one.
@@ -65,6 +67,11 @@ func AllHaveGPM(devices []Device) bool {
 	return len(devices) > 0 && !slices.ContainsFunc(devices, func(d Device) bool { return !d.GPM })
 }
 
+// AnyLost reports whether NVML has lost one of the GPUs.
+func AnyLost(devices []Device) bool {
+	return slices.ContainsFunc(devices, func(d Device) bool { return d.Lost })
+}
+
 // EnergyOf returns the meter of the card with this UUID, in joules.
 func EnergyOf(devices []Device, uuid string) (joules float64, known bool) {
 	for _, device := range devices {
@@ -84,6 +91,8 @@ type Sample struct {
 	ActivityFrom string                `json:"activity_from,omitempty"`
 	Processes    []Process             `json:"processes,omitempty"`
 	Xids         []int                 `json:"xids,omitempty"`
+	// Lost means that NVML reports the GPU lost.
+	Lost bool `json:"lost,omitempty"`
 	// Error says why there will be no samples.
 	Error string `json:"error,omitempty"`
 }

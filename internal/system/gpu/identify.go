@@ -34,15 +34,22 @@ func Identify(gpus []job.GPU, devices []Device, gres slurm.GRES) (note string) {
 		gpu := &gpus[i]
 		switch {
 		case gpu.UUID != "":
+			gpu.Lost = AnyLost(devices) // unless it is found
 			if at := slices.IndexFunc(units, func(u Device) bool { return u.UUID == gpu.UUID }); at >= 0 {
 				describe(gpu, units[at])
 			}
-		case gpu.Position != nil && *gpu.Position < len(listed) && listed[*gpu.Position].UUID != "":
+		case gpu.Position == nil || *gpu.Position >= len(listed):
+		case listed[*gpu.Position].UUID != "":
 			describe(gpu, listed[*gpu.Position])
+		default:
+			gpu.Lost = AnyLost(devices)
 		}
 	}
 	if !slices.ContainsFunc(gpus, func(gpu job.GPU) bool { return gpu.UUID == "" }) {
 		return ""
+	}
+	if len(units) != len(gpus) && AnyLost(devices) {
+		return "NVML reports one of the node's GPUs lost"
 	}
 	if len(units) != len(gpus) {
 		return "Slurm's GPU numbers do not match the GPUs that NVML shows"
@@ -59,6 +66,7 @@ func Identify(gpus []job.GPU, devices []Device, gres slurm.GRES) (note string) {
 func describe(gpu *job.GPU, unit Device) {
 	gpu.UUID = unit.UUID
 	gpu.Name = unit.Name
+	gpu.Lost = unit.Lost
 	gpu.MemoryBytes = unit.MemoryBytes
 	gpu.Index = &unit.Index
 	if unit.Parent != "" {

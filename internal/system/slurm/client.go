@@ -38,6 +38,7 @@ func (c Client) Serves(cluster string) bool {
 }
 
 // Queue asks the controller, which forgets a job some minutes after its end. A job is 123 or 123_4.
+// One that it does not know has no record, which is no error.
 func (c Client) Queue(ctx context.Context, jobs ...string) ([]Record, error) {
 	return c.ask(ctx, "squeue", "--noheader", "--all", "--states=all", "--Format="+queueColumns, "--jobs="+strings.Join(jobs, ","))
 }
@@ -50,9 +51,11 @@ func (c Client) Accounting(ctx context.Context, jobs ...string) ([]Record, error
 func (c Client) ask(ctx context.Context, program string, args ...string) ([]Record, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	var answer boundedBuffer
-	command := subprocess.Command{Path: program, Args: args, Env: c.commandEnv(), Stdout: &answer}
-	if err := command.Run(ctx); err != nil {
+	var answer, complaint boundedBuffer
+	command := subprocess.Command{Path: program, Args: args, Env: c.commandEnv(), Stdout: &answer, Stderr: &complaint}
+	err := command.Run(ctx)
+	// squeue fails for an unknown job, but only if that is the only one.
+	if err != nil && !strings.Contains(complaint.kept.String(), "Invalid job id") {
 		return nil, fmt.Errorf("%s: %w", program, err)
 	}
 	return parseRecords(answer.kept.String()), nil

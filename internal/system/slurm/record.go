@@ -31,8 +31,9 @@ type Record struct {
 	UID  int
 	// State is one of the constants above, or another of Slurm's.
 	State string
-	// Reason says why a job is pending. Only squeue gives it.
+	// Reason says why a job is pending, and Nodes counts its nodes. Only squeue gives them.
 	Reason string
+	Nodes  int
 	// Start and End are only expected times until they have passed.
 	Start, End time.Time
 	TimeLimit  time.Duration
@@ -50,7 +51,7 @@ func (r Record) HasEnded() bool {
 // Both commands print the same first columns. A reason comes last, as it may hold anything.
 const (
 	accountingColumns = "JobIDRaw,UID,State,Start,End,Timelimit"
-	queueColumns      = "JobID:|,UserID:|,State:|,StartTime:|,EndTime:|,TimeLimit:|,PreemptTime:|,Reason:|"
+	queueColumns      = "JobID:|,UserID:|,State:|,StartTime:|,EndTime:|,TimeLimit:|,PreemptTime:|,NumNodes:|,Reason:|"
 )
 
 // parseRecords skips the lines that are no records, such as a site's banner.
@@ -65,7 +66,7 @@ func parseRecords(output string) []Record {
 }
 
 func parseRecord(line string) (Record, bool) {
-	columns := strings.SplitN(strings.TrimSuffix(strings.TrimSpace(line), "|"), "|", 8)
+	columns := strings.SplitN(strings.TrimSuffix(strings.TrimSpace(line), "|"), "|", 9)
 	if len(columns) < 6 {
 		return Record{}, false
 	}
@@ -79,10 +80,11 @@ func parseRecord(line string) (Record, bool) {
 	}
 	// sacct writes "CANCELLED by 1000".
 	record.State, _, _ = strings.Cut(columns[2], " ")
-	if len(columns) < 8 {
+	if len(columns) < 9 {
 		return record, true
 	}
-	record.Reason = columns[7]
+	record.Nodes, _ = strconv.Atoi(columns[7])
+	record.Reason = columns[8]
 	// COMPLETING hides the final state, and a job that ends within its GraceTime may be given another.
 	wasPreempted := !parseTime(columns[6]).IsZero()
 	switch {

@@ -43,6 +43,9 @@ type Relay struct {
 	// Terminated is closed at the first SIGTERM, which SIGKILL may follow.
 	Terminated chan struct{}
 
+	// terminatedAt is valid once Terminated is closed.
+	terminatedAt time.Time
+
 	family *Family
 	queue  chan caught
 
@@ -82,7 +85,10 @@ func (f *Family) newRelay(pipe io.Reader) *Relay {
 }
 
 func (r *Relay) listen(pipe io.Reader) {
-	terminate := sync.OnceFunc(func() { close(r.Terminated) })
+	terminate := sync.OnceFunc(func() {
+		r.terminatedAt = time.Now()
+		close(r.Terminated)
+	})
 	var record [C.sizeof_struct_gw_signal]byte
 	for {
 		if _, err := io.ReadFull(pipe, record[:]); err != nil {
@@ -99,6 +105,16 @@ func (r *Relay) listen(pipe io.Reader) {
 		default:
 		}
 		r.queue <- caught{signal: signal, fromTerminal: fromTerminal, at: time.Now()}
+	}
+}
+
+// TerminatedAt returns when the first SIGTERM came, if one has.
+func (r *Relay) TerminatedAt() (time.Time, bool) {
+	select {
+	case <-r.Terminated:
+		return r.terminatedAt, true
+	default:
+		return time.Time{}, false
 	}
 }
 

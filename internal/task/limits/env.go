@@ -39,6 +39,8 @@ type EnvOptions struct {
 	// Traced means that nsys traces the workload. sitecustomize then warns a
 	// program that starts torch.profiler, even where nothing needs adjusting.
 	Traced bool
+	// FailureSocket, if set, is where each Python is to tell how it fails.
+	FailureSocket string
 }
 
 // PlanEnv adjusts env to the task's share. What an outer gpuwrap has set there is undone first.
@@ -73,6 +75,9 @@ func (t Task) PlanEnv(env environ.List, options EnvOptions) EnvPlan {
 		if err != nil {
 			p.NotAdjusted = fmt.Errorf("a program that starts torch.profiler will not be told that it sees no kernels: %w", err)
 		}
+	}
+	if options.FailureSocket != "" {
+		p.addFailures(options.FailureSocket)
 	}
 	if options.Distributed {
 		p.addDistributed(t)

@@ -13,7 +13,11 @@ import (
 const (
 	// shareVar describes the share to the files of wrapper/python.
 	shareVar = "GPUWRAP_SHARE"
-	pathVar  = "PYTHONPATH"
+	// FailuresVar names the socket to which those files tell how a Python has failed.
+	FailuresVar = "GPUWRAP_FAILURES"
+	pathVar     = "PYTHONPATH"
+	// sitecustomizeRuntime is what "gpuwrap env" lists these variables for.
+	sitecustomizeRuntime = "sitecustomize"
 )
 
 // addSitecustomize puts gpuwrap's sitecustomize on PYTHONPATH, to adjust those of the runtimes that are not turned off.
@@ -31,16 +35,32 @@ func (p *EnvPlan) addSitecustomize(t Task, runtimes ...string) error {
 	if !slices.ContainsFunc(p.Variables, isOurThreadCount) {
 		adjusted = slices.DeleteFunc(adjusted, func(runtime string) bool { return runtime == config.RuntimeThreads })
 	}
-	const runtime = "sitecustomize"
 	p.Env = p.Env.Without(shareVar)
-	p.set(runtime, shareVar, t.describeShare(adjusted))
-	path := filepath.Dir(file)
+	p.set(sitecustomizeRuntime, shareVar, t.describeShare(adjusted))
+	p.putOnPath(filepath.Dir(file))
+	return nil
+}
+
+// addFailures has sitecustomize send its notes to a socket. Where it is not installed, only exit statuses are known.
+func (p *EnvPlan) addFailures(socket string) {
+	if p.SitecustomizeDir() == "" {
+		file, err := install.Find(install.Sitecustomize)
+		if err != nil {
+			return
+		}
+		p.putOnPath(filepath.Dir(file))
+	}
+	p.Env = p.Env.Without(FailuresVar)
+	p.set(sitecustomizeRuntime, FailuresVar, socket)
+}
+
+// putOnPath puts a directory first on PYTHONPATH.
+func (p *EnvPlan) putOnPath(path string) {
 	if own := p.Env.Get(pathVar); own != "" {
 		path += ":" + own
 	}
 	p.Env = p.Env.Without(pathVar)
-	p.set(runtime, pathVar, path)
-	return nil
+	p.set(sitecustomizeRuntime, pathVar, path)
 }
 
 // describeShare gives the value of shareVar. The affinity and the task's number

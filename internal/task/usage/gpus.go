@@ -203,6 +203,7 @@ func (g *GPUs) take(one *ownedGPU, sample gpu.Sample, line []byte) {
 func (g *GPUs) record(one *ownedGPU, sample gpu.Sample) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	one.Lost = one.Lost || sample.Lost
 	one.record(g.Journal, sample, time.Now())
 }
 
