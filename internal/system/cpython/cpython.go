@@ -66,7 +66,7 @@ type Thread struct {
 const LeftOut = "(frames left out)"
 
 // attempts is how often a read is tried before it counts as torn.
-const attempts = 3
+const attempts = 4
 
 // Attach finds the interpreter in a process. An error other than ErrNotPython tells a user why it cannot be read.
 func (r *Reader) Attach(pid int) (*Process, error) {

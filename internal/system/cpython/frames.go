@@ -31,8 +31,11 @@ type rawFrame struct {
 	framePlace
 	owner     byte
 	copyIndex int
-	// code is what codeAt has turned out to be.
+	// These show whether the frames of a copy belong together.
+	isOver, isCalledByC, isInPythonCall bool
+	// code is what codeAt has turned out to be, and line what instruction has.
 	code *code
+	line int
 }
 
 // framePlace is the same in two reads if a frame has not moved on.
@@ -46,13 +49,22 @@ func (p *Process) readStack(state *threadState, thread *Thread) error {
 	if err != nil {
 		return err
 	}
-	gap, err := p.walk(state, innermost)
+	isWhole, err := p.walk(state, innermost)
 	if err != nil {
 		return err
 	}
-	walked := p.reader.walked
+	walked, gap := shorten(withoutReturned(p.reader.walked), isWhole)
+	if len(p.reader.walked) == 0 {
+		return nil
+	}
+	if len(walked) == 0 || isWhole && !state.root.believes(&walked[len(walked)-1]) {
+		return ErrTorn
+	}
 	if err := p.findCodes(state, walked); err != nil {
 		return err
+	}
+	if p.layout.overlap(walked) {
+		return ErrTorn
 	}
 	first := len(p.reader.frames)
 	if err := p.describe(walked, gap); err != nil {
@@ -107,8 +119,8 @@ func (l *layout) surroundings(frame uint64) span {
 	return spanAt(frame, max(l.frame.slots, restOfPage(frame, l.frame.slots+likelySlots)))
 }
 
-// walk follows the chain of callers into p.reader.walked. gap says that frames are missing after the first innermostKept.
-func (p *Process) walk(state *threadState, address uint64) (gap bool, err error) {
+// walk follows the chain of callers into p.reader.walked. isWhole is false if it gave up at maxDepth.
+func (p *Process) walk(state *threadState, address uint64) (isWhole bool, err error) {
 	l := &p.layout
 	walked := p.reader.walked[:0]
 	state.spans = state.spans[:0]
@@ -124,29 +136,37 @@ func (p *Process) walk(state *threadState, address uint64) (gap bool, err error)
 			landmark = address
 		}
 		state.remember(surroundings)
-		frame := l.parseFrame(address, content)
-		if frame.owner > lastOwner {
+		switch frame := l.parseFrame(address, content); {
+		case frame.owner > lastOwner:
 			return false, ErrTorn
-		}
-		if frame.owner < ownedByC {
+		case frame.owner < ownedByC:
 			walked = append(walked, frame)
+		case len(walked) > 0:
+			walked[len(walked)-1].isCalledByC = true
 		}
 		address = content.word(l.frame.previous)
 	}
-	switch {
-	case address != 0:
-		gap = true
-		walked = walked[:min(len(walked), innermostKept)]
-	case len(walked) > innermostKept+outermostKept:
-		gap = true
-		walked = append(walked[:innermostKept], walked[len(walked)-outermostKept:]...)
-	}
 	p.reader.walked = walked
-	return gap, nil
+	return address == 0, nil
+}
+
+// shorten leaves out the middle of a deep stack. gap says that frames are missing after the first innermostKept.
+func shorten(walked []rawFrame, isWhole bool) (kept []rawFrame, gap bool) {
+	switch {
+	case !isWhole:
+		return walked[:min(len(walked), innermostKept)], true
+	case len(walked) > innermostKept+outermostKept:
+		return append(walked[:innermostKept], walked[len(walked)-outermostKept:]...), true
+	}
+	return walked, false
 }
 
 func (t *threadState) remember(needed span) {
-	if len(t.spans) < maxSpans && !slices.Contains(t.spans, needed) {
+	count := len(t.spans)
+	if count > 0 && t.spans[count-1] == needed {
+		return
+	}
+	if count < maxSpans && !slices.Contains(t.spans, needed) {
 		t.spans = append(t.spans, needed)
 	}
 }
@@ -154,10 +174,22 @@ func (t *threadState) remember(needed span) {
 func (l *layout) parseFrame(address uint64, content record) rawFrame {
 	// 3.14 keeps flags in the lowest bits of a reference.
 	const flagBits = 3
+	// These are the states of a frame that runs, in 3.10.
+	const executing, unwinding = 0, 2
 	var frame rawFrame
 	frame.address = address
 	frame.codeAt = content.word(l.frame.code) &^ flagBits
 	frame.globals = content.word(l.frame.globals)
+	frame.isInPythonCall = l.frame.stackTop == 0 || content.int32(l.frame.stackTop) >= 0
+	flag := content[l.frame.flag]
+	switch l.minor {
+	case 9:
+		frame.isOver = flag == 0
+	case 10:
+		frame.isOver = flag != executing && flag != unwinding
+	case 11:
+		frame.isCalledByC = flag != 0
+	}
 	if l.minor < firstWithDataStack {
 		frame.instruction = uint64(content.uint32(l.frame.instruction))
 		return frame
@@ -181,7 +213,8 @@ func (p *Process) describe(walked []rawFrame, gap bool) error {
 		// A frame that is still being set up is in no traceback, nor is the one that 3.13 puts below an __init__.
 		if p.layout.minor < firstWithDataStack || frame.owner == ownedByGenerator || position >= frame.code.firstTraceable {
 			function := frame.code.function
-			p.reader.frames = append(p.reader.frames, job.Frame{File: function.file, Line: function.lineAt(position), Function: function.name})
+			frame.line = function.lineAt(position)
+			p.reader.frames = append(p.reader.frames, job.Frame{File: function.file, Line: frame.line, Function: function.name})
 		}
 		if gap && index == min(innermostKept, len(walked))-1 {
 			p.reader.frames = append(p.reader.frames, job.Frame{Function: LeftOut})

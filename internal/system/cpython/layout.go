@@ -55,6 +55,8 @@ type frameLayout struct {
 	stackTop int
 	// copyIndex says which thread's copy of the instructions a frame runs. Only a free-threaded 3.14 has it.
 	copyIndex int
+	// flag is a byte. It says in 3.9 and 3.10 whether the frame is running, and in 3.11 whether C has called it.
+	flag int
 }
 
 type codeLayout struct {
@@ -81,17 +83,18 @@ func layoutOf(minor int) layout {
 	l.object = objectLayout{kind: 8, size: 16, bytes: 32}
 	l.runtime = runtimeLayout{interpreters: 32, mainThread: 72, threads: 8}
 	l.thread = threadLayout{next: 8, interpreter: 16, frame: 24, pthread: 176, serial: 256}
-	l.frame = frameLayout{previous: 24, code: 32, globals: 48, instruction: 104, slots: 360}
+	l.frame = frameLayout{previous: 24, code: 32, globals: 48, instruction: 104, flag: 116, slots: 360}
 	l.code = codeLayout{locals: 28, stackSize: 32, firstLine: 40, file: 104, name: 112, lines: 120}
 	l.text = textLayout{state: 32, ascii: 48, compact: 72, kindBit: 2}
 	if minor >= 10 {
 		l.frame.instruction = 96
+		l.frame.flag = 108
 		l.frame.slots = 352
 	}
 	if minor >= 11 {
 		l.runtime = runtimeLayout{interpreters: 40, mainThread: 80, threads: 16}
 		l.thread = threadLayout{next: 8, interpreter: 16, frame: 56, cframeFrame: 8, pthread: 152, tid: 160, serial: 240, top: 304}
-		l.frame = frameLayout{globals: 8, code: 32, previous: 48, instruction: 56, stackTop: 64, owner: 69, slots: 72}
+		l.frame = frameLayout{globals: 8, code: 32, previous: 48, instruction: 56, stackTop: 64, flag: 68, owner: 69, slots: 72}
 		l.code = codeLayout{stackSize: 68, firstLine: 72, locals: 76, file: 112, name: 120, lines: 136, firstTraceable: 168, instructions: 184}
 	}
 	if minor >= 12 {

@@ -11,11 +11,12 @@ type loopWatch struct {
 }
 
 // progress hashes what only the thread itself changes: where its frames are, and which objects they point to.
+// It takes lines and not instructions, so that a loop that only spins shows no progress.
 func (p *Process) progress(state *threadState, walked []rawFrame) uint64 {
 	hash := uint64(1)
 	for index := range walked {
 		frame := &walked[index]
-		hash = mix(mix(mix(hash, frame.address), frame.codeAt), frame.instruction)
+		hash = mix(mix(mix(hash, frame.address), frame.codeAt), uint64(frame.line))
 		hash = mixWords(hash, p.slots(frame))
 	}
 	before := state.loop

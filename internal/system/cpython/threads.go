@@ -17,6 +17,7 @@ type threadState struct {
 	// spans is what the last walk of the stack needed, and walked what it found.
 	spans  []span
 	walked []rawFrame
+	root   rootWatch
 	reads  int
 	loop   loopWatch
 }

@@ -21,7 +21,7 @@ type threadIDs struct {
 
 func (p *Process) findTIDs() {
 	for _, state := range p.threads {
-		if state.sought || state.frame == 0 {
+		if state.sought || state.frame == 0 && !state.main {
 			continue
 		}
 		state.sought = true
