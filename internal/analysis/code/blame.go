@@ -90,13 +90,13 @@ func (r Rank) Between(from, to time.Time) (all []stacks.Spent) {
 	return slices.DeleteFunc(all, func(spent stacks.Spent) bool { return !r.Owns(spent) })
 }
 
-// Blame sums up the main thread's time among moments. If it waited for helpers, those are taken from all of around:
-// what holds a pipeline up is how long its workers take, and not where they happen to be as it runs dry.
+// Blame sums up the rank's time among moments. Worker processes are taken from all of around: what holds
+// a pipeline up is how long its workers take, and not where they happen to be as it runs dry.
 func (r Rank) Blame(moments, around []stacks.Spent) Blame {
 	lines := tally{}
 	whole := r.teamsOf(around)[r.PID]
 	if whole == nil {
-		whole = &team{}
+		return Blame{}
 	}
 	waits := team{forks: whole.forks}
 	for _, spent := range moments {
@@ -107,42 +107,32 @@ func (r Rank) Blame(moments, around []stacks.Spent) Blame {
 		}
 	}
 	blame := Blame{Lines: lines.top(blamedLines), Time: waits.main}
-	if waits.waited > waits.main/5 && whole.main > 0 {
-		blame.Helpers = r.helpers(&waits, around, whole.main)
+	if waits.waited <= waits.main/5 {
+		return blame
+	}
+	blame.Helpers = r.helpers(stacks.RoleWorker, &waits, around, whole.main)
+	// Threads that only pass on the workers' data do little.
+	if threads := r.helpers(stacks.RoleRank, &waits, moments, waits.main); waits.forThreads > 0 && threads.Busy > blame.Helpers.Busy {
+		blame.Helpers = threads
 	}
 	return blame
 }
 
-// helpers returns the kind of helpers that worked most, of those that the rank can have waited for.
-func (r Rank) helpers(waits *team, around []stacks.Spent, length time.Duration) *Helpers {
-	processes := tally{}
-	threads := tally{}
-	for _, spent := range around {
+// helpers sums up the rank's workers, or its other threads, over a stretch of some length.
+func (r Rank) helpers(role stacks.Role, waits *team, all []stacks.Spent, length time.Duration) *Helpers {
+	lines := tally{}
+	for _, spent := range all {
 		lane := &r.Lanes[spent.Lane]
 		m := r.meaningOf(spent.Stack)
-		if !r.Owns(spent) || r.IsMain(spent) {
-			continue
-		}
-		// What a sleeping helper is worth is not in question here: it is the one that the rank waits for, or it is not.
-		if waits.workShare(lane, m, spent.State) < 0.2 {
-			continue
-		}
-		if lane.Role == stacks.RoleWorker {
-			processes.add(m, spent.State, spent.Time)
-		} else if waits.forThreads > 0 {
-			threads.add(m, spent.State, spent.Time)
+		if r.Owns(spent) && !r.IsMain(spent) && lane.Role == role && waits.workShare(lane, m, spent.State) >= 0.2 {
+			lines.add(m, spent.State, spent.Time)
 		}
 	}
-	areThreads := threads.sum().Time > processes.sum().Time
-	lines := processes
-	if areThreads {
-		lines = threads
-	}
-	all := lines.sum()
-	count := func(spent time.Duration) float64 { return float64(spent) / float64(length) }
+	sum := lines.sum()
+	count := func(spent time.Duration) float64 { return float64(spent) / float64(max(length, 1)) }
 	return &Helpers{
-		Lines: lines.top(blamedLines), Threads: areThreads, Time: all.Time,
-		Busy: count(all.Time), Running: count(all.Running), Disk: count(all.Disk),
+		Lines: lines.top(blamedLines), Threads: role == stacks.RoleRank, Time: sum.Time,
+		Busy: count(sum.Time), Running: count(sum.Running), Disk: count(sum.Disk),
 	}
 }
 

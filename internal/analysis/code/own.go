@@ -45,8 +45,7 @@ func placeAt(frames []job.Frame, own int) Place {
 }
 
 func isDecorator(frame job.Frame) bool {
-	return hasWord("wrapper wrapped wrapped_fn inner _fn decorate_context auto_init_wrapper _wrapped_call_impl _call_impl", frame.Function) ||
-		strings.HasPrefix(frame.File, "nn.Module")
+	return hasWord("wrapper wrapped wrapped_fn inner _fn decorate_context auto_init_wrapper _wrapped_call_impl _call_impl", frame.Function)
 }
 
 // Current cuts off the frames that a process of multiprocessing has from its parent, or from its own start.

@@ -17,7 +17,7 @@ func IsOwn(frame job.Frame) bool {
 	switch {
 	case file == "<stdin>" || strings.HasPrefix(file, "<ipython-input-") || strings.HasPrefix(file, "<python-input-"):
 		return true
-	case file == "" || file[0] == '<' || strings.HasPrefix(file, "nn.Module"):
+	case file == "" || file[0] == '<':
 		return false
 	}
 	return libraryPath(file) == "" && !isGenerated(file) && !isGpuwraps(file) && !mayBeConsoleScript(frame)

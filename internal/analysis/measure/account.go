@@ -203,3 +203,18 @@ func (a *Account) finish() {
 		}
 	}
 }
+
+// move gives a share of each spell of one category to another, in a finished account.
+func (a *Account) move(from, to Category, share float64) {
+	part := func(value int64) int64 { return int64(share * float64(value)) }
+	if part(a.Longest[from]) > a.Longest[to] {
+		a.LongestAt[to] = a.LongestAt[from]
+	}
+	for _, lengths := range []*Times{&a.Longest, a.Second} {
+		lengths[to] = max(lengths[to], part(lengths[from]))
+		lengths[from] -= part(lengths[from])
+	}
+	a.Count[to] += a.Count[from]
+	a.Times[to] += part(a.Times[from])
+	a.Times[from] -= part(a.Times[from])
+}

@@ -40,6 +40,7 @@ const (
 	step
 	iteration
 	ignored
+	pythonCall // it goes to the stacks, and not to the sweep
 )
 
 func containsAny(name string, parts ...string) bool {

@@ -36,6 +36,7 @@ type collector struct {
 	kernels, copies, ranges Tallies
 	workers                 map[workerKey]*Worker
 	sorted                  *spill.Writer
+	python                  pythonCalls
 
 	// These cache what follows from a name: by the event's kind and NameID, and by its kind and text.
 	byNameID [trace.Other][]*nameInfo
@@ -110,6 +111,10 @@ func (c *collector) add(event *trace.Event) {
 	start := min(max(event.Start, -maxTime), maxTime)
 	// A record that was saved before its work finished has no end.
 	duration := min(max(event.End, start), maxTime) - start
+	if event.Kind == trace.Other {
+		c.addPython(event, start, duration)
+		return
+	}
 	info := c.infoOf(event)
 	if info.tally != nil {
 		info.tally.Count++
@@ -209,6 +214,9 @@ func (c *collector) count(event *trace.Event, info *nameInfo, duration int64) {
 func (c *collector) absorb(other *collector) {
 	c.totals.Add(other.totals)
 	maps.Copy(c.workers, other.workers)
+	if len(other.python.texts) > 0 {
+		c.python = other.python
+	}
 	c.kernels.AddAll(other.kernels.Top(maxNames + 1))
 	c.copies.AddAll(other.copies.Top(maxNames + 1))
 	c.ranges.AddAll(other.ranges.Top(maxNames + 1))

@@ -15,6 +15,8 @@ type host struct {
 	// ranges holds the latest long NVTX ranges, in a ring.
 	ranges    [16]sweepEvent
 	nextRange int
+	// looks is nil for a process without stacks.
+	looks *looks
 }
 
 func newHost(start int64) *host {
@@ -33,6 +35,9 @@ func (h *host) add(e *sweepEvent) {
 	}
 	for _, w := range h.workers {
 		w.addHostEvent(e)
+	}
+	if h.looks != nil {
+		h.looks.addCall(e)
 	}
 	class := e.class
 	if class == blockingCopyCall {

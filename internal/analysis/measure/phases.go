@@ -20,6 +20,8 @@ type phases struct {
 	holding   bool
 	stretches []Account
 	startup   Times
+	// steadyTimes holds the start and end of each stretch of the steady state, once that is known.
+	steadyTimes [][2]int64
 
 	// seen holds the hashes of the kernels' names.
 	seen map[int64]struct{}
@@ -110,6 +112,9 @@ func (p *phases) finish(now int64) (steady *Account, startup Times) {
 		stretch := &p.stretches[i]
 		isLarge := 4*stretch.Kernels >= largest.Kernels
 		isSteady := repeats && isLarge && (stretch.Start == largest.Start || p.repeats(stretch))
+		if isSteady {
+			p.steadyTimes = append(p.steadyTimes, [2]int64{stretch.Start, stretch.End})
+		}
 		switch {
 		case !isSteady:
 			p.startup.Add(&stretch.Times)

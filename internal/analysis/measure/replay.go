@@ -7,6 +7,9 @@ type replay struct {
 	hosts   map[int]*host
 	sweeps  map[workerKey]*sweep
 	devices map[int]*device
+	// looks is by pid, and has only the processes with stacks. python is nil unless the trace itself has those.
+	looks  map[int]*looks
+	python *pythonStacks
 	// The rest belong to the last record. The next one usually shares them, which saves looking them up.
 	pid    int
 	host   *host
@@ -34,6 +37,10 @@ func (r *replay) visit(start int64, _ int, record []byte) error {
 	tag := record[0]
 	fields := spill.Fields(record[1:])
 	e := sweepEvent{class: class(tag % isKernel), start: start, end: start + fields.Next()}
+	if e.class == pythonCall {
+		r.python.add(e.start, e.end, fields)
+		return nil
+	}
 	if pid := int(fields.Next()); r.host == nil || pid != r.pid {
 		r.switchHost(pid, start)
 	}
@@ -62,6 +69,7 @@ func (r *replay) visit(start int64, _ int, record []byte) error {
 func (r *replay) switchHost(pid int, start int64) {
 	if r.hosts[pid] == nil {
 		r.hosts[pid] = newHost(start)
+		r.hosts[pid].looks = r.looks[pid]
 	}
 	r.pid = pid
 	r.host = r.hosts[pid]

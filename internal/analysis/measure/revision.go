@@ -10,6 +10,8 @@ const (
 	FigureSecondLongest Figure = "workers.steady.second_longest_ns"
 	FigureMarks         Figure = "marked"
 	FigureStepTime      Figure = "workers.step_ns"
+	FigureLines         Figure = "workers.lines"
+	FigureCode          Figure = "code"
 )
 
 // addedFigures lists the figures in the order in which they were added. Only append to it:
@@ -20,6 +22,8 @@ var addedFigures = [...]Figure{
 	FigureSecondLongest,
 	FigureMarks,
 	FigureStepTime,
+	FigureLines,
+	FigureCode,
 }
 
 // Revision is that of the summaries which this release makes. Format changes only when

@@ -16,10 +16,15 @@ const keptNames = 100
 
 // Summarize reads an export or a JSON trace. progress, if set, is told how many bytes were read.
 func Summarize(ctx context.Context, path string, progress func(int64)) (*Summary, error) {
+	return SummarizeWithStacks(ctx, path, progress, Stacks{})
+}
+
+// SummarizeWithStacks is Summarize for a run's window. It also finds the lines that ran while each GPU idled.
+func SummarizeWithStacks(ctx context.Context, path string, progress func(int64), sampled Stacks) (*Summary, error) {
 	sorter := spill.Sorter{Dirs: []string{os.TempDir(), "/tmp", "/var/tmp"}}
 	defer sorter.Close()
 	var collectors []*collector
-	info, err := trace.Read(ctx, path, trace.Options{Progress: progress}, func() func(*trace.Event) {
+	info, err := trace.Read(ctx, path, trace.Options{Progress: progress, Python: true}, func() func(*trace.Event) {
 		c := newCollector(sorter.NewWriter(0))
 		collectors = append(collectors, c)
 		return c.add
@@ -33,6 +38,9 @@ func Summarize(ctx context.Context, path string, progress func(int64)) (*Summary
 		return nil, err
 	}
 	replayed := newReplay()
+	joined := newJoin(sampled, counted, info.Epoch)
+	replayed.looks = joined.looks
+	replayed.python = joined.python
 	if err := sorter.Merge(replayed.visit); err != nil {
 		return nil, err
 	}
@@ -44,6 +52,7 @@ func Summarize(ctx context.Context, path string, progress func(int64)) (*Summary
 	}
 	summary.addGPUs(replayed.devices, info)
 	summary.addWorkers(counted.workers, replayed.sweeps)
+	joined.finish(summary, replayed.sweeps)
 	summary.addEvidence(counted.processes, info)
 	return summary, nil
 }

@@ -5,7 +5,10 @@
 // once through each worker's. Every decision on a trace's state is in judge.go.
 package measure
 
-import "github.com/gpuwrap/gpuwrap/internal/stored/job"
+import (
+	"github.com/gpuwrap/gpuwrap/internal/analysis/code"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+)
 
 // Format is the version of the summaries that this release writes.
 const Format = 1
@@ -72,6 +75,8 @@ type Summary struct {
 	TopKernels []Tally  `json:"top_kernels,omitempty"`
 	CopyKinds  []Tally  `json:"copy_kinds,omitempty"`
 	TopRanges  []Tally  `json:"top_ranges,omitempty"`
+	// Code is nil unless the trace itself has stacks, as one of the PyTorch profiler can.
+	Code *code.Profile `json:"code,omitempty"`
 }
 
 // GPU is one GPU's part of a trace.
@@ -99,6 +104,8 @@ type Worker struct {
 	Startup Times    `json:"startup_ns"`
 	// StepNS is the mean time from one step's start to the next in the steady state, or nil if no steps were found.
 	StepNS *int64 `json:"step_ns"`
+	// Lines is nil without a steady state, and where no stacks were sampled in it.
+	Lines *Lines `json:"lines,omitempty"`
 	// Profile is the share of each moment that it spent computing or copying.
 	Profile job.Profile `json:"profile"`
 }

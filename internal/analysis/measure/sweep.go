@@ -46,6 +46,8 @@ type sweep struct {
 	phases  phases
 	profile profile
 	beats   beats
+	// idleLooks is nil for a process without stacks.
+	idleLooks *idleLooks
 }
 
 func newSweep(h *host, start int64) *sweep {
@@ -55,6 +57,9 @@ func newSweep(h *host, start int64) *sweep {
 	}
 	w.phases = phases{seen: map[int64]struct{}{}, holding: true, loaded: h.loaded}
 	w.phases.between.stepRanges = h.early.stepRanges
+	if h.looks != nil {
+		w.idleLooks = &idleLooks{times: h.looks.times, categories: make([]Category, len(h.looks.times))}
+	}
 	h.workers = append(h.workers, w)
 	return w
 }
@@ -142,6 +147,7 @@ func (w *sweep) addWork(e *sweepEvent) {
 	// A copy to pageable memory blocks the host, whatever the call is named.
 	if e.toHost {
 		w.blameDrainOn(IdleSync)
+		w.host.looks.blockLastCopy(e)
 	}
 	w.until[e.class] = max(w.until[e.class], e.end)
 	w.drained = max(w.drained, e.end)
@@ -177,16 +183,19 @@ func (w *sweep) closeGap(e *sweepEvent) {
 	open.addSpell(IdleCopy, start, gap[copyCall])
 	rest := length - gap[loading] - gap[allocating] - gap[messaging] - gap[copyCall]
 	outsideCUDA := rest - gap[syncing] - gap[launching]
+	category := IdleLaunch
 	switch {
 	case outsideCUDA >= longGap || outsideCUDA >= inputGap && e.fromHost:
 		if rest > open.Longest[IdleHostWork] {
 			open.HostRange = w.host.rangeOver(start, e.start)
 		}
-		open.addSpell(IdleHostWork, start, rest)
+		category = IdleHostWork
 	case w.refill > 0:
-		open.addSpell(w.drainedBy, start, rest)
-	default:
-		open.addSpell(IdleLaunch, start, rest)
+		category = w.drainedBy
+	}
+	open.addSpell(category, start, rest)
+	if w.idleLooks != nil && 2*rest > length {
+		w.idleLooks.addGap(category, start, e.start)
 	}
 	w.phases.waited += length
 }

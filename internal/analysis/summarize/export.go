@@ -23,6 +23,8 @@ type conversion struct {
 	writer string
 	// keepAs, if set, is where to keep the report that is imported from a stream.
 	keepAs string
+	// run is nil unless the file is one of a run's windows.
+	run *archive.Run
 }
 
 // Readable calls use with a file that package trace can read: the one at path, or an export

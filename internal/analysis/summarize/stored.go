@@ -12,6 +12,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/stacks"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
@@ -39,6 +40,22 @@ func Stored(run archive.Run, window job.Window) (*measure.Summary, bool) {
 	var summary measure.Summary
 	err := safefile.ReadJSON(summaryPath(run, window), measure.Format, &summary)
 	return &summary, err == nil
+}
+
+// stacksOf reads what was sampled of a run, which may be nil. A summary is whole without it, but names no lines.
+func stacksOf(run *archive.Run) measure.Stacks {
+	if run == nil {
+		return measure.Stacks{}
+	}
+	recording, err := stacks.ReadWithSamples(filepath.Join(run.Dir, job.StacksFile))
+	if err != nil {
+		return measure.Stacks{}
+	}
+	sampled := measure.Stacks{Recording: recording}
+	if run.Tracing != nil {
+		sampled.Processes = run.Tracing.Processes
+	}
+	return sampled
 }
 
 func summaryPath(run archive.Run, window job.Window) string {

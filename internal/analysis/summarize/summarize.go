@@ -109,6 +109,7 @@ func (s *Summarizer) fromRaw(ctx context.Context, run archive.Run, window job.Wi
 	if run.Tracing != nil {
 		c.writer = run.Tracing.Nsys
 	}
+	c.run = &run
 	summary, err := s.summarize(ctx, c)
 	// A report that cannot be read may still have its stream beside it.
 	stream := strings.TrimSuffix(c.path, filepath.Ext(c.path)) + job.StreamExt
@@ -123,7 +124,7 @@ func (s *Summarizer) fromRaw(ctx context.Context, run archive.Run, window job.Wi
 // that has all of the old summary's events: an nsys that fails leaves a valid export with none.
 func (s *Summarizer) fromExport(ctx context.Context, run archive.Run, window job.Window, old *measure.Summary) *measure.Summary {
 	for _, dir := range run.Dirs() {
-		fresh, err := s.File(ctx, filepath.Join(dir, window.Stem()+job.ExportExt))
+		fresh, err := s.summarize(ctx, conversion{path: filepath.Join(dir, window.Stem()+job.ExportExt), run: &run})
 		if err == nil && fresh.Epoch == old.Epoch && fresh.Kernels >= old.Kernels && fresh.NVTXRanges >= old.NVTXRanges {
 			return fresh
 		}
@@ -133,7 +134,7 @@ func (s *Summarizer) fromExport(ctx context.Context, run archive.Run, window job
 
 func (s *Summarizer) summarize(ctx context.Context, c conversion) (summary *measure.Summary, err error) {
 	err = s.withReadable(ctx, c, func(readable string) (err error) {
-		summary, err = measure.Summarize(ctx, readable, s.Progress.Share(c.path, readable))
+		summary, err = measure.SummarizeWithStacks(ctx, readable, s.Progress.Share(c.path, readable), stacksOf(c.run))
 		return err
 	})
 	return summary, err

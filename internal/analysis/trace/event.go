@@ -41,6 +41,10 @@ type Event struct {
 	Bytes  int64
 	// Pageable marks a copy to or from host memory that is not pinned.
 	Pageable bool
+	// Frames is set, under Options.Python, for an event of kind Other that says where Python was. It is one
+	// call, such as "train.py(12): load". If WholeStack is set, it is several, innermost first, with ";" between them.
+	Frames     string
+	WholeStack bool
 	// Original is set for every event of a JSON trace, and for an export's events of kind Other.
 	Original *Original
 }

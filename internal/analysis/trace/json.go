@@ -239,7 +239,7 @@ func (r *jsonReader) readEvent(raw []byte) error {
 // emit passes r.event on, if it is wanted.
 func (r *jsonReader) emit() {
 	r.events++
-	if r.event.Kind != Other || r.options.Everything {
+	if r.event.Kind != Other || r.options.Everything || r.event.Frames != "" {
 		r.visited++
 		r.visit(&r.event)
 	}

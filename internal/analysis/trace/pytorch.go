@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 
@@ -52,6 +53,14 @@ func (r *jsonReader) classify(process, thread []byte) {
 		e.Kind = Call
 	case "user_annotation":
 		e.Kind = Range
+	case "python_function":
+		if r.options.Python {
+			e.Frames = e.Name
+		}
+		return
+	case "cpu_op", "operator":
+		r.readCallStack()
+		return
 	default:
 		return
 	}
@@ -74,6 +83,21 @@ func (r *jsonReader) classify(process, thread []byte) {
 			e.Correlation = jsonscan.Int(cursor.Raw())
 		case "bytes":
 			e.Bytes = jsonscan.Int(cursor.Raw())
+		}
+	}
+}
+
+// readCallStack takes an operator's stack, which is all that releases before python_function record.
+func (r *jsonReader) readCallStack() {
+	const key = "Call stack"
+	if !r.options.Python || !bytes.Contains(r.original.Args, []byte(key)) {
+		return
+	}
+	cursor := jsonscan.Over(r.original.Args)
+	for member := range cursor.Members() {
+		if string(member) == key {
+			r.event.Frames = string(jsonscan.Text(cursor.Raw()))
+			r.event.WholeStack = true
 		}
 	}
 }

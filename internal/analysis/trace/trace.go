@@ -68,6 +68,8 @@ func Sniff(path string) (Format, error) {
 type Options struct {
 	// Everything includes the events of kind Other, and what a damaged export still holds.
 	Everything bool
+	// Python includes the events of kind Other that have Frames.
+	Python bool
 	// Progress, if set, is called with the size of each read from the file.
 	Progress func(bytes int64)
 }
