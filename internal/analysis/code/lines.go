@@ -15,6 +15,8 @@ type Line struct {
 	// Call is the library's function in which most of that time passed, if any. Wait is what that waited for.
 	Call *job.Frame `json:"call,omitempty"`
 	Wait Wait       `json:"wait,omitempty"`
+	// Activity is what the thread was doing in that call.
+	Activity string `json:"activity,omitempty"`
 	// InLoader means that a DataLoader had called it.
 	InLoader bool          `json:"in_loader,omitempty"`
 	Time     time.Duration `json:"ns"`
@@ -41,7 +43,7 @@ type callKey struct {
 
 // add counts time that passed with a stack in a state.
 func (t tally) add(m *meaning, state stacks.State, spent time.Duration) {
-	line := Line{Call: m.innermost, Wait: m.wait, InLoader: m.inLoader, Time: spent}
+	line := Line{Call: m.innermost, Wait: m.wait, Activity: m.activity, InLoader: m.inLoader, Time: spent}
 	if m.Own != nil {
 		line.Frame = *m.Own
 		line.Call = m.Call
@@ -70,6 +72,7 @@ func (t tally) addLine(more Line) {
 	if sum.Time == 0 || sum.calls[key] > sum.calls[callOf(sum.Line)] {
 		sum.Call = more.Call
 		sum.Wait = more.Wait
+		sum.Activity = more.Activity
 	}
 	sum.InLoader = sum.InLoader || more.InLoader
 	sum.Time += more.Time

@@ -3,9 +3,12 @@ package findings
 import (
 	"fmt"
 	"math"
+	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/code"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/stacks"
 )
 
 type nodeAndUUID struct{ node, uuid string }
@@ -35,6 +38,40 @@ func (l gpuLoads) busiest(run *job.Run) (highest float64, known bool) {
 }
 
 func cpusUsed(run *job.Run) float64 { return float64(run.Usage.CPU) / float64(max(run.Elapsed(), 1)) }
+
+// findBusyCPUs gives the finding too-few-cpus, with the line that took most of the CPUs' time if one did.
+func findBusyCPUs(e Evidence, loads gpuLoads, explained bool) []Finding {
+	return worstWithStacks(e.Runs, "task", e.Files, func(run *job.Run, files Files) *Finding {
+		f := findTooFewCPUs(run, loads, explained)
+		if f != nil {
+			nameBusiestLine(f, files.Stacks(run))
+		}
+		return f
+	})
+}
+
+func nameBusiestLine(f *Finding, recording *stacks.Recording) {
+	if recording == nil {
+		return
+	}
+	var busiest code.Line
+	var running time.Duration
+	for _, line := range code.Read(recording).Profile().Lines {
+		running += line.Running
+		// A thread spins as it waits for the GPU or for other ranks, and more CPUs do nothing for that.
+		if line.IsOwn() && line.Running > busiest.Running && line.Wait == "" && !isSyncCall(line) {
+			busiest = line
+		}
+	}
+	if busiest.Running == 0 || 5*busiest.Running < 2*running {
+		return
+	}
+	f.Where = &busiest.Frame
+	f.Call = busiest.Call
+	f.Evidence += fmt.Sprintf(" Of the time in which Python's threads ran, %s was at %s.",
+		percent(float64(busiest.Running)/float64(running)), describeLine(busiest))
+	f.Fix += " Or make that line cheaper."
+}
 
 // findTooFewCPUs needs a waiting GPU as well as busy CPUs, because a host thread spins even when it only waits.
 func findTooFewCPUs(run *job.Run, loads gpuLoads, explained bool) *Finding {

@@ -121,7 +121,7 @@ func TestRulesHoldForOtherPrograms(t *testing.T) {
 }
 
 func TestAWaitInsideTheStepIsNotBlamedOnTheLoader(t *testing.T) {
-	for hostRange, wantFix := range map[string]string{"data": "loader workers", "Optimizer.step": "py-spy"} {
+	for hostRange, wantFix := range map[string]string{"data": "loader workers", "Optimizer.step": "inside the step"} {
 		t.Run(hostRange, func(t *testing.T) {
 			summary := madeup.Starved()
 			summary.Workers[0].Steady.HostRange = hostRange

@@ -19,16 +19,18 @@ type timeRule struct {
 	saving func(*Worker) float64
 	// describe sets the summary, evidence and fix. share is a percentage.
 	describe func(f *Finding, w *Worker, share string)
+	// locate finds the line at fault, or returns nil. It is nil for a rule that blames no line.
+	locate func(*Worker, Files) *culprit
 }
 
 var timeRules = []timeRule{
-	{inputStarved, 0.10, []measure.Category{measure.IdleHostWork}, savesAll, describeStarvation},
-	{hostSync, 0.15, []measure.Category{measure.IdleSync}, savesAll, describeSyncs},
-	{launchBound, 0.25, []measure.Category{measure.IdleLaunch}, savesAll, describeLaunches},
-	{pageableCopy, 0.10, []measure.Category{measure.PageableCopy, measure.IdleCopy}, pinningSaves, describePageableCopies},
-	{allocChurn, 0.08, []measure.Category{measure.IdleAlloc}, reuseSaves, describeAllocations},
-	{noTensorCores, 0.25, []measure.Category{measure.PlainMath}, tensorCoresSave, describePlainMath},
-	{exposedCommunication, 0.15, []measure.Category{measure.Communication, measure.IdleMessage}, savesAll, describeCommunication},
+	{inputStarved, 0.10, []measure.Category{measure.IdleHostWork}, savesAll, describeStarvation, locateStarvation},
+	{hostSync, 0.15, []measure.Category{measure.IdleSync}, savesAll, describeSyncs, locateSyncs},
+	{launchBound, 0.25, []measure.Category{measure.IdleLaunch}, savesAll, describeLaunches, locateLaunches},
+	{pageableCopy, 0.10, []measure.Category{measure.PageableCopy, measure.IdleCopy}, pinningSaves, describePageableCopies, nil},
+	{allocChurn, 0.08, []measure.Category{measure.IdleAlloc}, reuseSaves, describeAllocations, locateAllocations},
+	{noTensorCores, 0.25, []measure.Category{measure.PlainMath}, tensorCoresSave, describePlainMath, nil},
+	{exposedCommunication, 0.15, []measure.Category{measure.Communication, measure.IdleMessage}, savesAll, describeCommunication, nil},
 }
 
 func savesAll(*Worker) float64 { return 1 }
@@ -69,8 +71,7 @@ func describeStarvation(f *Finding, w *Worker, share string) {
 		"prefetching, and data on local disk. Move other host work out of the loop."
 	name := strings.ToLower(w.Steady.HostRange)
 	if strings.Contains(name, "forward") || strings.Contains(name, "backward") || strings.Contains(name, "optim") {
-		f.Fix = "The GPU waits inside the step, not for its data. Profile the host's code in that range, for example with py-spy, " +
-			"and move that work to the GPU or out of the loop."
+		f.Fix = "The GPU waits inside the step, not for its data. Move the host's work in that range to the GPU, or out of the loop."
 	}
 }
 

@@ -23,7 +23,7 @@ type waiting struct {
 
 // findStraggler looks for a worker that the rest of its group waits for. It also records
 // their waiting as explained, so that no other rule blames that time again.
-func findStraggler(group []*Worker) *Finding {
+func findStraggler(group []*Worker, files Files) *Finding {
 	wait := findWaiting(group)
 	if wait.straggler == nil {
 		return nil
@@ -39,12 +39,19 @@ func findStraggler(group []*Worker) *Finding {
 		waited := max(w.share(wait.categories...)-unavoidable, 0)
 		w.blamed[wait.categories[0]] = int64(waited * float64(w.span()))
 	}
+	late.costCap = 0
 	f := late.warning(straggler, wait.share)
 	late.costCap = f.CostNS
 	why, fix := whyLate(late, others)
 	f.Summary = fmt.Sprintf("The other ranks wait %s of the time for rank %d: %s.", percent(wait.share), late.Rank, late.place())
-	f.Evidence = wait.evidence + " " + why + " " + late.costSentence(wait.share)
+	f.Evidence = wait.evidence + " " + why
 	f.Fix = fix
+	atFault := locateLateness(late, others, wait.share, files)
+	atFault.name(f)
+	if f.Where != nil && !isSlowOnTheGPU(late, others) {
+		f.Fix = "That rank spends longer there than the others: spread its work, or its data, evenly. " + late.hostWorkFix(atFault)
+	}
+	f.Evidence += " " + late.costSentence(wait.share)
 	waiter := others[0]
 	longestWait := slices.MaxFunc(wait.categories, func(a, b measure.Category) int {
 		return cmp.Compare(waiter.Steady.Longest[a], waiter.Steady.Longest[b])
@@ -58,7 +65,7 @@ func findWaiting(group []*Worker) waiting {
 	if len(group) < 2 {
 		return waiting{}
 	}
-	for _, test := range []func([]*Worker) waiting{waitsLeast, arrivesLast, computesLongest} {
+	for _, test := range []func([]*Worker) waiting{waitsLeast, arrivesLast, computesLongest, idlesElsewhere} {
 		if wait := test(group); wait.share >= leastWait {
 			return wait
 		}
@@ -85,11 +92,14 @@ func medianOf(group []*Worker, figure func(*Worker) float64) float64 {
 
 func computing(w *Worker) float64 { return w.share(measure.Compute, measure.PlainMath) }
 
+func isSlowOnTheGPU(late *Worker, others []*Worker) bool {
+	return computing(late)-medianOf(others, computing) >= leastWait/2
+}
+
 func whyLate(late *Worker, others []*Worker) (why, fix string) {
-	usual := medianOf(others, computing)
-	if computing(late)-usual >= leastWait/2 {
+	if isSlowOnTheGPU(late, others) {
 		why = fmt.Sprintf("Rank %d is slow on the GPU: it computes %s of the time, while the others compute %s.",
-			late.Rank, percent(computing(late)), percent(usual))
+			late.Rank, percent(computing(late)), percent(medianOf(others, computing)))
 		return why, "If it has more work than the others, balance the batches or layers. " +
 			"If not, its GPU is throttled, shared or faulty: exclude the node with --exclude, and tell the admins."
 	}
@@ -105,7 +115,16 @@ func whyLate(late *Worker, others []*Worker) (why, fix string) {
 func waitsLeast(group []*Worker) waiting {
 	categories := []measure.Category{measure.Communication, measure.IdleMessage}
 	communicating := func(w *Worker) float64 { return w.habitualShare(categories...) }
-	group = slices.DeleteFunc(slices.Clone(group), func(w *Worker) bool { return w.Steady.Collectives < leastRepeats })
+	// Where only the stacks show the collectives, the last rank may leave them too soon to be seen in one.
+	waiters := slices.DeleteFunc(slices.Clone(group), func(w *Worker) bool { return !w.joined().AwaitedRanks })
+	takesPart := func(w *Worker) bool {
+		if w.Steady.Collectives >= leastRepeats || w.joined().AwaitedRanks {
+			return true
+		}
+		// Several may be waiting for each other, beside a rank that does something else.
+		return w.Lines != nil && len(waiters) > 0 && (inLockstep(w, waiters[0]) || len(waiters) == 1 && ranTogether(w, waiters[0]))
+	}
+	group = slices.DeleteFunc(slices.Clone(group), func(w *Worker) bool { return !takesPart(w) })
 	if len(group) < 2 {
 		return waiting{}
 	}
@@ -122,8 +141,13 @@ func waitsLeast(group []*Worker) waiting {
 // inLockstep reports whether two workers ran the same loop at the same time.
 func inLockstep(a, b *Worker) bool {
 	rate := func(w *Worker) float64 { return float64(w.Steady.Kernels) / float64(w.span()) }
+	return ranTogether(a, b) && math.Abs(rate(a)-rate(b)) < 0.08*rate(a)
+}
+
+// ranTogether reports whether two workers' steady states were mostly at the same time.
+func ranTogether(a, b *Worker) bool {
 	overlap := min(a.Epoch+a.Steady.End, b.Epoch+b.Steady.End) - max(a.Epoch+a.Steady.Start, b.Epoch+b.Steady.Start)
-	return 2*overlap > min(a.span(), b.span()) && math.Abs(rate(a)-rate(b)) < 0.08*rate(a)
+	return 2*overlap > min(a.span(), b.span())
 }
 
 // arrival is the moment at which a worker ran out of GPU work, and began a pause.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
 // leastRepeats is how often something must happen to be a habit and not an incident.
@@ -20,18 +21,63 @@ func fromTraces(e Evidence) []Finding {
 	if len(steady) == 0 {
 		return findStartupOnly(workers)
 	}
+	files := e.Files
+	if files == nil {
+		files = noFiles{}
+	}
+	countSiblings(steady)
 	groups := map[string][]*Worker{}
 	for _, w := range steady {
 		groups[w.Group] = append(groups[w.Group], w)
 	}
-	found := worstOf(slices.Sorted(maps.Keys(groups)), "step", func(name string) *Finding { return findStraggler(groups[name]) })
+	found := worstWithStacks(slices.Sorted(maps.Keys(groups)), "step", files, func(name string, files Files) *Finding {
+		return findStraggler(groups[name], files)
+	})
 	for _, rule := range timeRules {
-		found = append(found, worstOf(steady, "worker", rule.apply)...)
+		found = append(found, worstWithStacks(steady, "worker", files, rule.apply)...)
 	}
 	return found
 }
 
-func (r timeRule) apply(w *Worker) *Finding {
+// worstWithStacks is worstOf for a rule that may read a run's stacks. Only the subject whose finding is kept gets to read them.
+func worstWithStacks[T comparable](subjects []T, noun string, files Files, rule func(T, Files) *Finding) []Finding {
+	found := map[T]*Finding{}
+	var worst T
+	for _, subject := range subjects {
+		f := rule(subject, noFiles{})
+		if f == nil {
+			continue
+		}
+		if len(found) == 0 || compareWeight(f, found[worst]) > 0 {
+			worst = subject
+		}
+		found[subject] = f
+	}
+	if len(found) > 0 {
+		found[worst] = rule(worst, files)
+	}
+	return worstOf(subjects, noun, func(subject T) *Finding { return found[subject] })
+}
+
+func countSiblings(workers []*Worker) {
+	type process struct {
+		run *job.Run
+		pid int
+	}
+	seen := map[process]bool{}
+	counts := map[*job.Run]int{}
+	for _, w := range workers {
+		if !seen[process{w.Run, w.PID}] {
+			seen[process{w.Run, w.PID}] = true
+			counts[w.Run]++
+		}
+	}
+	for _, w := range workers {
+		w.siblings = counts[w.Run]
+	}
+}
+
+func (r timeRule) apply(w *Worker, files Files) *Finding {
 	largest := slices.MaxFunc(r.categories, func(a, b measure.Category) int { return cmp.Compare(w.Steady.Times[a], w.Steady.Times[b]) })
 	saving := r.saving(w)
 	if w.Steady.Count[largest] < leastRepeats || saving == 0 {
@@ -47,6 +93,13 @@ func (r timeRule) apply(w *Worker) *Finding {
 	}
 	f := w.warning(r.kind, share*saving)
 	r.describe(f, w, percent(share))
+	if r.locate != nil {
+		atFault := r.locate(w, files)
+		atFault.name(f)
+		if largest == measure.IdleHostWork {
+			f.Fix = cmp.Or(w.hostWorkFix(atFault), f.Fix)
+		}
+	}
 	f.Evidence += " " + w.costSentence(share*saving)
 	f.Show = w.timelineCommand(largest, nil)
 	return f

@@ -35,6 +35,8 @@ type Worker struct {
 	// PlainKernel is the costliest kernel that lacks tensor cores.
 	PlainKernel string
 
+	// siblings counts its run's processes that have a steady state, itself among them.
+	siblings int
 	// blamed is the time that another finding has already explained.
 	blamed measure.Times
 	// costCap, unless 0, limits the cost of a straggler's other findings, so that the straggler finding comes first.

@@ -86,7 +86,30 @@ func TestEveryFigureSaysSinceWhenItExists(t *testing.T) {
 
 // originalMembers lists the fields that an added figure had when it was added, such as "steps.count".
 // They need no entry in addedFigures. A field that is added to the figure later does.
-var originalMembers = []Figure{}
+var originalMembers = slices.Concat(
+	within("workers.lines", "awaited_ranks host_work launch sync alloc"),
+	within("workers.lines.host_work workers.lines.launch workers.lines.sync workers.lines.alloc", blameMembers),
+	within("code", "ns lines"),
+	within("code.lines", lineMembers),
+	within(`workers.lines.host_work.lines workers.lines.launch.lines workers.lines.sync.lines workers.lines.alloc.lines
+		workers.lines.host_work.helpers.lines workers.lines.launch.helpers.lines
+		workers.lines.sync.helpers.lines workers.lines.alloc.helpers.lines`, lineMembers),
+)
+
+const (
+	lineMembers  = "file line function call call.file call.line call.function wait activity in_loader ns running_ns disk_ns"
+	blameMembers = "lines ns samples helpers helpers.lines helpers.threads helpers.busy helpers.running helpers.disk helpers.ns"
+)
+
+// within gives the path of each member in each parent. Both lists have spaces between their items.
+func within(parents, members string) (paths []Figure) {
+	for parent := range strings.FieldsSeq(parents) {
+		for member := range strings.FieldsSeq(members) {
+			paths = append(paths, Figure(parent+"."+member))
+		}
+	}
+	return paths
+}
 
 func cameWithItsParent(figure Figure) bool {
 	isWithin := func(added Figure) bool { return strings.HasPrefix(string(figure), string(added)+".") }

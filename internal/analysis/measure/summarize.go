@@ -77,7 +77,7 @@ func (s *Summary) addWorkers(workers map[workerKey]*Worker, sweeps map[workerKey
 		sweep.advance(sweep.drained)
 		worker.Steady, worker.Startup = sweep.phases.finish(sweep.drained)
 		worker.Profile = sweep.profile.finish(sweep.drained, s.Epoch)
-		worker.StepNS = sweep.beats.stepTime(worker.Steady)
+		worker.StepNS = sweep.beats.stepOf(worker)
 		s.Workers = append(s.Workers, *worker)
 	}
 	slices.SortFunc(s.Workers, func(a, b Worker) int { return cmp.Or(a.PID-b.PID, a.Device-b.Device) })

@@ -132,9 +132,9 @@ func (w *sweep) addWork(e *sweepEvent) {
 		w.closeGap(e)
 	}
 	w.refill--
+	w.beats.addWork(e)
 	if e.isKernel {
 		w.phases.addKernel(e.start, e.nameHash)
-		w.beats.add(e.start, e.nameHash)
 		w.kernelsEnd = max(w.kernelsEnd, e.end)
 	}
 	switch e.class {

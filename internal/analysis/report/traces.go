@@ -14,6 +14,8 @@ import (
 // holds, so they are 0 where the work was lost.
 type Trace struct {
 	Key
+	// Run is the name of the run that it belongs to.
+	Run    string `json:"run,omitempty"`
 	Window int    `json:"window"`
 	Kind   string `json:"kind,omitempty"`
 	Path   string `json:"path"`
@@ -44,12 +46,16 @@ type Trace struct {
 	// run is nil for a loose file.
 	run      *archive.Run
 	closedAt time.Time
+	// running means that the run's wrapper still lives.
+	running bool
 }
 
 // Worker is a process on a GPU. Its rank is its RANK where set, else its task's.
 type Worker struct {
 	measure.Worker
 	Rank int `json:"rank"`
+	// NoLines keeps the summary's lines out of the JSON, which they would swell. The findings have what matters of them.
+	NoLines *struct{} `json:"lines,omitempty"`
 }
 
 // IsLoose reports whether the trace is a file that was named by itself, and belongs to no job.
@@ -83,13 +89,14 @@ func windowTrace(ctx context.Context, source Source, run *archive.Run, task *Tas
 	t := Trace{
 		Key: task.Key, Window: window.Index, Kind: window.Kind, Filled: window.Filled, Atypical: window.Atypical,
 		GPUs: []measure.GPU{}, Workers: []Worker{}, run: run, closedAt: window.ClosedAt,
+		Run: run.Name(), running: task.State == archive.Running,
 	}
 	summary, err := source.Window(ctx, *run, window)
 	t.Path = source.Locate(*run, window)
 	if t.Path == "" {
 		t.RawRemoved = run.WhyRemoved(window)
 	}
-	recording := measure.Recording{Run: run.Run, Window: window, Running: task.State == archive.Running, RawRemoved: t.RawRemoved}
+	recording := measure.Recording{Run: run.Run, Window: window, Running: t.running, RawRemoved: t.RawRemoved}
 	t.setJudgement(measure.JudgeWindow(summary, err, recording))
 	if err == nil {
 		t.setSummary(summary, run.Tracing.Processes)
@@ -126,7 +133,7 @@ func (t *Trace) setSummary(summary *measure.Summary, processes []job.GPUProcess)
 		if !known {
 			rank = t.Task
 		}
-		t.Workers = append(t.Workers, Worker{worker, rank})
+		t.Workers = append(t.Workers, Worker{Worker: worker, Rank: rank})
 	}
 }
 
