@@ -14,7 +14,7 @@ import (
 // prepareGPUs records which GPUs the task has, and arranges for their sampling.
 func (w *wrapping) prepareGPUs(inSlurm bool, manifest job.Manifest) {
 	w.gpus = &usage.GPUs{
-		Family: w.family, Journal: &w.workspace.journal, Env: w.env, Job: w.task.ID, OnSample: w.passToTracer, Guard: guarded,
+		Family: w.family, Journal: &w.workspace.journal, Env: w.env, Job: w.task.ID, OnSample: w.shareSample, Guard: guarded,
 	}
 	// Without tracing, no decision depends on the GPUs, so the workload need not wait for NVML.
 	askLater := !inSlurm && w.settings.Profile == config.ProfileOff

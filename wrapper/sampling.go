@@ -7,8 +7,12 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/task/present"
 	"github.com/gpuwrap/gpuwrap/internal/task/usage"
 )
+
+// lastMinute holds the GPUs' latest samples. A process wraps only one run.
+var lastMinute present.LastMinute
 
 // startSampling starts on the GPUs, once they are known.
 func (w *wrapping) startSampling() {
@@ -26,8 +30,9 @@ func (w *wrapping) startSampling() {
 	}
 }
 
-// passToTracer hands over a sample, or drops it if the tracer is busy or absent.
-func (w *wrapping) passToTracer(sample gpu.Sample) {
+// shareSample keeps a sample for "gpuwrap watch". It hands it to the tracer too, unless that is busy or absent.
+func (w *wrapping) shareSample(sample gpu.Sample) {
+	lastMinute.Add(sample, time.Now())
 	select {
 	case w.samples <- sample:
 	default:

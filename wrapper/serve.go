@@ -2,16 +2,38 @@ package wrapper
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/task/peers"
+	"github.com/gpuwrap/gpuwrap/internal/task/present"
 	"github.com/gpuwrap/gpuwrap/internal/task/tracer"
 )
 
-// serve lets "gpuwrap capture" reach this run, and tells other gpuwrap processes
+// serve lets "gpuwrap capture", "stacks" and "watch" reach this run, and tells other gpuwrap processes
 // not to convert a trace beside its workload.
 func (w *wrapping) serve() {
 	run := w.record.snapshot()
-	w.stopServing = peers.Serve([]string{w.task.ID, run.JobID()}, w.answerCapture)
+	jobIDs := []string{w.task.ID, run.JobID()}
+	stopCaptures := peers.Serve(jobIDs, w.answerCapture)
+	stopLooks := peers.ServeLooks(jobIDs, w.answerLook)
+	w.stopServing = func() {
+		stopCaptures()
+		stopLooks()
+	}
+}
+
+// answerLook returns the task's present state, or nil after a fault. It does not wait for the workload to start.
+func (w *wrapping) answerLook() (answer any) {
+	guarded(func() {
+		task := present.Describe(w.record.snapshot())
+		task.Stacks = w.stacks.Load().Look()
+		task.StacksOff = !w.settings.Stacks
+		for i := range task.GPUs {
+			lastMinute.Fill(&task.GPUs[i], time.Now())
+		}
+		answer = task
+	})
+	return answer
 }
 
 // answerCapture runs in the goroutine of the asker's connection.

@@ -38,7 +38,7 @@ func newApp() *cli.App {
 		Flags:   settingFlags(),
 		Commands: []*cli.Command{
 			reportCommand(), diffCommand(), timelineCommand(), lsCommand(), envCommand(), summarizeCommand(),
-			captureCommand(), pruneCommand(), keepCommand(), statusCommand(), doctorCommand(), hookCommand(),
+			stacksCommand(), watchCommand(), captureCommand(), pruneCommand(), keepCommand(), statusCommand(), doctorCommand(), hookCommand(),
 		},
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {}, // main prints the error and exits

@@ -15,13 +15,15 @@ _gpuwrap() {
 	1ls) words='--all --json' ;;
 	1env) words='--no-adjust --torch-distributed --json --eval' ;;
 	1summarize) words='--nsys --alone --wait' ;;
+	1stacks) words='--json --wait --all --pprof' ;;
+	1watch) words='--json --wait --once' ;;
 	1capture) words='--duration --here' ;;
 	1prune) words='--nsys --to --older-than --force --dry-run' ;;
 	1keep) words='--undo' ;;
 	1status) words='--json --config --reconcile --release' ;;
 	1doctor) words='--nsys --json --config --trace' ;;
 	1hook) words='prolog epilog task-prolog archive timer --config' ;;
-	*) words='report diff timeline ls env summarize capture prune keep status doctor hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-timeout --ray-events --stacks --hang-after --on-hang --label --keep --quiet' ;;
+	*) words='report diff timeline ls env summarize stacks watch capture prune keep status doctor hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-timeout --ray-events --stacks --hang-after --on-hang --label --keep --quiet' ;;
 	esac
 	mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
 }

@@ -1,5 +1,5 @@
 # "make manual" writes this file.
-complete -c gpuwrap -n __fish_use_subcommand -f -a 'report diff timeline ls env summarize capture prune keep status doctor hook'
+complete -c gpuwrap -n __fish_use_subcommand -f -a 'report diff timeline ls env summarize stacks watch capture prune keep status doctor hook'
 complete -c gpuwrap -n __fish_use_subcommand -l profile -r
 complete -c gpuwrap -n __fish_use_subcommand -l tasks -r
 complete -c gpuwrap -n __fish_use_subcommand -l delay -r
@@ -45,6 +45,13 @@ complete -c gpuwrap -n '__fish_seen_subcommand_from env' -l eval
 complete -c gpuwrap -n '__fish_seen_subcommand_from summarize' -l nsys -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from summarize' -l alone
 complete -c gpuwrap -n '__fish_seen_subcommand_from summarize' -l wait -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from stacks' -l json
+complete -c gpuwrap -n '__fish_seen_subcommand_from stacks' -l wait -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from stacks' -l all
+complete -c gpuwrap -n '__fish_seen_subcommand_from stacks' -l pprof -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from watch' -l json
+complete -c gpuwrap -n '__fish_seen_subcommand_from watch' -l wait -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from watch' -l once
 complete -c gpuwrap -n '__fish_seen_subcommand_from capture' -l duration -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from capture' -l here
 complete -c gpuwrap -n '__fish_seen_subcommand_from prune' -l nsys -r

@@ -14,12 +14,14 @@ timeline) compadd -- --nsys --output --max-size --from --to --ranks --kinds --mi
 ls) compadd -- --all --json ;;
 env) compadd -- --no-adjust --torch-distributed --json --eval ;;
 summarize) compadd -- --nsys --alone --wait ;;
+stacks) compadd -- --json --wait --all --pprof ;;
+watch) compadd -- --json --wait --once ;;
 capture) compadd -- --duration --here ;;
 prune) compadd -- --nsys --to --older-than --force --dry-run ;;
 keep) compadd -- --undo ;;
 status) compadd -- --json --config --reconcile --release ;;
 doctor) compadd -- --nsys --json --config --trace ;;
 hook) compadd -- prolog epilog task-prolog archive timer --config ;;
-*) compadd -- report diff timeline ls env summarize capture prune keep status doctor hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-timeout --ray-events --stacks --hang-after --on-hang --label --keep --quiet ;;
+*) compadd -- report diff timeline ls env summarize stacks watch capture prune keep status doctor hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-timeout --ray-events --stacks --hang-after --on-hang --label --keep --quiet ;;
 esac
 _files

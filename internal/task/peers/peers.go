@@ -1,5 +1,5 @@
 // Package peers lets the gpuwrap processes of one job find each other on a node:
-// to ask for a trace window, to share a GPU's samples, and to take turns.
+// to ask for a trace window or a task's present state, to share a GPU's samples, and to take turns.
 //
 // They meet on abstract Unix sockets, which need no shared directory and vanish with
 // their process. Anybody can bind or dial one, so both ends check the other's user.

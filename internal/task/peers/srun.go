@@ -16,34 +16,38 @@ import (
 
 // askThroughSlurm runs "gpuwrap capture --here --json" on each of the job's nodes.
 func (c Capturer) askThroughSlurm(ctx context.Context, take func(Reply) error) error {
-	env := withoutSlurmOptions(c.Env)
-	id, nodes, err := findRunningJob(ctx, c.Job, env)
+	id, nodes, err := FindRunningJob(ctx, c.Job, c.Env)
 	if err != nil {
 		return err
 	}
-	self, err := os.Executable()
+	srun, err := OnEachNode(id, nodes, c.Env, nil, "capture", "--here", "--json", "--duration="+c.Duration.String(), id)
 	if err != nil {
 		return err
 	}
 	replies := &replyReader{take: take, other: c.Out}
-	srun := subprocess.Command{
-		Path: "srun",
-		Args: []string{
-			"--jobid=" + id, "--overlap", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1", "--cpus-per-task=1",
-			"--gres=none", "--mem=0", "--mpi=none", "--job-name=gpuwrap-capture", "--chdir=/", "--input=none",
-			self, "capture", "--here", "--json", "--duration=" + c.Duration.String(), id,
-		},
-		Env:        env,
-		Stdout:     replies,
-		Stderr:     os.Stderr,
-		Foreground: true,
-	}
+	srun.Stdout = replies
+	srun.Stderr = os.Stderr
+	srun.Foreground = true
 	err = srun.Run(ctx)
 	flushErr := replies.flush()
 	if err != nil {
 		return fmt.Errorf("srun: %w", err)
 	}
 	return flushErr
+}
+
+// OnEachNode returns an srun that runs this program with args, once on each of a job's nodes. id is the job's own,
+// and nodes its count of them. The step takes nothing from the job's own steps. Each node gets all of input, which may be nil.
+func OnEachNode(id, nodes string, env environ.List, input io.Reader, args ...string) (subprocess.Command, error) {
+	self, err := os.Executable()
+	options := []string{
+		"--jobid=" + id, "--overlap", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1", "--cpus-per-task=1",
+		"--gres=none", "--mem=0", "--mpi=none", "--job-name=gpuwrap-" + args[0], "--chdir=/",
+	}
+	if input == nil {
+		options = append(options, "--input=none")
+	}
+	return subprocess.Command{Path: "srun", Args: slices.Concat(options, []string{self}, args), Env: withoutSlurmOptions(env), Stdin: input}, err
 }
 
 // withoutSlurmOptions is for a caller inside another job, whose variables srun would
@@ -58,14 +62,14 @@ func withoutSlurmOptions(env environ.List) environ.List {
 	})
 }
 
-// findRunningJob returns a job's own id, the only one that srun knows an array's
+// FindRunningJob returns a job's own id, the only one that srun knows an array's
 // element by, and its count of nodes.
-func findRunningJob(ctx context.Context, name string, env environ.List) (id, nodes string, err error) {
+func FindRunningJob(ctx context.Context, name string, env environ.List) (id, nodes string, err error) {
 	var complaint bytes.Buffer
 	squeue := subprocess.Command{
 		Path:   "squeue",
 		Args:   []string{"--noheader", "--states=RUNNING", "--format=%A %D", "--jobs=" + name},
-		Env:    env,
+		Env:    withoutSlurmOptions(env),
 		Stderr: &complaint,
 	}
 	listing, err := squeue.Output(ctx)

@@ -35,15 +35,20 @@ type Reply struct {
 // Serve marks the caller's workload as live and answers requests, until stop
 // is called. jobIDs are the names that the job goes by.
 func Serve(jobIDs []string, answer func(Request) Reply) (stop func()) {
+	return listenAs(jobIDs, strconv.Itoa(os.Getpid()), func(connection net.Conn) { go respond(connection, answer) })
+}
+
+// listenAs binds a name under each of the job's ids, and hands over its connections until stop is called.
+func listenAs(jobIDs []string, name string, handle func(net.Conn)) (stop func()) {
 	var listeners []net.Listener
 	for _, id := range slices.Compact(jobIDs) {
 		g := ownGroup(id)
-		listener, err := net.Listen("unix", g.address(strconv.Itoa(os.Getpid())))
+		listener, err := net.Listen("unix", g.address(name))
 		if err != nil {
-			continue // the workload merely cannot be asked for a window
+			continue // the workload merely cannot be asked
 		}
 		listeners = append(listeners, listener)
-		go g.acceptAll(listener, func(connection net.Conn) { go respond(connection, answer) })
+		go g.acceptAll(listener, handle)
 	}
 	return func() {
 		for _, listener := range listeners {
@@ -77,9 +82,12 @@ func (g group) live() []int {
 }
 
 // listed returns the process ids in the names of the group's sockets, whoever bound them.
-func (g group) listed() []int {
+func (g group) listed() []int { return g.listedAs("") }
+
+// listedAs is listed for the names that have kind before the process id.
+func (g group) listedAs(kind string) []int {
 	sockets, _ := os.ReadFile("/proc/net/unix")
-	prefix := " " + g.address("")
+	prefix := " " + g.address(kind)
 	var pids []int
 	for line := range strings.Lines(string(sockets)) {
 		_, name, _ := strings.Cut(line, prefix)
