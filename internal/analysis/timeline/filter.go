@@ -52,7 +52,7 @@ func (m *Moment) since(zero, otherwise int64) int64 {
 
 // Kinds lists the kinds of event. The first are in the order of trace.Kind.
 func Kinds() []string {
-	return []string{"kernel", "graph", "copy", "memset", "cuda", "nvtx", "mpi", "ray", usageCategory, "other"}
+	return []string{"kernel", "graph", "copy", "memset", "cuda", "nvtx", "mpi", "ray", usageCategory, stacksCategory, "other"}
 }
 
 // ParseKinds reads a list of Kinds. It also takes the categories that the events are written with.
@@ -80,8 +80,8 @@ func kindOf(event *trace.Event) string {
 		return Kinds()[event.Kind]
 	case original.Process == trace.RayProcess || isRayThread(original.Thread):
 		return "ray"
-	case original.Category == usageCategory:
-		return usageCategory
+	case original.Category == usageCategory || original.Category == stacksCategory:
+		return original.Category
 	case original.Category == trace.MarkCategory:
 		return "nvtx"
 	}

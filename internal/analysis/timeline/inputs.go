@@ -11,6 +11,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/analysis/summarize"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/stacks"
 )
 
 // Input is one file, and what became of it.
@@ -30,8 +31,10 @@ type Input struct {
 	// run is nil for a loose file.
 	run *job.Run
 	// label names the job, step and attempt, if the timeline has more than one.
-	label   string
-	isUsage bool
+	label             string
+	isUsage, isStacks bool
+	// ranks has the RANK variables of the processes in a file of stacks, by pid.
+	ranks map[int]int
 	// first and last bound its events, on the file's own clock, which starts at epoch.
 	first, last, epoch int64
 	writers            []*spill.Writer
@@ -71,10 +74,20 @@ func tracingOf(run *job.Run) *job.Tracing {
 
 func hasWantedRank(run archive.Run, filter Filter) bool {
 	isWanted := func(p job.GPUProcess) bool { return p.Rank != nil && filter.wantsRank(*p.Rank) }
-	return filter.wantsRank(run.Task) || slices.ContainsFunc(tracingOf(run.Run).Processes, isWanted)
+	return filter.wantsRank(run.Task) || slices.ContainsFunc(tracingOf(run.Run).Processes, isWanted) || hasStacksOfWantedRank(run, filter)
 }
 
-// filesOf lists a run's traces, its usage and Ray's exports.
+// hasStacksOfWantedRank finds the ranks of an untraced torchrun. It tries the smaller file first.
+func hasStacksOfWantedRank(run archive.Run, filter Filter) bool {
+	if snapshot, err := stacks.ReadSnapshot(filepath.Join(run.Dir, job.LastStacksFile)); err == nil {
+		return slices.ContainsFunc(snapshot.Processes, func(p stacks.Process) bool { return filter.wantsRank(p.RankIn(run.Task)) })
+	}
+	recording, err := stacks.Read(filepath.Join(run.Dir, job.StacksFile))
+	isWanted := func(lane stacks.Lane) bool { return lane.Rank != nil && filter.wantsRank(*lane.Rank) }
+	return err == nil && slices.ContainsFunc(recording.Lanes, isWanted)
+}
+
+// filesOf lists a run's traces, its usage, its stacks and Ray's exports.
 func filesOf(run archive.Run) (inputs []*Input) {
 	for _, window := range tracingOf(run.Run).Windows {
 		in := &Input{Path: summarize.Locate(run, window)}
@@ -89,8 +102,9 @@ func filesOf(run archive.Run) (inputs []*Input) {
 		for _, entry := range entries {
 			name := entry.Name()
 			isUsage := name == job.SeriesFile
-			if isUsage || archive.IsRayExport(name) && archive.IsRaw(name) {
-				inputs = append(inputs, &Input{Path: filepath.Join(dir, name), isUsage: isUsage})
+			isStacks := name == job.StacksFile
+			if isUsage || isStacks || archive.IsRayExport(name) && archive.IsRaw(name) {
+				inputs = append(inputs, &Input{Path: filepath.Join(dir, name), isUsage: isUsage, isStacks: isStacks})
 			}
 		}
 	}
@@ -107,6 +121,9 @@ func stepOf(run archive.Run) string {
 
 // rankOf returns the rank of one of the input's processes.
 func (in *Input) rankOf(pid int) int {
+	if rank, isKnown := in.ranks[pid]; isKnown {
+		return rank
+	}
 	for _, process := range tracingOf(in.run).Processes {
 		if process.PID == pid && process.Rank != nil {
 			return *process.Rank

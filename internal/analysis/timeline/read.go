@@ -69,6 +69,9 @@ func (b *builder) visitEvents(ctx context.Context, in *Input, newVisitor func() 
 	if in.isUsage {
 		return info, readUsage(in.Path, newVisitor())
 	}
+	if in.isStacks {
+		return readStacks(ctx, in, newVisitor())
+	}
 	// The recorded nsys only says which of the reader's own to try first.
 	err = b.Converter.Readable(ctx, in.Path, tracingOf(in.run).Nsys, func(path string) (err error) {
 		options := trace.Options{Everything: true, Progress: b.Converter.Progress.Share(in.Path, path)}

@@ -28,6 +28,8 @@ func placeOf(event *trace.Event) place {
 	switch original := event.Original; {
 	case event.Kind.OnGPU():
 		return place{isGPU: true, pid: event.PID, device: event.Device, tid: event.Stream}
+	case event.Kind == trace.Other && original.Category == stacksCategory:
+		return place{pid: event.PID, thread: original.Thread}
 	case event.Kind == trace.Other && event.PID == 0:
 		return place{node: original.Node, process: original.Process, thread: original.Thread, textOnly: true}
 	case original != nil && event.Kind != trace.Other:

@@ -74,10 +74,12 @@ func findPython(view *view, program image) (scope, error) {
 		if strings.HasPrefix(library.name, "libpypy") {
 			return nil, unsupported("PyPy")
 		}
-		if !strings.Contains(library.name, "python") {
+		// The program itself has no name. It is not the executable if the dynamic linker was run as a command.
+		if library.name != "" && !strings.Contains(library.name, "python") {
 			continue
 		}
-		if loaded := loadImage(view, library.bias, library.dynamic); loaded.lookup(inEveryVersion) != 0 {
+		loaded := loadImage(view, library.bias, library.dynamic)
+		if loaded.lookup(inEveryVersion) != 0 {
 			return scope{program, loaded}, nil
 		}
 	}

@@ -112,7 +112,7 @@ func (i image) libraries() iter.Seq[library] {
 			entry := i.view.bytes(next, 4*wordSize)
 			found := library{bias: entry.word(0), dynamic: entry.word(16)}
 			next = entry.word(24)
-			found.name = path.Base(i.view.cString(entry.word(8), maxPath))
+			_, found.name = path.Split(i.view.cString(entry.word(8), maxPath))
 			if !yield(found) {
 				return
 			}
