@@ -11,8 +11,12 @@ import (
 
 // pool is the runs under one memory limit.
 type pool struct {
-	runs        []*job.Run
-	limit, peak int64
+	runs  []*job.Run
+	limit int64
+	// peak is what they held together at most, and shared the shared memory in that.
+	peak, shared int64
+	// need is the peak without tracing's memory, and with the shared memory that was there before.
+	need int64
 }
 
 func memoryPools(runs []*job.Run) (pools []*pool) {
@@ -39,8 +43,44 @@ func memoryPools(runs []*job.Run) (pools []*pool) {
 	}
 	for _, p := range pools {
 		p.peak = mostAtOnce(p.runs, func(run *job.Run) int64 { return run.Usage.PeakMemory })
+		p.shared = mostAtOnce(p.runs, func(run *job.Run) int64 { return run.Usage.SharedMemory })
+		p.need = needOf(p.runs)
 	}
 	return pools
+}
+
+// needOf is the most memory that runs on one node needed at once. A run takes
+// what overlapping runs have put in shared memory for earlier, so only the first one's figure counts.
+func needOf(runs []*job.Run) (need int64) {
+	runs = slices.SortedFunc(slices.Values(runs), func(a, b *job.Run) int { return a.StartedAt.Compare(b.StartedAt) })
+	for len(runs) > 0 {
+		end := runs[0].StartedAt
+		count := 0
+		for count < len(runs) && !runs[count].StartedAt.After(end) {
+			if own := runs[count].StartedAt.Add(runs[count].Elapsed()); own.After(end) {
+				end = own
+			}
+			count++
+		}
+		untraced := mostAtOnce(runs[:count], func(run *job.Run) int64 { return run.Usage.PeakMemory - run.Usage.TracingMemory })
+		need = max(need, untraced+runs[0].Usage.EarlierSharedMemory)
+		runs = runs[count:]
+	}
+	return need
+}
+
+// needPerNode is what --mem must cover: all of a job's steps together, on the node that needed most.
+func needPerNode(runs []*job.Run) (need int64) {
+	type key struct{ job, node string }
+	byNode := map[key][]*job.Run{}
+	for _, run := range runs {
+		k := key{run.JobID(), run.Manifest.Node}
+		byNode[k] = append(byNode[k], run)
+	}
+	for _, onNode := range byNode {
+		need = max(need, needOf(onNode))
+	}
+	return need
 }
 
 // mostAtOnce is the largest sum of a figure over runs that overlap in time.
@@ -80,70 +120,75 @@ func memFlag(bytes int64) string {
 	return fmt.Sprintf("--mem=%dG", (bytes+units.GiB-1)/units.GiB)
 }
 
-// useSentence gives the peak and the limit.
+// aboutMemory gives at most one finding, so that there is one remedy.
+func aboutMemory(e Evidence, pools []*pool) []Finding {
+	if found := findOutOfMemory(e, pools); found != nil {
+		return found
+	}
+	if found := findLeaks(e, pools); found != nil {
+		return found
+	}
+	need := needPerNode(e.Runs)
+	if found := worstOf(pools, "memory limit", func(p *pool) *Finding { return findNearMemoryLimit(p, need) }); found != nil {
+		return found
+	}
+	return onlyIfAll(pools, "memory limit", func(p *pool) *Finding { return findTooMuchMemory(p, need) })
+}
+
+// isEnforced tells a cgroup's limit from a grant of Slurm's that a job can pass.
+func (p *pool) isEnforced() bool { return p.runs[0].Limits.MemoryCgroup != "" }
+
+// useSentence gives the peak and the limit, of a pool that has one. The tasks' peaks
+// may have come at different times, so their sum can be more than was ever held.
 func (p *pool) useSentence() string {
-	use := "The peak was " + units.Size(p.peak)
+	limit := units.Size(p.limit)
+	var use string
 	switch {
-	case p.peak <= 0:
-		use = "The peak was not sampled"
+	case p.peak > p.limit && len(p.runs) == 1 && !p.isEnforced():
+		return "It went over the " + limit + " that it had asked for, which nothing enforces on this node."
+	case len(p.runs) > 1 && p.peak > p.limit:
+		use = "The tasks together may have used all of their limit of " + limit + "."
 	case len(p.runs) > 1:
-		use = "The tasks together peaked at no more than " + units.Size(p.peak)
+		use = fmt.Sprintf("The tasks together peaked at no more than %s, and the limit was %s.", units.Size(p.peak), limit)
+	default:
+		use = fmt.Sprintf("The peak was %s, and the limit was %s.", units.Size(min(p.peak, p.limit)), limit)
 	}
-	if p.limit == 0 {
-		return use + ", with no limit but the node's."
+	if 2*p.shared > p.peak {
+		use += " Most of the peak was " + sharedMemory + "."
 	}
-	return use + ", and the limit was " + units.Size(p.limit) + "."
+	if earlier := p.runs[0].Usage.EarlierSharedMemory; 20*earlier > p.limit {
+		use += fmt.Sprintf(" The limit also covered %s of shared memory from before the run.", units.Size(min(earlier, p.limit)))
+	}
+	return use
 }
 
-// victim is the run most likely to have been hit, or nil if the kernel killed nothing.
-func (p *pool) victim() (hit *job.Run) {
-	for _, run := range p.runs {
-		if run.Usage.OOMKills == nil || *run.Usage.OOMKills <= 0 {
-			continue
-		}
-		wasKilled := run.Exit != nil && run.Exit.Signal == "SIGKILL"
-		if hit == nil || succeeded(hit) || wasKilled {
-			hit = run
-		}
-	}
-	return hit
-}
+const sharedMemory = "shared memory, such as files in /dev/shm"
 
-func findOutOfMemory(p *pool) *Finding {
-	run := p.victim()
-	if run == nil {
+// findNearMemoryLimit and findTooMuchMemory are given the job's needPerNode, so that no node is advised too little.
+func findNearMemoryLimit(p *pool, need int64) *Finding {
+	if p.limit <= 0 || 10*p.need < 9*p.limit {
 		return nil
 	}
-	f := outOfMemory.onRun(run, Warning)
-	if !succeeded(run) {
-		f.CostNS = int64(run.Elapsed())
-	}
-	f.Summary = fmt.Sprintf("The job ran out of memory on %s, and the kernel killed a process.", f.Node)
-	f.Evidence = fmt.Sprintf("The cgroup counted %s. %s", units.Plural(*run.Usage.OOMKills, "OOM kill"), p.useSentence())
-	f.Fix = fmt.Sprintf("Next time use %s, or hold less in memory, for example with fewer loader workers.", memFlag(2*max(p.limit, p.peak)))
-	return f
-}
-
-func findNearMemoryLimit(p *pool) *Finding {
-	isNear := p.limit > 0 && 10*p.peak >= 9*p.limit
-	if !isNear || p.victim() != nil {
-		return nil
+	enough := max(p.limit, need)
+	// A sum of peaks may pass a limit that the tasks have in fact kept to.
+	if p.isEnforced() && need == p.need {
+		enough = p.limit
 	}
 	f := nearMemoryLimit.onRun(p.runs[0], Note)
 	f.Summary = "The job came close to its memory limit."
 	f.Evidence = p.useSentence()
-	f.Fix = "Next time use " + memFlag(p.limit*5/4) + "."
+	f.Fix = "Next time use " + memFlag(enough*5/4) + "."
 	return f
 }
 
-func findTooMuchMemory(p *pool) *Finding {
-	isFarBelow := p.peak > 0 && p.limit >= 2*units.GiB && 5*p.peak < p.limit
+func findTooMuchMemory(p *pool, need int64) *Finding {
+	isFarBelow := p.peak > 0 && p.limit >= 2*units.GiB && 5*need < p.limit
 	if !isFarBelow || slices.ContainsFunc(p.runs, func(run *job.Run) bool { return !showsTheJobsNeeds(run) }) {
 		return nil
 	}
 	f := tooMuchMemory.onRun(p.runs[0], Note)
 	f.Summary = "The job used little of its memory."
 	f.Evidence = p.useSentence()
-	f.Fix = fmt.Sprintf("Next time use %s, unless the job relies on the file cache.", memFlag(max(2*p.peak, units.GiB)))
+	f.Fix = fmt.Sprintf("Next time use %s, unless the job relies on the file cache.", memFlag(max(2*need, units.GiB)))
 	return f
 }

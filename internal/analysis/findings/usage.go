@@ -22,14 +22,12 @@ func fromUsage(e Evidence, explained bool) []Finding {
 		spareCPUs = onlyIfAll(e.Runs, "task", findTooManyCPUs)
 	}
 	return slices.Concat(
-		worstOf(pools, "memory limit", findOutOfMemory),
 		worstOf(e.GPUs, "GPU", findGPUErrors),
 		worstOf(e.GPUs, "GPU", findThrottling),
 		worstOf(e.GPUs, "GPU", func(gpu GPU) *Finding { return findIdleGPU(gpu, traced, explained) }),
-		worstOf(e.Runs, "task", func(run *job.Run) *Finding { return findTooFewCPUs(run, loads, explained) }),
+		findBusyCPUs(e, loads, explained),
 		spareCPUs,
-		worstOf(pools, "memory limit", findNearMemoryLimit),
-		onlyIfAll(pools, "memory limit", findTooMuchMemory),
+		aboutMemory(e, pools),
 		worstOf(e.Runs, "task", findForeignProcesses),
 		worstOf(e.Runs, "task", findNoCounters),
 	)

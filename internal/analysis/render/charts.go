@@ -22,6 +22,8 @@ const (
 	// The size of a chart, in the units of its viewBox in page.html.
 	chartWidth  = 1000
 	chartHeight = 200
+	// leastRateTop keeps a trickle of bytes from filling a chart.
+	leastRateTop = float64(units.MiB)
 )
 
 var sourceColours = [maxSources]string{"#3b78c4", "#ed8b3c", "#2e8b57", "#d1495b", "#8e6bbf", "#4cb8c4", "#a8683a", "#98a0a8"}
@@ -47,6 +49,25 @@ type curve struct{ Colour, Peaks, Means string }
 type chartSource struct {
 	label  string
 	points []series.Point
+	// memoryLimit is a task's, or 0.
+	memoryLimit float64
+}
+
+// value keeps a task's memory within its limit, which the series of an earlier release may pass.
+func (s chartSource) value(point int, metric job.Metric) (series.Value, bool) {
+	value, sampled := s.points[point].Get(metric)
+	if limit := s.limitOf(metric); limit > 0 {
+		value.Mean = min(value.Mean, limit)
+		value.Peak = min(value.Peak, limit)
+	}
+	return value, sampled
+}
+
+func (s chartSource) limitOf(metric job.Metric) float64 {
+	if metric == job.Memory || metric == job.SharedMemory {
+		return s.memoryLimit
+	}
+	return 0
 }
 
 // chartSpec says how to draw a metric.
@@ -63,7 +84,8 @@ func withUnit(unit string) func(float64) string {
 }
 
 func chartGroups(r *report.Report, labels runLabels) (groups []chartGroup) {
-	memory := chartSpec{job.Memory, "Memory", 0, func(value float64) string { return units.Size(int64(value)) }}
+	size := func(value float64) string { return units.Size(int64(value)) }
+	memory := chartSpec{job.Memory, "Memory", 0, size}
 	tasks, gpus := readChartSources(r, labels)
 	if len(gpus) > 0 {
 		groups = append(groups, newChartGroup("GPU usage over time", gpus, len(r.GPUs), []chartSpec{
@@ -80,7 +102,19 @@ func chartGroups(r *report.Report, labels runLabels) (groups []chartGroup) {
 		groups = append(groups, newChartGroup("CPU and memory over time", tasks, len(r.Tasks), []chartSpec{
 			{job.CPUCores, "CPUs in use", float64(r.Tasks[0].CPUs), withUnit("")},
 			memory,
+			{job.SharedMemory, "Shared memory, as part of that", float64(units.MiB), size},
 		}))
+	}
+	rates := newChartGroup("Disk and network over time", tasks, len(r.Tasks), []chartSpec{
+		{job.DiskRead, "Read from disk", leastRateTop, byteRate},
+		{job.DiskWrite, "Written to disk", leastRateTop, byteRate},
+		{job.AllRead, "All reads: also cache, pipes and network file systems", leastRateTop, byteRate},
+		{job.AllWrite, "All writes: also pipes and network file systems", leastRateTop, byteRate},
+		{job.NetworkReceive, "Received by the whole node", leastRateTop, byteRate},
+		{job.NetworkSend, "Sent by the whole node", leastRateTop, byteRate},
+	})
+	if len(rates.Charts) > 0 {
+		groups = append(groups, rates)
 	}
 	return groups
 }
@@ -91,9 +125,13 @@ func readChartSources(r *report.Report, labels runLabels) (tasks, gpus []chartSo
 		set, _ := series.Read(filepath.Join(run.Dir, job.SeriesFile)) // a short run has none
 		for _, source := range slices.Sorted(maps.Keys(set)) {
 			if source == series.Task {
-				tasks = append(tasks, chartSource{"task " + labels.of(report.KeyOf(run.Run)), set[source].Points})
+				task := chartSource{label: "task " + labels.of(report.KeyOf(run.Run)), points: set[source].Points}
+				if run.Limits.MemoryBytes != nil {
+					task.memoryLimit = float64(*run.Limits.MemoryBytes)
+				}
+				tasks = append(tasks, task)
 			} else if len(gpus) < maxSources {
-				gpus = append(gpus, chartSource{run.Manifest.Node + " " + text.Clip(source, 16), set[source].Points})
+				gpus = append(gpus, chartSource{label: run.Manifest.Node + " " + text.Clip(source, 16), points: set[source].Points})
 			}
 		}
 	}
@@ -112,18 +150,29 @@ func newChartGroup(title string, sources []chartSource, total int, specs []chart
 		if !known {
 			continue
 		}
-		axes := axes{start: start, length: length, top: cmp.Or(max(spec.leastTop, 1.05*peak), 1)}
+		axes := axes{start: start, length: length, top: topOf(sources, spec, peak)}
 		c := chart{
 			Title: spec.title, Peak: spec.format(peak), Top: spec.format(axes.top),
 			Start: start.UTC().Format("Jan 2 15:04:05 MST"), Length: units.Duration(length),
 		}
 		for i, source := range sources {
-			peaks, means := axes.paths(source.points, spec.metric)
+			peaks, means := axes.paths(source, spec.metric)
 			c.Curves = append(c.Curves, curve{sourceColours[i], peaks, means})
 		}
 		group.Charts = append(group.Charts, c)
 	}
 	return group
+}
+
+// topOf leaves a margin above the peak, but ends the axis at a limit that lies within that.
+func topOf(sources []chartSource, spec chartSpec, peak float64) float64 {
+	top := cmp.Or(max(spec.leastTop, 1.05*peak), 1)
+	for _, source := range sources {
+		if limit := source.limitOf(spec.metric); limit > 0 && limit >= peak {
+			top = min(top, limit)
+		}
+	}
+	return top
 }
 
 func extent(sources []chartSource) (start time.Time, length time.Duration) {
@@ -144,7 +193,7 @@ func extent(sources []chartSource) (start time.Time, length time.Duration) {
 func peakOf(sources []chartSource, metric job.Metric) (peak float64, known bool) {
 	for _, source := range sources {
 		for i := range source.points {
-			if value, sampled := source.points[i].Get(metric); sampled {
+			if value, sampled := source.value(i, metric); sampled {
 				peak = max(peak, value.Peak)
 				known = true
 			}
@@ -167,12 +216,13 @@ func (a axes) x(moment time.Time) int {
 func (a axes) y(value float64) float64 { return chartHeight * (1 - value/a.top) }
 
 // paths draws a level step for each point, and leaves a gap where the metric is unknown.
-func (a axes) paths(points []series.Point, metric job.Metric) (peaks, means string) {
+func (a axes) paths(source chartSource, metric job.Metric) (peaks, means string) {
 	const widestJoin = 2
+	points := source.points
 	var peakPath, meanPath []byte
 	reached := 0
 	for i := range points {
-		value, sampled := points[i].Get(metric)
+		value, sampled := source.value(i, metric)
 		if !sampled {
 			continue
 		}

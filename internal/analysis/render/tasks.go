@@ -31,7 +31,7 @@ func taskRemarks(tasks []report.Task) (remarks []string) {
 			remarks = append(remarks, "Not traced: "+task.Untraced)
 		}
 	}
-	return sortedSet(remarks)
+	return append(rateRemarks(tasks), sortedSet(remarks)...)
 }
 
 func ending(t report.Task) string {
@@ -65,12 +65,16 @@ func memoryUse(t report.Task) string {
 	if t.PeakMemoryBytes != nil {
 		use = units.Size(*t.PeakMemoryBytes)
 	}
-	if t.MemoryLimitBytes == nil {
-		return use + ", no limit"
+	switch {
+	case t.MemoryLimitBytes == nil:
+		use += ", no limit"
+	case t.MemorySharedBy > 1:
+		use += fmt.Sprintf(" of %s shared by %d", units.Size(*t.MemoryLimitBytes), t.MemorySharedBy)
+	default:
+		use += " of " + units.Size(*t.MemoryLimitBytes)
 	}
-	use += " of " + units.Size(*t.MemoryLimitBytes)
-	if t.MemorySharedBy > 1 {
-		use += fmt.Sprintf(" shared by %d", t.MemorySharedBy)
+	if t.NeededMoreMemory {
+		use += ", needed more"
 	}
 	return use
 }

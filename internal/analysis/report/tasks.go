@@ -15,19 +15,22 @@ type Key struct {
 	Task       int    `json:"task"`
 	Invocation string `json:"invocation,omitempty"`
 	Node       string `json:"node,omitempty"`
+	Label      string `json:"label,omitempty"`
 }
 
 // KeyOf returns the key of a run.
 func KeyOf(run *job.Run) Key {
 	return Key{
 		Job: run.JobID(), Attempt: run.Manifest.Attempt, Step: run.Step, Task: run.Task,
-		Invocation: run.Invocation, Node: run.Manifest.Node,
+		Invocation: run.Invocation, Node: run.Manifest.Node, Label: run.Label,
 	}
 }
 
 // Task is one run: what it was given, and what it used. A nil figure is unknown.
 type Task struct {
 	Key
+	// Run is the argument that selects its run: 123, 123.2 or 123:4.
+	Run              string        `json:"run"`
 	Program          string        `json:"program"`
 	State            archive.State `json:"state"`
 	StartedAt        time.Time     `json:"started_at"`
@@ -40,14 +43,20 @@ type Task struct {
 	CPUNS            time.Duration `json:"cpu_ns"`
 	MemoryLimitBytes *int64        `json:"memory_limit_bytes"`
 	// MemorySharedBy counts the tasks that ran under the same limit at the same time.
-	MemorySharedBy  int             `json:"memory_shared_by"`
-	PeakMemoryBytes *int64          `json:"peak_memory_bytes"`
-	OOMKills        *int64          `json:"oom_kills"`
-	GPUs            []job.GPU       `json:"gpus"`
-	GPUNote         string          `json:"gpu_note,omitempty"`
-	Untraced        string          `json:"untraced,omitempty"`
-	Ray             *job.Ray        `json:"ray,omitempty"`
-	Counters        *job.CounterUse `json:"counters,omitempty"`
+	MemorySharedBy int `json:"memory_shared_by"`
+	// PeakMemoryBytes is never above the limit, and SharedMemoryBytes is the part of it that was shared memory.
+	PeakMemoryBytes   *int64 `json:"peak_memory_bytes"`
+	SharedMemoryBytes *int64 `json:"shared_memory_bytes"`
+	// NeededMoreMemory means that the peak is not the need: memory ran out, or the task went over a limit that nothing enforces.
+	NeededMoreMemory bool            `json:"needed_more_memory"`
+	Disk             *job.DiskUse    `json:"disk"`
+	NodeNetwork      *job.NetworkUse `json:"node_network"`
+	OOMKills         *int64          `json:"oom_kills"`
+	GPUs             []job.GPU       `json:"gpus"`
+	GPUNote          string          `json:"gpu_note,omitempty"`
+	Untraced         string          `json:"untraced,omitempty"`
+	Ray              *job.Ray        `json:"ray,omitempty"`
+	Counters         *job.CounterUse `json:"counters,omitempty"`
 	// Foreign is what was on the job's GPUs on this node before it began.
 	Foreign job.Foreign `json:"foreign,omitzero"`
 }
@@ -57,8 +66,12 @@ func tasksOf(contents *archive.Contents) []Task {
 	tasks := make([]Task, len(contents.Runs))
 	for i, run := range contents.Runs {
 		tasks[i] = taskOf(run.Run)
+		tasks[i].Run = run.Name()
 		tasks[i].State = contents.State(run)
 		tasks[i].MemorySharedBy = sharers[i]
+		if tasks[i].State == archive.Killed && run.VanishedAtMemoryLimit() {
+			tasks[i].NeededMoreMemory = true
+		}
 	}
 	return tasks
 }
@@ -75,6 +88,8 @@ func taskOf(run *job.Run) Task {
 		CPUNS:            run.Usage.CPU,
 		MemoryLimitBytes: run.Limits.MemoryBytes,
 		OOMKills:         run.Usage.OOMKills,
+		Disk:             run.Usage.Disk,
+		NodeNetwork:      run.Usage.Network,
 		GPUs:             append([]job.GPU{}, run.Limits.GPUs...),
 		GPUNote:          run.Limits.GPUNote,
 		Untraced:         run.Untraced,
@@ -88,8 +103,30 @@ func taskOf(run *job.Run) Task {
 		task.ExitCode = &run.Exit.Code
 		task.Signal = run.Exit.Signal
 	}
-	if run.Usage.PeakMemory > 0 {
-		task.PeakMemoryBytes = &run.Usage.PeakMemory
-	}
+	task.addMemory(run)
 	return task
+}
+
+func (t *Task) addMemory(run *job.Run) {
+	t.NeededMoreMemory = run.OOMKilled()
+	if run.Usage.WrapperOOMKilled {
+		t.OOMKills = new(int64(1))
+		if run.Usage.OOMKills != nil {
+			*t.OOMKills += *run.Usage.OOMKills
+		}
+	}
+	peak := run.Usage.PeakMemory
+	if peak <= 0 {
+		return
+	}
+	if limit := run.Limits.MemoryBytes; limit != nil && peak > *limit {
+		peak = *limit
+		// Under a cgroup's limit, a higher peak is from a release that counted mapped files.
+		t.NeededMoreMemory = t.NeededMoreMemory || run.Limits.MemoryCgroup == ""
+	}
+	t.PeakMemoryBytes = &peak
+	// Releases that did not count shared memory did not note the time of the peak either.
+	if !run.Usage.PeakAt.IsZero() {
+		t.SharedMemoryBytes = new(min(run.Usage.SharedMemory, peak))
+	}
 }
