@@ -10,7 +10,6 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/task/child"
-	"github.com/gpuwrap/gpuwrap/internal/task/usage"
 )
 
 // accompany samples the workload and follows its tracing, until both are over.
@@ -29,7 +28,7 @@ func (w *wrapping) accompany(workload *child.Process) {
 	})
 
 	releaseInherited := sync.OnceFunc(child.ReleaseInherited)
-	meter := usage.Start(w.family, w.kernel.Groups.Memory, &w.workspace.journal)
+	meter, finishMeter := w.startMeter(workload)
 	onNode := saveSchedule{heartbeat: job.DefaultHeartbeat}
 	inArchive := saveSchedule{heartbeat: w.record.snapshot().HeartbeatInterval()}
 	for !workload.Wait(min(meter.Interval(), job.DefaultHeartbeat)) {
@@ -49,6 +48,7 @@ func (w *wrapping) accompany(workload *child.Process) {
 	w.recordUsage(meter)
 	w.recordGPUUsage()
 	w.record.change(func(run *job.Run) { run.Exit = exit })
+	guarded(finishMeter)
 	if w.tracer != nil {
 		// Saving the trace takes a while, and SIGKILL may come first.
 		releaseInherited()

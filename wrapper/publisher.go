@@ -27,6 +27,7 @@ const (
 type publisher struct {
 	record  *record
 	journal *series.Journal
+	stacks  *stackFiles
 	// runDir is the run's directory in the archive, unless noArchive says why it has none.
 	runDir    string
 	noArchive error
@@ -36,8 +37,9 @@ type publisher struct {
 	// hurriedLimit how long any is once the wrapper has been signalled.
 	timeLimit, hurriedLimit time.Duration
 
-	// archivedSeries belongs to the goroutine.
+	// These belong to the goroutine.
 	archivedSeries series.Copy
+	archivedStacks stacksCopy
 
 	mu sync.Mutex
 	// outbox holds the finished files that are still on the node.
@@ -60,9 +62,10 @@ func userLayout(settings config.Config, env environ.List) archive.Layout {
 }
 
 // newPublisher chooses the run's places in the archive, and notes them in its record.
-func newPublisher(record *record, journal *series.Journal, settings config.Config, env environ.List) *publisher {
+func newPublisher(record *record, journal *series.Journal, stacks *stackFiles, settings config.Config, env environ.List) *publisher {
 	p := &publisher{
-		record: record, journal: journal, remember: func() error { return nil }, timeLimit: publishTime, hurriedLimit: hurriedBudget,
+		record: record, journal: journal, stacks: stacks, remember: func() error { return nil },
+		timeLimit: publishTime, hurriedLimit: hurriedBudget,
 	}
 	run := record.snapshot()
 	layout := userLayout(settings, env)
@@ -82,7 +85,7 @@ func newPublisher(record *record, journal *series.Journal, settings config.Confi
 	return p
 }
 
-// publish has the record, the series and these files sent to the archive, and returns at once.
+// publish has the record, the series, the stacks and these files sent to the archive, and returns at once.
 func (p *publisher) publish(files ...string) *publication {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -107,8 +110,8 @@ func (p *publisher) work() {
 	}
 }
 
-// write moves the files first, so that the record never speaks of one that is
-// still on its way. It returns the first of its errors.
+// write sends the stacks before a trace, whose summary needs them, and the record last,
+// so that it never speaks of a file that is still on its way. It returns the first of its errors.
 func (p *publisher) write() error {
 	if p.noArchive != nil {
 		return p.noArchive
@@ -119,7 +122,7 @@ func (p *publisher) write() error {
 	p.outbox = nil
 	p.mu.Unlock()
 
-	problems := []error{os.MkdirAll(p.runDir, 0o700)}
+	problems := []error{os.MkdirAll(p.runDir, 0o700), p.stacks.write(p.runDir, &p.archivedStacks)}
 	for _, file := range files {
 		problems = append(problems, p.move(file, run.RawDir))
 	}

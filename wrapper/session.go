@@ -73,6 +73,7 @@ func (w *wrapping) launchNsys() (environ.List, tracer.Reason) {
 		LeaseEnd:        w.leaseEnd(),
 		Samples:         w.samples,
 		CountersRefused: w.countersRefused,
+		HasRoomToRetake: w.hasRoomToRetake,
 		Warn:            Warn,
 		Guard:           guarded,
 	})
@@ -164,6 +165,7 @@ type traceStore struct{ workspace *workspace }
 
 func (s traceStore) Update(tracing *job.Tracing) {
 	s.workspace.record.change(func(run *job.Run) { run.Tracing = tracing })
+	s.workspace.stacks.followTracing(tracing)
 }
 
 func (s traceStore) Publish(files ...string) (wait func()) {

@@ -28,6 +28,7 @@ var errNoRoom = errors.New("no room")
 type workspace struct {
 	record    *record
 	journal   series.Journal
+	stacks    stackFiles
 	publisher *publisher
 	// spoolRuns is the spool's directory for runs, or "" without hooks.
 	spoolRuns string
@@ -38,11 +39,13 @@ type workspace struct {
 	mu sync.Mutex
 	// workDir is "" until it is needed.
 	workDir string
+	// localStacks is the work directory's copy.
+	localStacks stacksCopy
 }
 
 func newWorkspace(record *record, settings config.Config, env environ.List) *workspace {
 	ws := &workspace{record: record, tempRoots: tempRoots(env)}
-	ws.publisher = newPublisher(record, &ws.journal, settings, env)
+	ws.publisher = newPublisher(record, &ws.journal, &ws.stacks, settings, env)
 	if dir := record.snapshot().Manifest.Spool; dir != "" {
 		ws.spoolRuns = spool.Spool(dir).Runs()
 	}
@@ -116,7 +119,7 @@ func (ws *workspace) inSpool() bool {
 	return dir != "" && filepath.Dir(dir) == ws.spoolRuns
 }
 
-// saveOnNode stores the record in the work directory, if there is one. With
+// saveOnNode stores the record and the stacks in the work directory, if there is one. With
 // hooks there always is, so that the Epilog finds the run.
 func (ws *workspace) saveOnNode() error {
 	if ws.spoolRuns != "" {
@@ -130,11 +133,13 @@ func (ws *workspace) saveOnNode() error {
 	if ws.workDir == "" {
 		return nil
 	}
-	return safefile.WriteJSON(filepath.Join(ws.workDir, job.RunFile), ws.record.snapshot())
+	run := ws.record.snapshot()
+	_ = ws.stacks.write(ws.workDir, &ws.localStacks) // the record matters more
+	return safefile.WriteJSON(filepath.Join(ws.workDir, job.RunFile), run)
 }
 
-// save stores the record on the node, and sends it and the given files on their
-// way to the archive.
+// save stores the record and the stacks on the node, and sends them and the given
+// files on their way to the archive. Any goroutine may call it.
 func (ws *workspace) save(files ...string) *publication {
 	_ = ws.saveOnNode() // the archive may still take it
 	return ws.publisher.publish(files...)
@@ -144,6 +149,9 @@ func (ws *workspace) save(files ...string) *publication {
 func (ws *workspace) flushSeries() {
 	if dir := ws.dir(); dir != "" {
 		_ = ws.journal.Flush(filepath.Join(dir, job.SeriesFile), &ws.localSeries) // the archive may still take them
+		ws.mu.Lock()
+		defer ws.mu.Unlock()
+		_ = ws.stacks.flushJournal(dir, &ws.localStacks)
 	}
 }
 

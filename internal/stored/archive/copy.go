@@ -42,6 +42,10 @@ func CopyRun(from, to, rawDir string) error {
 	if !filepath.IsAbs(rawDir) || filepath.Base(rawDir) != filepath.Base(to) {
 		rawDir = ""
 	}
+	// A window can be summarised as soon as its trace and the record are there, and that needs its stacks.
+	if i := slices.IndexFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == job.StacksFile }); i > 0 {
+		entries = slices.Concat(entries[i:i+1], entries[:i], entries[i+1:])
+	}
 	var problems []error
 	for _, entry := range entries {
 		if archivable(entry) {

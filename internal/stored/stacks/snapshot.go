@@ -1,6 +1,7 @@
 package stacks
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
@@ -78,4 +79,41 @@ func ReadSnapshot(path string) (*Snapshot, error) {
 		return nil, err
 	}
 	return &snapshot, nil
+}
+
+// SaysTheSame reports whether two snapshots differ in nothing but when they were seen, and in their side threads.
+func (s Snapshot) SaysTheSame(other Snapshot) bool {
+	return s.Occasion == other.Occasion && slices.EqualFunc(s.Processes, other.Processes, func(a, b Process) bool {
+		isSameProcess := a.PID == b.PID && a.Role == b.Role && a.RankIn(-1) == b.RankIn(-1) && a.Ended == b.Ended && a.Unread == b.Unread
+		if a.Role != RoleRank {
+			// An idle worker or launcher still polls.
+			return isSameProcess && slices.Equal(a.MainThread().Frames, b.MainThread().Frames)
+		}
+		return isSameProcess && a.SameCallSince.Equal(b.SameCallSince) && a.MainThread().State == b.MainThread().State
+	})
+}
+
+// Abridged returns a snapshot of about a megabyte at most, beyond its ranks' main threads.
+// Where there is no room, side threads lose their frames first, and then workers and support.
+func (s Snapshot) Abridged() Snapshot {
+	room := 8000
+	s.Processes = slices.Clone(s.Processes)
+	fit := func(thread *Thread) {
+		if room -= len(thread.Frames); room < 0 {
+			thread.Frames = nil
+		}
+	}
+	for i := range s.Processes {
+		p := &s.Processes[i]
+		p.Threads = slices.Clone(p.Threads)
+		if p.Role != RoleRank && len(p.Threads) > 0 {
+			fit(&p.Threads[0])
+		}
+	}
+	for _, p := range s.Processes {
+		for i := 1; i < len(p.Threads); i++ {
+			fit(&p.Threads[i])
+		}
+	}
+	return s
 }

@@ -3,8 +3,10 @@ package proc
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -18,6 +20,7 @@ const (
 	fieldState          = 3
 	fieldParent         = 4
 	fieldFlags          = 9
+	fieldMinorFaults    = 10 // followed by the children's, the major faults, and the children's
 	fieldUserTime       = 14
 	fieldSystemTime     = 15
 	fieldChildrenUser   = 16
@@ -25,6 +28,10 @@ const (
 	fieldThreads        = 20
 	fieldStartTime      = 22
 	fieldResidentPages  = 24
+	fieldCodeStart      = 26
+	fieldStackStart     = 28
+	fieldCaughtSignals  = 34
+	fieldExitSignal     = 38
 )
 
 // Stat is the part of /proc/PID/stat that gpuwrap uses.
@@ -42,6 +49,15 @@ type Stat struct {
 	// StartTicks tells the process from others that had its id before, or will have.
 	StartTicks uint64
 	Resident   int64
+	// Faults counts page faults, and ChildrenSystem is time in the kernel. Both include the children that it has waited for.
+	Faults         int64
+	ChildrenSystem time.Duration
+	// Image is where the program's code and stack lie. It almost always changes at an exec.
+	Image [2]int64
+	// CatchesSigterm means that the process has a handler for that signal.
+	CatchesSigterm bool
+	// IsSideThread means that PID is the id of a thread other than a process's main one.
+	IsSideThread bool
 }
 
 // Gone reports whether only the exit status is left of the process. The kernel also
@@ -70,8 +86,12 @@ func parseStat(line string) (Stat, error) {
 	// The name is the user's text, and may hold spaces and parentheses.
 	opening := strings.IndexByte(line, '(')
 	closing := strings.LastIndexByte(line, ')')
-	afterName := strings.Fields(line[closing+1:])
-	if opening < 1 || closing < opening || len(afterName) <= fieldResidentPages-fieldState {
+	var afterName [fieldExitSignal - fieldState + 1]string
+	rest := strings.TrimSpace(line[closing+1:])
+	for i := range afterName {
+		afterName[i], rest, _ = strings.Cut(rest, " ")
+	}
+	if opening < 1 || closing < opening || slices.Contains(afterName[:fieldResidentPages-fieldState+1], "") {
 		return Stat{}, fmt.Errorf("malformed process status %q", line)
 	}
 	pid, err := strconv.Atoi(line[:opening-1])
@@ -84,14 +104,19 @@ func parseStat(line string) (Stat, error) {
 	}
 	cpuTicks := field(fieldUserTime) + field(fieldSystemTime) + field(fieldChildrenUser) + field(fieldChildrenSystem)
 	return Stat{
-		PID:        pid,
-		Parent:     int(field(fieldParent)),
-		Name:       line[opening+1 : closing],
-		State:      afterName[0][0],
-		Threads:    int(field(fieldThreads)),
-		Forked:     field(fieldFlags)&flagNotExecd != 0,
-		CPU:        time.Duration(cpuTicks) * tick,
-		StartTicks: uint64(field(fieldStartTime)),
-		Resident:   field(fieldResidentPages) * int64(os.Getpagesize()),
+		PID:            pid,
+		Parent:         int(field(fieldParent)),
+		Name:           line[opening+1 : closing],
+		State:          afterName[0][0],
+		Threads:        int(field(fieldThreads)),
+		Forked:         field(fieldFlags)&flagNotExecd != 0,
+		CPU:            time.Duration(cpuTicks) * tick,
+		StartTicks:     uint64(field(fieldStartTime)),
+		Resident:       field(fieldResidentPages) * int64(os.Getpagesize()),
+		Faults:         field(fieldMinorFaults) + field(fieldMinorFaults+1) + field(fieldMinorFaults+2) + field(fieldMinorFaults+3),
+		ChildrenSystem: time.Duration(field(fieldChildrenSystem)) * tick,
+		Image:          [2]int64{field(fieldCodeStart), field(fieldStackStart)},
+		CatchesSigterm: field(fieldCaughtSignals)&(1<<(syscall.SIGTERM-1)) != 0,
+		IsSideThread:   field(fieldExitSignal) == -1,
 	}, nil
 }

@@ -37,6 +37,15 @@ type Spent struct {
 	LargestResident int64
 	// HelpersKilled counts the helpers that something else ended by SIGKILL.
 	HelpersKilled int64
+	IO            proc.IO
+	Faults        int64
+}
+
+func (s *Spent) addIO(before, after proc.IO) {
+	s.IO.Read += after.Read - before.Read
+	s.IO.Written += after.Written - before.Written
+	s.IO.DiskRead += after.DiskRead - before.DiskRead
+	s.IO.DiskWritten += after.DiskWritten - before.DiskWritten
 }
 
 // NewFamily makes the process a subreaper and starts reaping.
@@ -96,6 +105,8 @@ func (f *Family) reap(pid int) {
 	defer f.mu.Unlock()
 	var status syscall.WaitStatus
 	var usage syscall.Rusage
+	// The kernel adds a child's counts to those of the process that reaps it.
+	before, _ := proc.Host.IO(os.Getpid())
 	reaped, _ := syscall.Wait4(pid, &status, syscall.WNOHANG, &usage)
 	if reaped != pid {
 		return
@@ -105,6 +116,10 @@ func (f *Family) reap(pid int) {
 	case process == nil || !process.helper:
 		f.spent.CPU += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 		f.spent.LargestResident = max(f.spent.LargestResident, usage.Maxrss<<10)
+		f.spent.Faults += usage.Minflt + usage.Majflt
+		if after, err := proc.Host.IO(os.Getpid()); err == nil {
+			f.spent.addIO(before, after)
+		}
 	case status.Signal() == syscall.SIGKILL && !process.killedByFamily && !process.adopted:
 		f.spent.HelpersKilled++
 	}
@@ -125,7 +140,7 @@ func (f *Family) Workload() ([]proc.Stat, Spent) {
 	if !hasChildren() {
 		return nil, spent
 	}
-	return proc.Host.Descendants(os.Getpid(), f.isHelper), spent
+	return proc.Host.Descendants(os.Getpid(), f.IsHelper), spent
 }
 
 func hasChildren() bool {
@@ -133,7 +148,8 @@ func hasChildren() bool {
 	return unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT|unix.WNOHANG, nil) == nil
 }
 
-func (f *Family) isHelper(pid int) bool {
+// IsHelper reports whether a process is one of gpuwrap's own, and so no part of the workload.
+func (f *Family) IsHelper(pid int) bool {
 	process := f.find(pid)
 	return process != nil && process.helper
 }

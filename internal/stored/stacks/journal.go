@@ -1,0 +1,211 @@
+package stacks
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+)
+
+// The times of samples are rounded to this, which saves digits.
+const sampleUnit = 10 * time.Microsecond
+
+// Stack is a thread's frames, innermost first, which must not change. It remembers its position
+// in one Journal, so a thread that has not moved costs no search.
+type Stack struct {
+	Frames []job.Frame
+
+	// position is valid while the journal has these tables.
+	position   int32
+	tablesMade int
+}
+
+// NewStack copies the frames, and cuts short what is too deep or too long to store.
+func NewStack(frames []job.Frame) *Stack {
+	const maxDepth = 512
+	const maxName = 1024
+	kept := slices.Clone(frames[:min(len(frames), maxDepth)])
+	for i := range kept {
+		for _, name := range []*string{&kept[i].File, &kept[i].Function} {
+			if len(*name) > maxName {
+				*name = strings.Clone((*name)[len(*name)-maxName:])
+			}
+		}
+	}
+	return &Stack{Frames: kept}
+}
+
+// Journal gathers a run's stacks in bounded space, and keeps files up to date by appending to
+// them, so that SIGKILL loses nothing that was flushed. Any goroutine may use it.
+type Journal struct {
+	mu sync.Mutex
+	content
+	limits limits
+	// tablesMade counts the times that the tables were made afresh.
+	tablesMade    int
+	lanePositions map[laneKey]uint16
+	// open is the time that has been added since the last span was closed.
+	open map[where]time.Duration
+
+	// tail holds the lines that files get appended. When the content is compacted it is emptied, and a new generation begins.
+	tail       []byte
+	generation int
+	// tailTables and tailSamples are how much of the tables and the samples is in the tail or before it.
+	tailTables  extent
+	tailSamples int
+}
+
+// laneKey lacks the rank, which a process may set some time after its start.
+type laneKey struct {
+	role    Role
+	pid     int
+	program string
+	main    bool
+}
+
+func keyOf(lane Lane) laneKey { return laneKey{lane.Role, lane.PID, lane.Program, lane.Main} }
+
+// Add gives a thread's time to the open span.
+func (j *Journal) Add(lane Lane, stack *Stack, state State, spent time.Duration) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	place := j.locate(lane, stack, state)
+	j.open[place] += spent
+}
+
+// AddSample records one look in a trace window. It adds no time to a span.
+func (j *Journal) AddSample(at time.Time, lane Lane, stack *Stack, state State, spent time.Duration) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	place := j.locate(lane, stack, state)
+	j.samples = append(j.samples, sample{at.Round(sampleUnit).UnixNano(), entry{place, spent.Round(sampleUnit)}})
+}
+
+func (j *Journal) locate(lane Lane, stack *Stack, state State) where {
+	if j.tables == nil {
+		j.begin()
+	}
+	if stack.tablesMade != j.tablesMade {
+		stack.position = j.tables.addStack(j.tables.addCalls(stack.Frames))
+		stack.tablesMade = j.tablesMade
+	}
+	return where{stack.position, j.lanePosition(lane), stateNumber(state)}
+}
+
+func (j *Journal) begin() {
+	j.tables = newTables()
+	j.tablesMade++
+	j.tailTables = emptyExtent
+	j.lanePositions = map[laneKey]uint16{}
+	j.open = map[where]time.Duration{}
+	if j.limits == (limits{}) {
+		j.limits = usualLimits
+	}
+}
+
+func (j *Journal) lanePosition(lane Lane) uint16 {
+	position, known := j.lanePositions[keyOf(lane)]
+	switch {
+	case !known && len(j.lanes) >= 2*j.limits.lanes && lane != sharedLane(lane):
+		return j.lanePosition(sharedLane(lane))
+	case !known:
+		position = uint16(len(j.lanes))
+		j.lanePositions[keyOf(lane)] = position
+		j.lanes = append(j.lanes, lane)
+	case lane.Rank == nil || j.lanes[position].Rank != nil && *j.lanes[position].Rank == *lane.Rank:
+		return position
+	}
+	j.lanes[position] = lane
+	j.tail = appendLine(j.tail, line{Lane: &laneLine{int(position), lane}})
+	return position
+}
+
+// CloseSpan makes a span of the time that has been added since the last.
+func (j *Journal) CloseSpan(start, end time.Time) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.open) == 0 {
+		return
+	}
+	closed := span{start: start.UnixNano(), end: start.UnixNano() + int64(end.Sub(start)), entries: entriesOf(j.open)}
+	for i := range closed.entries {
+		closed.entries[i].time = closed.entries[i].time.Round(time.Millisecond)
+	}
+	clear(j.open)
+	j.spans = append(j.spans, closed)
+	j.extendTail()
+	j.tail = appendSpan(j.tail, closed)
+	if j.isOverLimits() {
+		j.compact()
+		j.tail = nil
+		j.generation++
+		j.tailTables = j.tables.extent()
+		j.tailSamples = len(j.samples)
+	}
+}
+
+func (j *Journal) extendTail() {
+	j.tail = appendTables(j.tail, j.tables, j.tailTables)
+	j.tail = appendSamples(j.tail, j.samples[j.tailSamples:])
+	j.tailTables = j.tables.extent()
+	j.tailSamples = len(j.samples)
+}
+
+// Copy is how far one file has been written. It belongs to one goroutine.
+type Copy struct {
+	started    bool
+	generation int
+	// offset is how much of the journal's tail the file has.
+	offset int
+}
+
+// Flush brings a file up to date with the closed spans and all samples. The journal is not
+// locked while the file is written, as the storage may hang.
+func (j *Journal) Flush(path string, c *Copy) error {
+	data, isWhole, reached := j.missingFrom(*c)
+	if len(data) == 0 {
+		return nil
+	}
+	write := appendTo
+	if isWhole {
+		write = replace
+	}
+	if err := write(path, data); err != nil {
+		*c = Copy{} // the next flush writes it afresh
+		return err
+	}
+	*c = reached
+	return nil
+}
+
+// missingFrom returns the lines that a file lacks, or its whole content if it must be written afresh.
+func (j *Journal) missingFrom(c Copy) (data []byte, isWhole bool, reached Copy) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.spans) == 0 && len(j.samples) == 0 {
+		return nil, false, c
+	}
+	isWhole = !c.started || c.generation != j.generation
+	if isWhole || len(j.samples) > j.tailSamples {
+		j.extendTail()
+	}
+	reached = Copy{started: true, generation: j.generation, offset: len(j.tail)}
+	if isWhole {
+		return j.encode(), true, reached
+	}
+	return j.tail[c.offset:], false, reached
+}
+
+func appendTo(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}
