@@ -62,7 +62,7 @@ def watch_exit():  # type: () -> None
 
     def notice(kind, *args, **_options):  # type: (Any, Any, Any) -> object
         status = args[0] if len(args) == 1 else None
-        if isinstance(status, str) or isinstance(status, int) and status:
+        if status is not None and (not isinstance(status, int) or status):
             tell("note_exit", status, sys._getframe().f_back)
         return object.__new__(kind)
 

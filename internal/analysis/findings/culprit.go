@@ -111,7 +111,7 @@ func suspectsOf(m Member) []suspect {
 	}
 	for i, s := range suspects {
 		isChild := func(other suspect) bool {
-			return other.PID != s.PID && (other.Parent == s.PID || s.Command) && passesOn(s, other.Failure)
+			return other.PID != s.PID && (other.Parent == s.PID || s.Command || other.Helper && !s.Helper) && passesOn(s, other.Failure)
 		}
 		if slices.ContainsFunc(suspects, isChild) {
 			suspects[i].blame = messenger
@@ -144,7 +144,9 @@ func wasReplaced(f job.Failure, failures []job.Failure) bool {
 // passesOn reports whether s looks like the result of an earlier failure in the same task.
 func passesOn(s suspect, earlier job.Failure) bool {
 	delay := s.At.Sub(earlier.At)
-	isRelated := !earlier.Helper || earlier.Parent == s.PID || earlier.Parent == s.Parent && s.Helper
+	// A shell knows nothing of its children's helpers. A Python's may be its grandchildren, by way of a fork server.
+	isSameRanksPython := (s.Exception != "" || s.Exited) && s.rank() == suspect{Failure: earlier, member: s.member}.rank()
+	isRelated := !earlier.Helper || earlier.Parent == s.PID || isSameRanksPython
 	if !isRelated || delay < -noticeTime || delay > passOnTime {
 		return false
 	}

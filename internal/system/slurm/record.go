@@ -66,7 +66,7 @@ func parseRecords(output string) []Record {
 }
 
 func parseRecord(line string) (Record, bool) {
-	columns := strings.SplitN(strings.TrimSuffix(strings.TrimSpace(line), "|"), "|", 9)
+	columns := strings.SplitN(strings.TrimSpace(line), "|", 9)
 	if len(columns) < 6 {
 		return Record{}, false
 	}
@@ -84,7 +84,7 @@ func parseRecord(line string) (Record, bool) {
 		return record, true
 	}
 	record.Nodes, _ = strconv.Atoi(columns[7])
-	record.Reason = columns[8]
+	record.Reason = strings.TrimSuffix(columns[8], "|")
 	// COMPLETING hides the final state, and a job that ends within its GraceTime may be given another.
 	wasPreempted := !parseTime(columns[6]).IsZero()
 	switch {
