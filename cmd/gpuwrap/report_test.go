@@ -12,8 +12,8 @@ func TestReportWritesThePageWhereAskedAndInTheArchive(t *testing.T) {
 	h := newHome(t)
 	h.addJob("job")
 	Contains(t, h.run("report", "job", "--html", "page.html").exits(0).stdout, "[input-starved")
-	Contains(t, Content(t, "page.html"), "<h1>The GPU waits")
-	Contains(t, Content(t, "job/report.html"), "<h1>The GPU waits")
+	Contains(t, Content(t, "page.html"), "<h1>Task 0 failed on n1: exit status 3", "<h3>The GPU waits")
+	Contains(t, Content(t, "job/report.html"), "<h1>Task 0 failed on n1: exit status 3", "<h3>The GPU waits")
 	Contains(t, h.run("report", "job", "--html", "no/such/dir").exits(exitFailed).stderr, "--html: ")
 }
 
