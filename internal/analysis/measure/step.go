@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 )
 
 const (
@@ -12,6 +13,9 @@ const (
 	manyKernels = 64
 	// loggingKernels is what logging adds to a step, however small that is.
 	loggingKernels = 3
+	// mostLayers and longestPass are more than one pass through a model takes.
+	mostLayers  = 160
+	longestPass = int64(3 * time.Second)
 )
 
 // rhythm is a rate at which something recurs in the steady state: each layer, each step, or every so many steps.
@@ -158,7 +162,7 @@ func (b *beats) chooseStep(rhythms []rhythm, steady *Account) *rhythm {
 		isInDoubt = which == cannotTell
 		step = slower
 	}
-	if isInDoubt || !b.fillsTheLoop(step, steady) || !step.isConvincing(steady) {
+	if isInDoubt || !b.fillsTheLoop(step, steady) || !step.isConvincing(rhythms, steady) {
 		return nil
 	}
 	return step
@@ -217,10 +221,23 @@ func whichIsTheStep(faster, slower *rhythm) choice {
 	return cannotTell
 }
 
-// isConvincing asks more of a rhythm of few kernels, which may be the inside of bursts that are too uneven to be found.
-func (r *rhythm) isConvincing(steady *Account) bool {
-	if r.usual >= someKernels || r.uploads || r.pauses || r.syncs || r.isGraph {
+// isConvincing asks for some sign of a step. Without one, this may be the layers of a single pass, or the inside of uneven bursts.
+func (r *rhythm) isConvincing(all []rhythm, steady *Account) bool {
+	switch {
+	case r.uploads || r.pauses || r.isGraph:
 		return true
+	case r.syncs:
+		return r.support > 1 || r.gaps
+	case r.gaps && r.support == 0:
+		return r.usual > 1
+	case r.support < 2 || r.usual == 1:
+		return false // among hundreds of names, one is evenly spaced by chance
+	case r.usual < someKernels && 10*steady.Times[IdleHostWork] > steady.Times.Sum():
+		return false
 	}
-	return r.usual > 1 && (r.gaps || 10*steady.Times[IdleHostWork] < steady.Times.Sum())
+	isLayer := func(inner rhythm) bool {
+		return inner.support > 1 && inner.usual < 0.9*inner.spacing && 2*inner.spacing < r.spacing
+	}
+	outlastsAPass := float64(steady.Kernels) > mostLayers*r.spacing || steady.Times.Sum() > longestPass
+	return outlastsAPass || slices.ContainsFunc(all, isLayer)
 }
