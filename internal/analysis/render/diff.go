@@ -12,7 +12,7 @@ import (
 
 // Diff prints a difference for a terminal.
 func Diff(out io.Writer, d *report.Diff, colour bool) error {
-	basis := ", per worker (no steps are marked)"
+	basis := ", per worker (no steps were found)"
 	if d.PerStep {
 		basis = ", per step"
 	}
@@ -20,12 +20,23 @@ func Diff(out io.Writer, d *report.Diff, colour bool) error {
 
 	s := screen{colour: colour}
 	s.headline(bold, d.Verdict)
-	s.section("Only in A", summaryLines(d.Fixed))
-	s.section("Only in B", summaryLines(d.Introduced))
-	s.section("GPU time"+basis, changeLines(d.Account, "PART"))
-	s.section("Kernels that changed most"+basis, changeLines(first(changedKernels, maxNames), "KERNEL"))
-	s.section("Usage", changeLines(d.Usage, "FIGURE"))
+	s.add("", "")
+	s.add("", printable([]string{sideLine("A", d.A), sideLine("B", d.B)})...)
+	nameA, nameB := d.Names()
+	s.section("Only in "+text.Printable(nameA), summaryLines(d.Fixed))
+	s.section("Only in "+text.Printable(nameB), summaryLines(d.Introduced))
+	s.section("GPU time"+basis, changeLines(d, d.Account, "PART"))
+	s.section("Kernels that changed most"+basis, changeLines(d, first(changedKernels, maxNames), "KERNEL"))
+	s.section("Usage", changeLines(d, d.Usage, "FIGURE"))
 	return s.writeTo(out)
+}
+
+func sideLine(letter string, side report.Side) string {
+	line := letter + ": " + report.RunTitle(side.Name, side.Label)
+	if side.Runs > 1 {
+		line += ", " + units.Plural(side.Runs, "run") + ` together; "gpuwrap report" lists their names`
+	}
+	return line
 }
 
 func summaryLines(warnings []report.Finding) (lines []string) {
@@ -35,8 +46,15 @@ func summaryLines(warnings []report.Finding) (lines []string) {
 	return lines
 }
 
-func changeLines(changes []report.Change, heading string) []string {
-	return tableLines([]string{">A", ">B", ">CHANGE", ">", heading}, changes, len(changes), func(c report.Change) []string {
+func changeLines(d *report.Diff, changes []report.Change, heading string) []string {
+	const sideWidth = 14
+	nameA, nameB := d.Names()
+	headings := []string{">" + nameA, ">" + nameB, ">CHANGE", ">", heading}
+	if len(nameA) > sideWidth || len(nameB) > sideWidth {
+		headings[0] = ">A"
+		headings[1] = ">B"
+	}
+	return tableLines(headings, changes, len(changes), func(c report.Change) []string {
 		var delta, ratio string
 		if c.IsKnown() {
 			sign := "+"

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
@@ -12,7 +11,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
-var gpuHeadings = []string{"TASK", "NODE", "GPU", ">LOAD", ">SM", ">TENSOR", ">PEAK MEMORY", ">POWER", ">ENERGY"}
+var gpuHeadings = []string{"JOB", "TASK", "RANK", "NODE", "GPU", "UUID", "MODEL", ">LOAD", ">SM", ">TENSOR", ">PEAK MEMORY", ">POWER", ">ENERGY"}
 
 // metricLabels names the metrics that have a column.
 var metricLabels = map[job.Metric]string{
@@ -26,10 +25,18 @@ var metricLabels = map[job.Metric]string{
 
 func gpuCells(g report.GPU) []string {
 	meanPercent := func(s job.Stat) string { return fmt.Sprintf("%.0f%%", s.Mean) }
+	ranks := ""
+	if !slices.Equal(g.Ranks, g.Tasks) {
+		ranks = numberList(g.Ranks)
+	}
 	return []string{
-		strconv.Itoa(g.Task),
+		ownerCell(g.Run, g.RunLabel),
+		numberList(g.Tasks),
+		ranks,
 		g.Node,
-		cmp.Or(strings.TrimPrefix(g.Name, "NVIDIA "), g.Label()),
+		indexCell(g.NodeIndex),
+		shortUUID(g.UUID),
+		cmp.Or(modelCell(g.GPU), unknown),
 		metricCell(g, job.Utilization, meanPercent),
 		metricCell(g, job.SMActivity, meanPercent),
 		metricCell(g, job.TensorActivity, meanPercent),
@@ -74,9 +81,24 @@ func gpuRemarks(gpus []report.GPU) (remarks []string) {
 	return sortedSet(remarks)
 }
 
+// gpuRows has a row for each run that used a GPU.
+func gpuRows(gpus []report.GPU) []report.GPU {
+	if !slices.ContainsFunc(gpus, func(gpu report.GPU) bool { return len(gpu.ByRun) > 0 }) {
+		return gpus
+	}
+	var rows []report.GPU
+	for _, gpu := range gpus {
+		if len(gpu.ByRun) == 0 {
+			rows = append(rows, gpu)
+		}
+		rows = append(rows, gpu.ByRun...)
+	}
+	return rows
+}
+
 // pickGPUs prefers those that a finding names.
-func pickGPUs(r *report.Report, limit int) []report.GPU {
-	return pickRows(r.GPUs, limit, func(gpu report.GPU) bool {
+func pickGPUs(r *report.Report, rows []report.GPU, limit int) []report.GPU {
+	return pickRows(rows, limit, func(gpu report.GPU) bool {
 		label := gpu.Label()
 		return slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.GPU == label })
 	})

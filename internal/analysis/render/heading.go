@@ -8,6 +8,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 )
 
 // findingTag is a finding's id, with its rank if there are several, and its cost.
@@ -24,14 +25,21 @@ func findingTag(r *report.Report, f report.Finding) string {
 
 // headingLines say which jobs the report covers, and how busy their GPUs were.
 func headingLines(r *report.Report) (lines []string) {
-	for _, j := range first(r.Jobs, maxNames) {
-		lines = append(lines, jobLine(j))
-	}
 	switch {
-	case len(r.Jobs) > maxNames:
-		lines = append(lines, "and "+units.Plural(len(r.Jobs)-maxNames, "more job"))
 	case len(r.Jobs) == 1:
-		lines = append(lines, "Files: "+r.Jobs[0].Archive)
+		lines = append(lines, loneJobLine(r), "Files: "+r.Jobs[0].Archive)
+	case len(r.Jobs) <= maxNames:
+		for _, j := range r.Jobs {
+			lines = append(lines, jobLine("Job "+j.Job, j, units.Plural(j.Tasks, "task")))
+		}
+	default:
+		lines = append(lines, fmt.Sprintf("Jobs %s to %s: %s", r.Jobs[0].Job, r.Jobs[len(r.Jobs)-1].Job, units.Plural(len(r.Jobs), "job")))
+	}
+	if line := recordingLine(r.Traces); line != "" {
+		lines = append(lines, line)
+	}
+	if r.MixesKernels() {
+		return lines
 	}
 	if line := busyLine(r.Traces); line != "" {
 		lines = append(lines, line)
@@ -42,17 +50,58 @@ func headingLines(r *report.Report) (lines []string) {
 	return lines
 }
 
-func jobLine(j report.Job) string {
+// loneJobLine is for a report on one job, or on one run of it.
+func loneJobLine(r *report.Report) string {
+	j := r.Jobs[0]
+	switch {
+	case len(r.Sweep) > 0:
+		j.Label = "" // each run has its own
+		return jobLine("Job "+j.Job, j, units.Plural(len(r.Sweep), "run"))
+	case len(r.Runs) > 0 && r.Runs[0].Launch != nil && r.Runs[0].Launch.Of > 1:
+		j.Name = r.Runs[0].Program
+		return jobLine("Job "+j.Job+", run "+r.Runs[0].Name(), j, units.Plural(j.Tasks, "task"))
+	}
+	return jobLine("Job "+j.Job, j, units.Plural(j.Tasks, "task"))
+}
+
+func jobLine(subject string, j report.Job, size string) string {
 	place := units.Plural(len(j.Nodes), "node")
 	if len(j.Nodes) == 1 {
 		place = j.Nodes[0]
 	}
-	line := fmt.Sprintf("Job %s (%s): %s, %s, %s on %s",
-		j.Job, text.Clip(j.Name, 40), j.State, units.Duration(j.ElapsedNS), units.Plural(j.Tasks, "task"), place)
-	if j.UnrecordedTasks > 0 {
+	subject += " (" + text.Clip(j.Name, 40) + ")"
+	if j.Label != "" {
+		subject += `, label "` + text.Clip(j.Label, 2*labelWidth) + `"`
+	}
+	state := j.State
+	if word := outcomeWord(j.State, j.EndedBy); word != state {
+		state = "ended by " + word
+	}
+	line := fmt.Sprintf("%s: %s, %s, %s on %s", subject, state, units.Duration(j.ElapsedNS), size, place)
+	switch {
+	case j.UnrecordedTasks > 0 && j.State == string(archive.Running):
+		line += "; " + units.Plural(j.UnrecordedTasks, "more task") + " yet to report"
+	case j.UnrecordedTasks > 0:
 		line += "; no record of " + units.Plural(j.UnrecordedTasks, "other")
 	}
 	return line
+}
+
+// recordingLine says that the windows of running tasks are yet to come.
+func recordingLine(traces []report.Trace) string {
+	pending := 0
+	for i := range traces {
+		if traces[i].IsPending() {
+			pending++
+		}
+	}
+	switch pending {
+	case 0:
+		return ""
+	case 1:
+		return "A window of the trace is still being recorded; a later report will include it."
+	}
+	return units.Plural(pending, "window") + " of the trace are still being recorded; a later report will include them."
 }
 
 // busyLine counts busy time only where no GPU work was lost, so that a lost
@@ -107,14 +156,15 @@ func countersLine(traces []report.Trace) string {
 	return ""
 }
 
-func accountTitle(a report.Account) string {
+func accountTitle(r *report.Report) string {
+	a := r.Account
 	workers := int64(max(a.Workers, 1))
 	title := "GPU time in steady state: " + duration(a.Steady.Sum()/workers)
 	if a.Workers > 1 {
 		title += fmt.Sprintf(" on each of %s workers", units.Count(workers))
 	}
-	if a.Steps > 0 {
-		title += fmt.Sprintf(", %s a step", duration(a.Steady.Sum()/a.Steps))
+	if step := r.StepNS(); step != nil {
+		title += fmt.Sprintf(", %s a step", duration(*step))
 	}
 	if 20*a.Startup.Sum() > a.Steady.Sum() {
 		title += fmt.Sprintf(" (start-up, left out: %s)", duration(a.Startup.Sum()/workers))

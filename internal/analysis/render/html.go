@@ -44,17 +44,19 @@ const (
 // page is what page.html shows; it skips a nil part. html/template escapes every value but those of its
 // own types, such as template.CSS. Give those types only to what is made of constants and numbers.
 type page struct {
-	Title, Verdict string
-	Heading        []string
-	Findings       []taggedFinding
-	Accounts       *table
-	CodeTables     []*table
-	FlameGraphs    *flameGraphs
-	HeatMaps       []*heatMap
-	UsageTables    []*table
-	ChartGroups    []chartGroup
-	TraceTables    []*table
-	Missing        []string
+	Title, Verdict  string
+	Heading         []string
+	Findings        []taggedFinding
+	Sweep, Accounts *table
+	// Detail names the run of a sweep that the code's tables and flame graphs are about.
+	Detail      string
+	CodeTables  []*table
+	FlameGraphs *flameGraphs
+	HeatMaps    []*heatMap
+	UsageTables []*table
+	ChartGroups []chartGroup
+	TraceTables []*table
+	Missing     []string
 
 	Style  template.CSS
 	Script template.JS
@@ -82,23 +84,29 @@ func HTML(out io.Writer, r *report.Report) error {
 }
 
 func newPage(r *report.Report) page {
-	labels := labelRuns(r.Tasks)
+	labels := labelsOf(r)
+	detail, detailed := r.Detail()
+	scope := ""
+	if r.MixesKernels() {
+		scope = ", of all runs together"
+	}
 	script := pageScript + flameScript
 	scriptHash := sha256.Sum256([]byte(script))
 	p := page{
 		Title:       "gpuwrap report",
 		Verdict:     r.Verdict,
 		Heading:     boundRemarks(headingLines(r)),
+		Sweep:       sweepTable(r.Sweep),
 		Accounts:    accountTable(r),
-		CodeTables:  codeTables(r),
-		FlameGraphs: newFlameGraphs(r),
+		CodeTables:  append([]*table{windowTable(detail.Windows)}, codeTables(detail)...),
+		FlameGraphs: newFlameGraphs(detail),
 		HeatMaps:    []*heatMap{tracedHeatMap(r), sampledHeatMap(r)},
 		UsageTables: []*table{taskTable(r.Tasks, labels), gpuTable(r)},
 		ChartGroups: chartGroups(r, labels),
 		TraceTables: []*table{
-			tallyTable("kernels", "Kernels", r.TopKernels, report.ShortKernelName),
-			tallyTable("nvtx", "NVTX ranges", r.TopRanges, asIs),
-			tallyTable("copies", "Copies", r.Copies, asIs),
+			tallyTable("kernels", "Kernels"+scope, r.TopKernels, report.ShortKernelName),
+			tallyTable("nvtx", "NVTX ranges"+scope, r.TopRanges, asIs),
+			tallyTable("copies", "Copies"+scope, r.Copies, asIs),
 			traceTable(r.Traces, labels),
 		},
 		Missing:    boundRemarks(append(lossLines(r.Traces, labels, math.MaxInt), r.Problems...)),
@@ -108,6 +116,13 @@ func newPage(r *report.Report) page {
 	}
 	if len(r.Jobs) > 0 {
 		p.Title += ": job " + r.Jobs[0].Job
+	}
+	if len(r.Jobs) == 1 && len(r.Sweep) == 0 {
+		p.Title = report.RunTitle(p.Title, r.Jobs[0].Label)
+	}
+	hasDetail := p.FlameGraphs != nil || slices.ContainsFunc(p.CodeTables, func(t *table) bool { return t != nil })
+	if detailed != nil && hasDetail {
+		p.Detail = detailLine(detailed)
 	}
 	for _, f := range r.Findings {
 		p.Findings = append(p.Findings, taggedFinding{f, findingTag(r, f), whereLine(f)})

@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"html/template"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
 // table is a table on the page, with its title. The functions that make one return nil if it would have no rows.
@@ -59,8 +61,22 @@ func (t *table) finish(total int, remarks []string) *table {
 	if total == 0 {
 		return nil
 	}
+	t.dropEmptyColumns()
 	t.Remarks = append(leftOut(total-len(t.Rows)), boundRemarks(remarks)...)
 	return t
+}
+
+// dropEmptyColumns does what text.Table does.
+func (t *table) dropEmptyColumns() {
+	for column := len(t.Headings) - 1; column >= 0; column-- {
+		if slices.ContainsFunc(t.Rows, func(row []cell) bool { return row[column].Text != "" || row[column].Bar != "" }) {
+			continue
+		}
+		t.Headings = slices.Delete(t.Headings, column, column+1)
+		for i := range t.Rows {
+			t.Rows[i] = slices.Delete(t.Rows[i], column, column+1)
+		}
+	}
 }
 
 // partColours is keyed by the first category of each of report.Parts.
@@ -79,27 +95,42 @@ var partColours = map[measure.Category]string{
 
 func colourOf(part report.Part) string { return partColours[part.Categories[0]] }
 
+// accountTable has a row for each worker. In a sweep, no figure is summed over the runs.
 func accountTable(r *report.Report) *table {
 	const (
-		stepColumn = 3 + iota
+		stepColumn = 4 + iota
 		busyColumn
 		barColumn
 	)
-	t := newTable("accounts", accountTitle(r.Account), []string{"RANK", "NODE", "GPU", ">STEP", ">BUSY", "TIME ACCOUNT"})
+	t := newTable("accounts", accountTitle(r), []string{"RANK", "JOB", "NODE", "GPU", ">STEP", ">BUSY", "TIME ACCOUNT"})
+	isMixed := r.MixesKernels()
+	if isMixed {
+		t.Title = "GPU time in steady state"
+	}
 	whole := r.Account.Steady.Sum()
 	for _, part := range report.Parts {
-		if spent := r.Account.Steady.Sum(part.Categories...); 200*spent >= whole {
+		spent := r.Account.Steady.Sum(part.Categories...)
+		if isMixed && spent > 0 {
+			t.Legend = append(t.Legend, legendEntry{colourOf(part), part.Label})
+		} else if 200*spent >= whole {
 			t.Legend = append(t.Legend, legendEntry{colourOf(part), part.Label + " " + percent(spent, whole)})
 		}
 	}
+	owners := make(map[*job.Run]string, len(r.Runs))
+	for _, run := range r.Runs {
+		owners[run.Run] = ownerCell(run.Name(), run.Label)
+	}
 	steady := slices.DeleteFunc(slices.Clone(r.Workers), func(w *findings.Worker) bool { return w.Steady == nil })
 	for _, w := range pickRows(steady, maxAccountRows, func(w *findings.Worker) bool { return isWarnedOf(r, w.Rank) }) {
-
 		times := &w.Steady.Times
-		row := t.addRow(strconv.Itoa(w.Rank), text.Clip(w.Node, 40), strconv.Itoa(w.Device), "", percent(times.Busy(), times.Sum()), "")
-		if w.Steady.Steps > 0 {
-			row[stepColumn].SortBy = times.Sum() / w.Steady.Steps
-			row[stepColumn].Text = duration(row[stepColumn].SortBy)
+		owner := filepath.Base(w.Source)
+		if w.Run != nil {
+			owner = owners[w.Run]
+		}
+		row := t.addRow(strconv.Itoa(w.Rank), owner, text.Clip(w.Node, 40), workerGPUCell(w), "", percent(times.Busy(), times.Sum()), "")
+		if step := report.StepOf(w); step > 0 {
+			row[stepColumn].SortBy = step
+			row[stepColumn].Text = duration(step)
 		}
 		row[busyColumn].SortBy = 1 + 1000*times.Busy()/max(times.Sum(), 1)
 		row[barColumn].SortBy = row[busyColumn].SortBy
@@ -135,12 +166,13 @@ func taskTable(tasks []report.Task, labels runLabels) *table {
 
 func gpuTable(r *report.Report) *table {
 	t := newTable("gpus", "GPUs over the whole run", gpuHeadings)
-	model := slices.Index(gpuHeadings, "GPU")
-	for _, gpu := range pickGPUs(r, maxPageRows) {
+	uuid := slices.Index(gpuHeadings, "UUID")
+	rows := gpuRows(r.GPUs)
+	for _, gpu := range pickGPUs(r, rows, maxPageRows) {
 		row := t.addRow(gpuCells(gpu)...)
-		row[model].Hover = gpu.UUID
+		row[uuid].Hover = gpu.UUID
 	}
-	return t.finish(len(r.GPUs), gpuRemarks(r.GPUs))
+	return t.finish(len(rows), gpuRemarks(r.GPUs))
 }
 
 func tallyTable(id, title string, tallies []measure.Tally, shorten func(string) string) *table {

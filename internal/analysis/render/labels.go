@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 )
 
 // runLabels names a run with just the parts of its key that differ within the report.
@@ -14,6 +15,20 @@ type runLabels struct {
 	runsOfTask map[report.Key]int
 	// ordinal numbers those runs, from 1.
 	ordinal map[report.Key]int
+	// runs has the records, and isSweep means that they belong to several launches. labelsOf sets both.
+	runs    map[report.Key]archive.Run
+	isSweep bool
+}
+
+// labelsOf is labelRuns with the names and labels of a sweep's runs.
+func labelsOf(r *report.Report) runLabels {
+	l := labelRuns(r.Tasks)
+	l.isSweep = len(r.Sweep) > 0
+	l.runs = make(map[report.Key]archive.Run, len(r.Runs))
+	for i, run := range r.Runs {
+		l.runs[r.Tasks[i].Key] = run
+	}
+	return l
 }
 
 func labelRuns(tasks []report.Task) runLabels {
@@ -38,6 +53,9 @@ func (l runLabels) of(key report.Key) string {
 	label := strconv.Itoa(key.Task)
 	if key.Job == "" {
 		return label
+	}
+	if run, known := l.runs[key]; known && l.isSweep {
+		return label + " of " + ownerCell(run.Name(), run.Label)
 	}
 	if l.showStep {
 		label = key.Step + "." + label

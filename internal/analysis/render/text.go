@@ -15,7 +15,8 @@ import (
 
 // These keep the text within a screen or two; the JSON form has everything.
 const (
-	maxRows     = 4 // of tasks, GPUs and traces
+	maxRows     = 4 // of tasks and traces
+	maxGPURows  = 8
 	maxNames    = 4 // of jobs, kernels and the like
 	maxProblems = 16
 	maxFixes    = 3
@@ -26,24 +27,41 @@ const (
 // Text prints a report for a terminal.
 func Text(out io.Writer, r *report.Report, colour bool) error {
 	s := screen{colour: colour}
-	labels := labelRuns(r.Tasks)
+	labels := labelsOf(r)
 	s.verdict(r)
 	if heading := headingLines(r); len(heading) > 0 {
 		s.add("", "")
 		s.add("", printable(heading)...)
 	}
-	s.section(accountTitle(r.Account), s.accountLines(r.Account))
-	s.codeSections(r)
+	if len(r.Sweep) > 0 {
+		s.section(sweepTitle(r.Sweep), sweepLines(r.Sweep))
+	}
+	s.detail(r)
 	s.section("Allocated against used", taskLines(r.Tasks, labels))
 	s.section("GPUs over the whole run", gpuLines(r))
 	s.section("Traces", traceLines(r.Traces, labels))
 	s.section("Incomplete traces", lossLines(r.Traces, labels, screenWidth-4))
 	s.section("Notes", noteLines(r.Notes()))
-	s.section("Top kernels", tallyLines(r.TopKernels, "KERNEL", report.ShortKernelName))
-	s.section("Copies", tallyLines(r.Copies, "DIRECTION", asIs))
-	s.section("NVTX ranges", tallyLines(r.TopRanges, "RANGE", asIs))
+	if !r.MixesKernels() {
+		s.section("Top kernels", tallyLines(r.TopKernels, "KERNEL", report.ShortKernelName))
+		s.section("Copies", tallyLines(r.Copies, "DIRECTION", asIs))
+		s.section("NVTX ranges", tallyLines(r.TopRanges, "RANGE", asIs))
+	}
 	s.section("Not read", append(printable(first(r.Problems, maxProblems)), leftOut(len(r.Problems)-maxProblems)...))
 	return s.writeTo(out)
+}
+
+// detail says where the time went: in the whole report, or in one run of a sweep.
+func (s *screen) detail(whole *report.Report) {
+	r, row := whole.Detail()
+	sections := screen{colour: s.colour}
+	sections.section(accountTitle(r), s.accountLines(r.Account))
+	sections.section(windowsTitle, windowLines(r.Windows))
+	sections.codeSections(r)
+	if row != nil && sections.content.Len() > 0 {
+		s.add("", "", s.paint(bold, text.Printable(detailLine(row))))
+	}
+	s.content.WriteString(sections.content.String())
 }
 
 // verdict gives the first warning in full, the next few with their fix, and the rest in one sentence each.
@@ -114,13 +132,16 @@ func taskLines(tasks []report.Task, labels runLabels) []string {
 }
 
 func gpuLines(r *report.Report) []string {
-	lines := tableLines(gpuHeadings, pickGPUs(r, maxRows), len(r.GPUs), gpuCells)
+	rows := gpuRows(r.GPUs)
+	lines := tableLines(gpuHeadings, pickGPUs(r, rows, maxGPURows), len(rows), gpuCells)
 	return append(lines, printable(first(gpuRemarks(r.GPUs), maxRows))...)
 }
 
 func traceLines(traces []report.Trace, labels runLabels) []string {
-	// The heading says all there is to say of a job's complete traces of GPU work.
-	needsARow := func(t report.Trace) bool { return isIncomplete(t) || t.IsLoose() || !t.HasGPUWork() }
+	// The heading says all there is to say of a job's complete traces of GPU work, and of those still to come.
+	needsARow := func(t report.Trace) bool {
+		return !t.IsPending() && (isIncomplete(t) || t.IsLoose() || !t.HasGPUWork())
+	}
 	if !slices.ContainsFunc(traces, needsARow) {
 		return nil
 	}

@@ -44,8 +44,8 @@ Allocated against used
   0     n0    exit 0  1h00m  4.00 of 8  8.00 GiB of 16.0 GiB  1 × H200
 
 GPUs over the whole run
-  TASK  NODE  GPU   LOAD       SM   TENSOR  PEAK MEMORY    POWER   ENERGY
-  0     n0    H200   95%  unknown  unknown      unknown  unknown  unknown
+  JOB  TASK  NODE  UUID   MODEL  LOAD       SM   TENSOR  PEAK MEMORY    POWER   ENERGY
+  7    0     n0    GPU-0  H200    95%  unknown  unknown      unknown  unknown  unknown
 
 Top kernels
     TIME  COUNT     MEAN  KERNEL

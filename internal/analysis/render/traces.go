@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
@@ -12,14 +13,24 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 )
 
-var traceHeadings = []string{"TASK", "WINDOW", "FILE", "STATE", ">KERNELS", ">KERNEL TIME", "GPU BUSY", ">NVTX RANGES"}
+var traceHeadings = []string{
+	"JOB", "TASK", "WINDOW", "FILE", "STATE", ">KERNELS", ">KERNEL TIME", "GPU BUSY", ">NVTX RANGES", "NODE", "GPU",
+}
 
-func isIncomplete(t report.Trace) bool { return t.State != measure.Complete }
+func isIncomplete(t report.Trace) bool { return t.State != measure.Complete && !t.IsPending() }
 
 func traceCells(t report.Trace, labels runLabels) []string {
-	file := ""
+	var owner, file string
+	run := labels.runs[t.Key]
 	if t.IsLoose() {
 		file = filepath.Base(t.Path)
+	} else if run.Run != nil {
+		owner = ownerCell(run.Name(), run.Label)
+	}
+	task := strconv.Itoa(t.Task)
+	gpu := traceGPUCell(t, run.Run)
+	if t.IsPending() {
+		return []string{owner, task, t.Kind, file, "recording", "", "", "", "", t.Node, gpu}
 	}
 	kernels := unknown
 	kernelTime := unknown
@@ -31,7 +42,7 @@ func traceCells(t report.Trace, labels runLabels) []string {
 	if t.WasRead() {
 		ranges = units.Count(t.NVTXRanges)
 	}
-	return []string{labels.of(t.Key), windowCell(t), file, string(t.State), kernels, kernelTime, busyCell(t), ranges}
+	return []string{owner, task, windowCell(t), file, string(t.State), kernels, kernelTime, busyCell(t), ranges, t.Node, gpu}
 }
 
 func windowCell(t report.Trace) string {
@@ -69,7 +80,7 @@ type loss struct {
 func groupLosses(traces []report.Trace, labels runLabels) (losses []*loss) {
 	byCause := map[string]*loss{}
 	for _, trace := range traces {
-		if trace.Cause == nil {
+		if trace.Cause == nil || trace.IsPending() {
 			continue
 		}
 		key := string(*trace.Cause)

@@ -5,18 +5,24 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
 // Diff is what changed from one job or trace to another.
 type Diff struct {
 	Schema int `json:"schema"`
+	// A and B say what was compared.
+	A Side `json:"a"`
+	B Side `json:"b"`
 	// PerStep means that times in Account and Kernels are for one step, and not for the whole trace.
 	PerStep bool   `json:"per_step"`
 	Verdict string `json:"verdict"`
@@ -27,6 +33,52 @@ type Diff struct {
 	// Fixed and Introduced hold the warnings that only A has, and only B.
 	Fixed      []Finding `json:"fixed"`
 	Introduced []Finding `json:"introduced"`
+}
+
+// Side is one of the two things that are compared.
+type Side struct {
+	// Name is a run's, a job's or a file's. Label is set if all its runs have the same one.
+	Name  string `json:"name"`
+	Label string `json:"label,omitempty"`
+	// Runs counts the runs that its figures are summed over.
+	Runs   int    `json:"runs"`
+	StepNS *int64 `json:"step_ns"`
+}
+
+func sideOf(r *Report) Side {
+	side := Side{StepNS: r.StepNS()}
+	if len(r.Runs) == 0 {
+		if len(r.Traces) > 0 {
+			side.Name = r.Traces[0].Path
+		}
+		if len(r.Traces) > 1 {
+			side.Name = filepath.Dir(side.Name)
+		}
+		return side
+	}
+	first := r.Runs[0]
+	side.Runs = max(len(r.Sweep), 1)
+	side.Name = first.Name()
+	switch {
+	case len(r.Jobs) > 1:
+		side.Name = cmp.Or(first.ArrayJob, first.JobID())
+	case side.Runs > 1:
+		side.Name = first.JobID()
+	}
+	if !slices.ContainsFunc(r.Runs, func(run archive.Run) bool { return run.Label != first.Label }) {
+		side.Label = first.Label
+	}
+	return side
+}
+
+// Names returns what to call the sides: their labels where those tell them apart, and else A and B.
+func (d *Diff) Names() (a, b string) {
+	a = text.Clip(cmp.Or(d.A.Label, "A"), labelWidth)
+	b = text.Clip(cmp.Or(d.B.Label, "B"), labelWidth)
+	if a == b {
+		return "A", "B"
+	}
+	return a, b
 }
 
 // The units of a Change.
@@ -62,12 +114,14 @@ func (c Change) Ratio() string {
 func Compare(a, b *Report) *Diff {
 	d := &Diff{
 		Schema:     Schema,
-		PerStep:    a.Account.Steps > 0 && b.Account.Steps > 0,
+		A:          sideOf(a),
+		B:          sideOf(b),
+		PerStep:    stepTimeOf(a).count > 0 && stepTimeOf(b).count > 0,
 		Usage:      compareUsage(a, b),
 		Fixed:      warningsOnlyIn(a, b),
 		Introduced: warningsOnlyIn(b, a),
 	}
-	d.Account = compareAccounts(a.Account, b.Account, d.PerStep)
+	d.Account = compareAccounts(a.shareOfTime(d.PerStep), b.shareOfTime(d.PerStep))
 	d.Kernels = compareKernels(a, b, d.PerStep)
 	d.Verdict = d.verdict()
 	return d
@@ -79,24 +133,46 @@ func withoutBlanks(changes []Change) []Change {
 	return slices.DeleteFunc(changes, func(c Change) bool { return isBlank(c.A) && isBlank(c.B) })
 }
 
-func compareAccounts(a, b Account, perStep bool) []Change {
-	changes := []Change{{"steady state", Nanoseconds, a.mean(nil, perStep), b.mean(nil, perStep)}}
+// steadyTime is the steady state of some workers, and how many steps or workers it is to be divided by.
+type steadyTime struct {
+	times   measure.Times
+	count   float64
+	kernels int64
+}
+
+// stepTimeOf sums the workers whose steps are known, marked or not.
+func stepTimeOf(r *Report) (sum steadyTime) {
+	for _, w := range r.Workers {
+		if step := StepOf(w); step > 0 {
+			sum.times.Add(&w.Steady.Times)
+			sum.count += float64(w.Steady.Times.Sum()) / float64(step)
+			sum.kernels += w.Steady.Kernels
+		}
+	}
+	return sum
+}
+
+func (r *Report) shareOfTime(perStep bool) steadyTime {
+	if perStep {
+		return stepTimeOf(r)
+	}
+	return steadyTime{times: r.Account.Steady, count: float64(r.Account.Workers)}
+}
+
+func compareAccounts(a, b steadyTime) []Change {
+	changes := []Change{{"steady state", Nanoseconds, a.mean(nil), b.mean(nil)}}
 	for _, part := range Parts {
-		changes = append(changes, Change{part.Label, Nanoseconds, a.mean(part.Categories, perStep), b.mean(part.Categories, perStep)})
+		changes = append(changes, Change{part.Label, Nanoseconds, a.mean(part.Categories), b.mean(part.Categories)})
 	}
 	return withoutBlanks(changes)
 }
 
-// mean is the steady time in some categories, or with none given in all, for one step or one worker.
-func (a Account) mean(categories []measure.Category, perStep bool) *float64 {
-	count := int64(a.Workers)
-	if perStep {
-		count = a.Steps
-	}
-	if count <= 0 {
+// mean is the time in some categories, or with none given in all, for one step or one worker.
+func (s steadyTime) mean(categories []measure.Category) *float64 {
+	if s.count <= 0 {
 		return nil
 	}
-	return new(float64(a.Steady.Sum(categories...) / count))
+	return new(math.Round(float64(s.times.Sum(categories...)) / s.count))
 }
 
 func compareKernels(a, b *Report, perStep bool) []Change {
@@ -122,14 +198,9 @@ func compareKernels(a, b *Report, perStep bool) []Change {
 func (r *Report) kernelTimes(perStep bool) map[string]float64 {
 	count := float64(len(r.Workers))
 	if perStep {
-		var steadyKernels int64
-		for _, w := range r.Workers {
-			if w.Steady != nil {
-				steadyKernels += w.Steady.Kernels
-			}
-		}
+		steady := stepTimeOf(r)
 		// The tallies include start-up, so the steps are scaled up in proportion to the kernels.
-		count = float64(r.Account.Steps) * float64(r.Totals.Kernels+r.Totals.GraphLaunches) / float64(steadyKernels)
+		count = steady.count * float64(max(r.Totals.Kernels+r.Totals.GraphLaunches, 1)) / float64(max(steady.kernels, 1))
 	}
 	times := map[string]float64{}
 	for _, tally := range r.allKernels {
@@ -210,8 +281,9 @@ func (d *Diff) verdict() string {
 		return "The times cannot be compared, because one side has no trace of steady GPU work."
 	}
 	total := changes[0]
-	verdict := fmt.Sprintf("%s takes %s in A and %s in B",
-		subject, units.Duration(time.Duration(*total.A)), units.Duration(time.Duration(*total.B)))
+	nameA, nameB := d.Names()
+	verdict := fmt.Sprintf("%s takes %s in %s and %s in %s",
+		subject, units.Duration(time.Duration(*total.A)), nameA, units.Duration(time.Duration(*total.B)), nameB)
 	if noise := 0.02 * *total.A; math.Abs(total.Delta()) < noise {
 		return verdict + ": no real change."
 	}

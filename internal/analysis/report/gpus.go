@@ -11,36 +11,87 @@ import (
 
 // GPU is one GPU or slice over a whole job, whichever tasks sampled it.
 type GPU struct {
-	Job  string `json:"job"`
-	Node string `json:"node"`
-	// Task is the first that sampled it.
-	Task int `json:"task"`
+	Job string `json:"job"`
+	// Run and RunLabel are those of the run that it served. If it served several, Run is the job.
+	Run      string `json:"run"`
+	RunLabel string `json:"label,omitempty"`
+	Node     string `json:"node"`
+	// NodeIndex is the card's number on its node, or nil.
+	NodeIndex *int `json:"index"`
+	// Task is the first that sampled it, and Tasks are all that were given it. Ranks are those that the traces show on it.
+	Task  int   `json:"task"`
+	Tasks []int `json:"tasks"`
+	Ranks []int `json:"ranks,omitempty"`
 	job.GPUUsage
 	// WholeCard lists the metrics that include other jobs' work on the same card.
 	WholeCard []job.Metric `json:"shared_metrics,omitempty"`
+	// ByRun divides the figures among the job's runs, if several sampled it.
+	ByRun []GPU `json:"by_run,omitempty"`
 }
 
 // countsUp holds the metrics that only grow, so that the peaks of several tasks add up.
 var countsUp = []job.Metric{job.Energy, job.XidErrors, job.ECCCorrected, job.ECCUncorrected}
 
+// gpuUse is a GPU in the hands of one job, or of one run.
+type gpuUse struct{ owner, node, uuid string }
+
 func mergeGPUs(runs []archive.Run) []GPU {
+	shares := sumGPUs(runs, archive.Run.Name)
+	if !slices.ContainsFunc(shares, func(share GPU) bool { return share.Run != share.Job }) {
+		return shares
+	}
+	byJob := map[gpuUse][]GPU{}
+	for _, share := range shares {
+		use := gpuUse{share.Job, share.Node, share.UUID}
+		byJob[use] = append(byJob[use], share)
+	}
+	gpus := sumGPUs(runs, func(run archive.Run) string { return run.JobID() })
+	for i, gpu := range gpus {
+		if own := byJob[gpuUse{gpu.Job, gpu.Node, gpu.UUID}]; len(own) == 1 {
+			gpus[i] = own[0]
+		} else {
+			gpus[i].RunLabel = ""
+			gpus[i].ByRun = own
+		}
+	}
+	return gpus
+}
+
+// sumGPUs has an entry for each GPU of each owner.
+func sumGPUs(runs []archive.Run, ownerOf func(archive.Run) string) []GPU {
 	gpus := make([]GPU, 0, len(runs))
-	type identity struct{ job, node, uuid string }
-	position := make(map[identity]int, len(runs))
+	position := make(map[gpuUse]int, len(runs))
 	for _, run := range runs {
 		for _, usage := range run.GPUUsage {
-			id := identity{run.JobID(), run.Manifest.Node, usage.UUID}
-			at, known := position[id]
+			use := gpuUse{ownerOf(run), run.Manifest.Node, usage.UUID}
+			at, known := position[use]
 			if !known {
 				at = len(gpus)
-				position[id] = at
-				empty := job.GPUUsage{GPU: usage.GPU, Stats: map[job.Metric]job.Stat{}, Unknown: map[job.Metric]string{}}
-				gpus = append(gpus, GPU{Job: id.job, Node: id.node, Task: run.Task, GPUUsage: empty, WholeCard: sharedMetrics(usage.GPU)})
+				position[use] = at
+				gpus = append(gpus, newGPU(run, use.owner, usage.GPU))
 			}
 			gpus[at].add(usage)
 		}
 	}
+	for _, run := range runs {
+		for _, given := range run.Limits.GPUs {
+			if at, known := position[gpuUse{ownerOf(run), run.Manifest.Node, given.UUID}]; known {
+				gpus[at].Tasks = append(gpus[at].Tasks, run.Task)
+			}
+		}
+	}
+	for i := range gpus {
+		gpus[i].Tasks = sortedSet(gpus[i].Tasks)
+	}
 	return gpus
+}
+
+func newGPU(sampler archive.Run, owner string, gpu job.GPU) GPU {
+	return GPU{
+		Job: sampler.JobID(), Run: owner, RunLabel: sampler.Label, Task: sampler.Task, Tasks: []int{sampler.Task},
+		Node: sampler.Manifest.Node, NodeIndex: IndexOnNode(sampler.Run, gpu), WholeCard: sharedMetrics(gpu),
+		GPUUsage: job.GPUUsage{GPU: gpu, Stats: map[job.Metric]job.Stat{}, Unknown: map[job.Metric]string{}},
+	}
 }
 
 func sharedMetrics(gpu job.GPU) []job.Metric {

@@ -1,6 +1,254 @@
 package report
 
-// SweepRow is one element of an array, or one of several runs, beside the others.
-type SweepRow struct{}
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
 
-func (r *Report) sweep() []SweepRow { return nil }
+	"github.com/gpuwrap/gpuwrap/internal/analysis/findings"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+)
+
+const (
+	// maxRowsWithFiles is the largest sweep in which each row's finding may read stacks and usage from disk.
+	maxRowsWithFiles = 256
+	// labelWidth is how much of a label a sentence or a cell shows.
+	labelWidth = 40
+)
+
+// SweepRow is one element of an array, or one of several runs, beside the others. A nil figure is unknown.
+type SweepRow struct {
+	// Run is the argument that selects it.
+	Run     string `json:"run"`
+	Job     string `json:"job"`
+	Attempt int    `json:"attempt"`
+	Label   string `json:"label,omitempty"`
+	Program string `json:"program"`
+	Tasks   int    `json:"tasks"`
+	// State and EndedBy are as for a Job. ExitCode and Signal are those of the first task that failed, if any did.
+	State     string        `json:"state"`
+	EndedBy   *string       `json:"ended_by"`
+	ExitCode  *int          `json:"exit_code"`
+	Signal    string        `json:"signal,omitempty"`
+	StartedAt time.Time     `json:"started_at"`
+	ElapsedNS time.Duration `json:"elapsed_ns"`
+	StepNS    *int64        `json:"step_ns"`
+	// GPULoad is the mean over its GPUs and its whole time, and GPUBusy is that of the traced steady state. Both are in percent.
+	GPULoad *float64 `json:"gpu_load"`
+	GPUBusy *float64 `json:"gpu_busy"`
+	// The peaks are those of one task, and of one GPU.
+	PeakMemoryBytes    *int64 `json:"peak_memory_bytes"`
+	PeakGPUMemoryBytes *int64 `json:"peak_gpu_memory_bytes"`
+	// Finding is the first warning of a report on this run alone.
+	Finding *RowFinding `json:"finding"`
+
+	part          *part
+	hasTheVerdict bool
+}
+
+// RowFinding is a Finding in short.
+type RowFinding struct {
+	ID      string     `json:"id"`
+	Summary string     `json:"summary"`
+	Where   *job.Frame `json:"where,omitempty"`
+}
+
+// RunTitle names a run for people: by its name, and its label if it has one.
+func RunTitle(name, label string) string {
+	if label == "" {
+		return name
+	}
+	return name + " (" + text.Clip(label, labelWidth) + ")"
+}
+
+// sweep judges each run by itself, if there are several. It also notes whose each GPU is, and which run each finding is about.
+func (r *Report) sweep() []SweepRow {
+	parts := r.parts()
+	r.addRanksToGPUs()
+	if len(parts) < 2 {
+		return nil
+	}
+	rows := make([]SweepRow, len(parts))
+	subjects := make([]subject, len(r.Findings))
+	for i, p := range parts {
+		alone := r.cutTo(p)
+		if len(parts) > maxRowsWithFiles {
+			alone.Files = nil
+		}
+		alone.Findings = findings.Find(alone.evidence())
+		rows[i] = alone.row(p)
+		for at := range subjects {
+			subjects[at].consider(&r.Findings[at], &rows[i], alone.Findings)
+		}
+	}
+	for at, s := range subjects {
+		f := &r.Findings[at]
+		isOnAll := f.Severity == findings.Note && s.runs == len(rows)
+		if s.row != nil && !isOnAll {
+			s.row.claim(f)
+			s.row.hasTheVerdict = s.row.hasTheVerdict || at == 0 && f.Severity == findings.Warning
+		}
+	}
+	return rows
+}
+
+// subject looks for the run that a finding of the whole report is about: the one that has the same finding by itself.
+type subject struct {
+	row      *SweepRow
+	likeness int
+	// runs counts those that have a finding of its kind.
+	runs int
+}
+
+func (s *subject) consider(f *Finding, row *SweepRow, own []Finding) {
+	at := slices.IndexFunc(own, func(o Finding) bool { return o.ID == f.ID })
+	if at < 0 {
+		return
+	}
+	s.runs++
+	if likeness := likeness(f, &own[at]); likeness > s.likeness {
+		s.row = row
+		s.likeness = likeness
+	}
+}
+
+// likeness is 0 unless the two say the same or cost the same. The whole report's evidence may go on to count other runs.
+func likeness(whole, own *Finding) (likeness int) {
+	sameCost := whole.CostNS == own.CostNS && own.CostNS > 0
+	if whole.Summary != own.Summary && !sameCost {
+		return 0
+	}
+	samePlace := whole.Rank == own.Rank && whole.Node == own.Node && whole.PID == own.PID
+	for _, agrees := range []bool{whole.Summary == own.Summary, sameCost, samePlace, strings.HasPrefix(whole.Evidence, own.Evidence)} {
+		if agrees {
+			likeness++
+		}
+	}
+	return likeness
+}
+
+// claim makes a finding say that it is about this run.
+func (row *SweepRow) claim(f *Finding) {
+	f.Summary = "Run " + RunTitle(row.Run, row.Label) + ": " + f.Summary
+}
+
+// row sums up a report that was cut to one launch.
+func (r *Report) row(p *part) SweepRow {
+	first := r.Tasks[0]
+	row := SweepRow{
+		Run: p.launch.Name, Job: first.Job, Attempt: first.Attempt, Label: p.launch.Label, Program: first.Program,
+		Tasks: len(r.Tasks), StartedAt: first.StartedAt, StepNS: r.StepNS(), GPULoad: meanLoad(r.GPUs), part: p,
+	}
+	var ended time.Time
+	for _, task := range r.Tasks {
+		if task.StartedAt.Before(row.StartedAt) {
+			row.StartedAt = task.StartedAt
+		}
+		if end := task.StartedAt.Add(task.ElapsedNS); end.After(ended) {
+			ended = end
+		}
+	}
+	row.ElapsedNS = ended.Sub(row.StartedAt)
+	if whole := r.Account.Steady.Sum(); whole > 0 {
+		row.GPUBusy = new(100 * float64(r.Account.Steady.Busy()) / float64(whole))
+	}
+	peak := r.peakUsage()
+	row.PeakMemoryBytes = wholeNumber(peak.memory)
+	row.PeakGPUMemoryBytes = wholeNumber(peak.gpuMemory)
+	if warnings := r.Warnings(); len(warnings) > 0 {
+		row.Finding = &RowFinding{warnings[0].ID, warnings[0].Summary, warnings[0].Where}
+	}
+	row.setExit(r.Tasks)
+	row.setOutcome(r, ended)
+	return row
+}
+
+func wholeNumber(value *float64) *int64 {
+	if value == nil {
+		return nil
+	}
+	return new(int64(*value))
+}
+
+func meanLoad(gpus []GPU) *float64 {
+	var sum, known float64
+	for _, gpu := range gpus {
+		load, _ := gpu.Load()
+		sum += load.Mean * float64(load.Known)
+		known += float64(load.Known)
+	}
+	if known <= 0 {
+		return nil
+	}
+	return new(sum / known)
+}
+
+func (row *SweepRow) setExit(tasks []Task) {
+	var failedAt time.Time
+	for _, task := range tasks {
+		end := task.StartedAt.Add(task.ElapsedNS)
+		if task.ExitCode != nil && *task.ExitCode != 0 && (row.ExitCode == nil || end.Before(failedAt)) {
+			row.ExitCode = task.ExitCode
+			row.Signal = task.Signal
+			failedAt = end
+		}
+	}
+	if row.ExitCode == nil && !slices.ContainsFunc(tasks, func(task Task) bool { return task.ExitCode == nil }) {
+		row.ExitCode = new(0)
+	}
+}
+
+// setOutcome takes the job's where the launch is all of it.
+func (row *SweepRow) setOutcome(alone *Report, ended time.Time) {
+	whole := alone.Jobs[0]
+	if row.part.launch.Of == 1 {
+		row.State = whole.State
+		row.EndedBy = whole.EndedBy
+		return
+	}
+	anyIs := func(state archive.State) bool {
+		return slices.ContainsFunc(alone.Tasks, func(task Task) bool { return task.State == state })
+	}
+	switch {
+	case anyIs(archive.Running):
+		row.State = string(archive.Running)
+	case anyIs(archive.Killed):
+		row.State = string(archive.Killed)
+	case row.ExitCode != nil && *row.ExitCode != 0:
+		row.State = "failed"
+	default:
+		row.State = "completed"
+	}
+	_ = ended
+}
+
+// StepNS is the median of the workers' step times, or nil if none is known.
+func (r *Report) StepNS() *int64 {
+	var steps []int64
+	for _, w := range r.Workers {
+		if step := StepOf(w); step > 0 {
+			steps = append(steps, step)
+		}
+	}
+	if len(steps) == 0 {
+		return nil
+	}
+	slices.SortFunc(steps, cmp.Compare)
+	return &steps[len(steps)/2]
+}
+
+// StepOf is a worker's step time, or 0 if that is unknown. A summary of an earlier release has only the marked steps.
+func StepOf(w *findings.Worker) int64 {
+	switch {
+	case w.Steady == nil:
+		return 0
+	case w.StepNS != nil:
+		return max(*w.StepNS, 0)
+	case w.Steady.Steps > 0:
+		return w.Steady.Times.Sum() / w.Steady.Steps
+	}
+	return 0
+}

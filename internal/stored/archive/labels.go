@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
@@ -117,7 +119,7 @@ func withLabel(runs []Run, label string) ([]Run, error) {
 	for _, run := range picked {
 		group, known := groups[run.Manifest.Attempt]
 		if known && group != run.Launch.Group {
-			return nil, fmt.Errorf("several runs of job %s have the label %s; name one of them:%s",
+			return nil, fmt.Errorf("several runs of job %s have the label %s; name one of them: %s",
 				run.JobID(), quoteLabel(label), listLaunches(picked))
 		}
 		groups[run.Manifest.Attempt] = run.Launch.Group
@@ -147,7 +149,7 @@ func keepRuns(runs []Run, keep func(Run) bool) (kept []Run) {
 	return kept
 }
 
-// listLaunches has a line for each launch that the runs belong to, each after a line break.
+// listLaunches names the latest of the launches that the runs belong to.
 func listLaunches(runs []Run) string {
 	var launches []*Launch
 	listed := map[*Launch]bool{}
@@ -159,16 +161,15 @@ func listLaunches(runs []Run) string {
 	}
 	slices.SortFunc(launches, func(a, b *Launch) int { return a.first.StartedAt.Compare(b.first.StartedAt) })
 	earlier := max(len(launches)-maxChoices, 0)
-	table := text.NewTable("RUN", "LABEL", "STARTED", "PROGRAM")
+	var names []string
 	for _, launch := range launches[earlier:] {
-		started := launch.first.StartedAt.Local().Format("2006-01-02 15:04:05")
-		table.Add(launch.Name, text.Clip(launch.Label, choiceWidth), started, text.Clip(launch.first.Program, choiceWidth))
+		about := text.Clip(cmp.Or(launch.Label, launch.first.Program), choiceWidth)
+		names = append(names, fmt.Sprintf("%s (%s, %s)", launch.Name, about, launch.first.StartedAt.Local().Format(time.TimeOnly)))
 	}
-	lines := table.Lines()
 	if earlier > 0 {
-		lines = append(lines, "and "+units.Plural(earlier, "earlier run"))
+		names = append(names, "and "+units.Plural(earlier, "earlier run"))
 	}
-	return "\n  " + strings.Join(lines, "\n  ")
+	return text.Printable(strings.Join(names, ", "))
 }
 
 // mayBeATrace goes by a file's name. A plain .json is as likely to be a program's settings or results.

@@ -145,7 +145,7 @@ func (s *selector) addJob(arg, id, step string) error {
 		return keepRuns(runs, func(run Run) bool { return step == "" || run.Step == step }), nil
 	})
 	if len(others) > 0 {
-		return fmt.Errorf("step %s of job %s did not run under gpuwrap; these did:%s", step, id, listLaunches(others))
+		return fmt.Errorf("step %s of job %s did not run under gpuwrap; these did: %s", step, id, listLaunches(others))
 	}
 	return nil
 }
@@ -157,7 +157,7 @@ func (s *selector) addNamedRun(arg, owner string, entries []Entry, name string) 
 	}
 	others, err := s.addEntries(entries, func(runs []Run) ([]Run, error) { return withName(runs, name) })
 	if err == nil && len(others) > 0 {
-		return fmt.Errorf("job %s has no run %s; it has:%s", text.Printable(owner), quoteLabel(name), listLaunches(others))
+		return fmt.Errorf("job %s has no run %s; it has %s", text.Printable(owner), quoteLabel(name), listLaunches(others))
 	}
 	return err
 }
