@@ -37,7 +37,7 @@ func queuedOf(record slurm.Record) queued {
 	case record.UID >= 0 && record.UID != os.Getuid():
 		return queued{isOthers: true}
 	case record.State == slurm.Running:
-		return queued{state: Running}
+		return queued{state: Running, ownID: record.ID, nodes: record.Nodes}
 	case record.State == "SUSPENDED" || record.State == "STOPPED":
 		return queued{state: Suspended}
 	case record.State == slurm.Requeued:
@@ -105,8 +105,7 @@ func (n *nodes) query(ctx context.Context) {
 		n.queued.state = Running // the controller is slow, and the step still lives
 	}
 	// A busy controller gets more time, if there is reason to think that the job runs.
-	mayRun := n.queued.state == Running || !known && n.seemsRunning
-	if !mayRun || n.step != nil {
+	if known || !n.seemsRunning || n.step != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, n.relay.Wait)
