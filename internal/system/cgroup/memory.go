@@ -46,8 +46,6 @@ type MemoryUse struct {
 	// Held is what the kernel cannot take back without swapping: everything
 	// but the file cache.
 	Held int64
-	// OOMKills counts processes that the kernel has killed in this group.
-	OOMKills int64
 }
 
 // MemoryUse fails where the group has no memory controller.
@@ -70,7 +68,7 @@ func (g Group) memoryUseV1() (MemoryUse, error) {
 	}
 	memory := metrics.Memory
 	held := int64(memory.Usage.Usage) - int64(memory.TotalActiveFile+memory.TotalInactiveFile)
-	return MemoryUse{Held: max(held, 0), OOMKills: int64(metrics.MemoryOomControl.OomKill)}, nil
+	return MemoryUse{Held: max(held, 0)}, nil
 }
 
 func (g Group) memoryUseV2() (MemoryUse, error) {
@@ -88,18 +86,7 @@ func (g Group) memoryUseV2() (MemoryUse, error) {
 	}
 	memory := metrics.Memory
 	held := int64(memory.Usage) - int64(memory.ActiveFile+memory.InactiveFile)
-	return MemoryUse{Held: max(held, 0), OOMKills: int64(metrics.MemoryEvents.OomKill)}, nil
-}
-
-// NearestAccounted returns the innermost of g and its ancestors that has a
-// memory controller, and its use. On v2 a leaf may have none.
-func (g Group) NearestAccounted() (Group, MemoryUse, bool) {
-	for level := range g.lineage() {
-		if use, err := level.MemoryUse(); err == nil {
-			return level, use, true
-		}
-	}
-	return Group{}, MemoryUse{}, false
+	return MemoryUse{Held: max(held, 0)}, nil
 }
 
 // Headroom is how much more memory fits under all of limits. It is unknown

@@ -46,7 +46,7 @@ func v1Use(group, bytes string) map[string]string {
 		group + "/memory.max_usage_in_bytes": bytes,
 		group + "/memory.limit_in_bytes":     "9223372036854771712\n",
 		group + "/memory.failcnt":            "0\n",
-		group + "/memory.stat":               "active_file 1\ntotal_active_file 500\ntotal_inactive_file 2000\n",
+		group + "/memory.stat":               "rss 1\nshmem 1\ntotal_rss 700\ntotal_shmem 300\nactive_file 1\ntotal_active_file 500\ntotal_inactive_file 2000\n",
 		group + "/memory.oom_control":        "oom_kill_disable 0\nunder_oom 0\noom_kill 2\n",
 	}
 }
@@ -54,7 +54,7 @@ func v1Use(group, bytes string) map[string]string {
 func v2Use(group, bytes string) map[string]string {
 	return map[string]string{
 		group + "/memory.current":     bytes,
-		group + "/memory.stat":        "anon 1000\nactive_file 500\ninactive_file 2000\n",
+		group + "/memory.stat":        "anon 700\nanon_thp 1\nshmem 300\nactive_file 500\ninactive_file 2000\n",
 		group + "/memory.events":      "oom 3\noom_kill 2\n",
 		group + "/cgroup.controllers": "memory\n",
 	}
@@ -73,11 +73,14 @@ func TestTheNearestAccountedGroupIsRead(t *testing.T) {
 		{"a cache that has grown between two reads", true, v2Use("job", "2000\n"), "/job", 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			group, use, found := taskIn(t, c.unified, c.files).NearestAccounted()
-			Equal(t, "found", found, true)
+			group, kills := taskIn(t, c.unified, c.files).NearestCounting()
+			use, err := group.MemoryUse()
+			Must(t, err)
 			Equal(t, "the group", group.Path, c.path)
 			Equal(t, "the memory held", use.Held, c.held)
-			Equal(t, "the OOM kills", use.OOMKills, 2)
+			Equal(t, "the OOM kills", kills, 2)
+			held, _ := group.Holdings()
+			Equal(t, "the holdings", held, Holdings{Anonymous: 700, Shared: 300})
 		})
 	}
 }
@@ -85,8 +88,10 @@ func TestTheNearestAccountedGroupIsRead(t *testing.T) {
 func TestUnreadableUseIsUnknown(t *testing.T) {
 	for name, group := range map[string]Group{"v1": taskIn(t, false, nil), "v2": taskIn(t, true, nil), "no hierarchy": {}} {
 		t.Run(name, func(t *testing.T) {
-			_, _, found := group.NearestAccounted()
-			Equal(t, "a group is found", found, false)
+			counting, _ := group.NearestCounting()
+			Equal(t, "the group that counts", counting, Group{})
+			_, found := group.Holdings()
+			Equal(t, "its holdings are known", found, false)
 			_, known := Headroom([]MemoryLimit{{Group: group, Bytes: 1000}})
 			Equal(t, "the headroom is known", known, false)
 		})

@@ -59,12 +59,6 @@ func (fs FS) Sees(pid int, path string) bool {
 	return err == nil
 }
 
-// ProportionalMemory is a process's resident size, with each shared page divided
-// among the processes that share it.
-func (fs FS) ProportionalMemory(pid int) (int64, error) {
-	return readKiBField(fs.path(pid, "smaps_rollup"), "Pss")
-}
-
 // PeakMemory is the largest resident size of the process since its last exec.
 func (fs FS) PeakMemory(pid int) (int64, error) {
 	return readKiBField(fs.path(pid, "status"), "VmHWM")

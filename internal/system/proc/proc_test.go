@@ -158,9 +158,8 @@ func TestTheFilesOfAProcessAreRead(t *testing.T) {
 	peak, err := procfs.PeakMemory(5)
 	Must(t, err)
 	Equal(t, "peak memory", peak, 2<<20)
-	share, err := procfs.ProportionalMemory(5)
-	Must(t, err)
-	Equal(t, "proportional memory", share, 3<<10)
+	share, _ := procfs.AnonymousShare(5)
+	Equal(t, "its share of anonymous memory", share, 1<<10)
 	_, err = procfs.PeakMemory(6)
 	Fails(t, err, "has no VmHWM")
 }

@@ -5,6 +5,7 @@
 
 /* The names under which gpuwrap runs itself as one of its idle helpers. */
 #define GW_CANARY "signal-canary"
+#define GW_WITNESS "oom-witness"
 #define GW_PLACEHOLDER "--nsys-placeholder"
 #define GW_PLACEHOLDER_NAME "nsys-idle"
 

@@ -2,8 +2,10 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -86,10 +88,45 @@ static void run_placeholder(char **envp)
 		receive_from_wrapper();
 }
 
+/* Reads the line "oom_kill N" of the cgroup's file, which is the witness's stdin. */
+static long count_oom_kills(void)
+{
+	static const char label[] = "\noom_kill ";
+	char events[512] = "\n";
+	if (pread(STDIN_FILENO, events + 1, sizeof events - 2, 0) < 0)
+		return -1;
+	const char *line = strstr(events, label);
+	return line ? atol(line + sizeof label - 1) : -1;
+}
+
+/* The witness waits for the wrapper's death. Slurm may end it a moment later, so it has everything ready. */
+static void run_witness(const char *message, char **marks)
+{
+	prctl(PR_SET_NAME, GW_WITNESS);
+	struct pollfd wrapper = {.fd = GW_HELPER_FD, .events = POLLIN};
+	/* The count rises just before the kill, so it is compared with one that is a second or two old. */
+	long older = count_oom_kills();
+	long newer = older;
+	while (poll(&wrapper, 1, 1000) <= 0) {
+		older = newer;
+		newer = count_oom_kills();
+	}
+	if (older < 0 || count_oom_kills() <= older)
+		_exit(0);
+	int status = write(STDERR_FILENO, message, strlen(message)) < 0;
+	/* A mark may be on storage that hangs, and nobody should wait for the job's output meanwhile. */
+	close(STDERR_FILENO);
+	for (; *marks; marks++)
+		close(open(*marks, O_WRONLY | O_CREAT | O_EXCL, 0600));
+	_exit(status);
+}
+
 static void before_everything(int argc, char **argv, char **envp)
 {
 	if (argc == 1 && strcmp(argv[0], GW_CANARY) == 0)
 		run_canary();
+	if (argc >= 2 && strcmp(argv[0], GW_WITNESS) == 0)
+		run_witness(argv[1], argv + 2);
 	if (argc == 2 && strcmp(argv[1], GW_PLACEHOLDER) == 0)
 		run_placeholder(envp);
 	remember_inherited_state();

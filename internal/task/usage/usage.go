@@ -1,10 +1,10 @@
-// Package usage measures a workload's GPUs, and the CPU time and memory of its
-// process tree. A cgroup's own figures will not do: they include nsys, the file
+// Package usage measures a workload's GPUs, and the CPU time, memory and data rates of its
+// process tree. A cgroup's own figures will not do alone: they include nsys, the file
 // cache, and often other tasks.
 package usage
 
 import (
-	"os"
+	"syscall"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
@@ -14,140 +14,226 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/task/child"
 )
 
-const (
-	// Sampling may take one part in costRatio of a core, and one in youngCostRatio
-	// while the run is younger than youngAge.
-	costRatio      = 200
-	youngCostRatio = 20
-	youngAge       = 10 * time.Second
-	// The interval follows the run's age between shortestInterval and usualInterval.
-	shortestInterval = 10 * time.Millisecond
-	usualInterval    = time.Second
-	longestInterval  = 30 * time.Second
-	// shortestPoint is long enough for the kernel's CPU ticks of 10 ms.
-	shortestPoint = 200 * time.Millisecond
-)
+// shortestPoint is long enough for the kernel's CPU ticks of 10 ms.
+const shortestPoint = 200 * time.Millisecond
 
 // Workload is the process tree that a Meter measures. A child.Family is one.
 type Workload interface {
 	Workload() (living []proc.Stat, finished child.Spent)
 }
 
-// Meter samples CPU time and memory. It belongs to one goroutine.
-type Meter struct {
-	workload Workload
-	procfs   proc.FS
-	started  time.Time
-	usage    job.Usage
-	// cost is how long the last sample took.
-	cost time.Duration
-
-	journal *series.Journal
-	point   openPoint
-
-	// oomGroup counts the kills, and had counted earlierKills when the workload started.
-	oomGroup     cgroup.Group
-	earlierKills int64
+// Observer hears what cannot wait for the next save. It is called on the Meter's goroutine.
+type Observer interface {
+	// MemoryIsFilling comes once, well before the limit. killsFile is where the kernel will count a kill.
+	MemoryIsFilling(killsFile string)
+	// MemoryIsNearlyFull comes at most once, just before the limit.
+	MemoryIsNearlyFull(event job.MemoryEvent, limit int64)
+	// OOMKilled comes at the workload's first OOM kill.
+	OOMKilled(event job.MemoryEvent)
+	// Save stores the usage at once, as the wrapper may be killed next.
+	Save(job.Usage)
+	// Locate adds the line that a process was last seen at, if that is known.
+	Locate(*job.MemoryHolder)
 }
+
+// Setup is what a Meter works with.
+type Setup struct {
+	Workload Workload
+	// PID is that of the workload's first process, and Done is closed when that has ended.
+	PID  int
+	Done <-chan struct{}
+	// Root is "/" except in tests.
+	Root string
+	// Group is the wrapper's memory cgroup, and Limits are those on it that the node could reach.
+	Group  cgroup.Group
+	Limits []cgroup.MemoryLimit
+	// TraceDirs are where tracing puts its files, first the one that nsys captures to. It is empty in an untraced run.
+	TraceDirs []string
+	Journal   *series.Journal
+	Observer  Observer
+	Now       func() time.Time
+}
+
+// Meter samples a workload. It belongs to one goroutine.
+//
+// Each sample is a glance at the cgroup's totals, which costs the same for any workload.
+// A look at every process follows when the budget allows, or when the glance calls for one.
+type Meter struct {
+	setup  Setup
+	procfs proc.FS
+	usage  job.Usage
+	pace   pace
+	// group is the innermost cgroup that accounts for memory, or the zero Group.
+	group cgroup.Group
+
+	memory memoryAccount
+	limit  limitWatch
+	kills  killWatch
+	rates  rates
+	// latest is the last look.
+	latest look
+	point  openPoint
+}
+
+// look is what was seen of the workload's processes at one moment.
+type look struct {
+	at        time.Time
+	processes []process
+	finished  child.Spent
+	// company is nil unless the workload has its cgroup to itself.
+	company *company
+}
+
+// process is one of the workload's.
+type process struct {
+	proc.Stat
+	memory proc.Memory
+	rank   *int
+}
+
+// processID tells a process from a later one with its PID.
+type processID struct {
+	pid        int
+	startTicks uint64
+}
+
+func (p process) id() processID { return processID{p.PID, p.StartTicks} }
+
+// size is what the OOM killer goes by.
+func (p process) size() int64 { return p.memory.Anonymous + p.memory.Files + p.memory.Shared }
 
 // openPoint is what has been seen since the journal's last entry.
 type openPoint struct {
-	since      time.Time
-	cpuBefore  time.Duration
-	peakMemory int64
+	since     time.Time
+	cpuBefore time.Duration
+	peak      memoryUse
 }
 
 // Start is called as the workload starts.
-func Start(workload Workload, memory cgroup.Group, journal *series.Journal) *Meter {
-	now := time.Now()
-	m := &Meter{workload: workload, procfs: proc.Host, started: now, journal: journal, point: openPoint{since: now}}
-	if group, use, ok := memory.NearestAccounted(); ok {
-		m.oomGroup = group
-		m.earlierKills = use.OOMKills
-		m.usage.OOMCgroup = group.Path
+func Start(setup Setup) *Meter {
+	now := setup.Now()
+	m := &Meter{setup: setup, procfs: proc.FS(setup.Root + "/proc"), pace: pace{started: now}, point: openPoint{since: now}}
+	m.group, m.kills.counted = setup.Group.NearestCounting()
+	if m.group.Mount != "" {
+		m.usage.OOMCgroup = m.group.Path
+		m.usage.OOMKills = new(int64)
 	}
+	m.memory = newMemoryAccount(m.procfs, m.group, setup.TraceDirs)
+	m.limit = newLimitWatch(setup.Limits)
+	m.rates = rates{root: setup.Root}
+	m.usage.EarlierSharedMemory = m.limit.sharedNow()
 	return m
 }
 
-// Interval is the time until the next sample: short at first, so that short
-// runs are seen, and long where samples are costly.
-func (m *Meter) Interval() time.Duration { return interval(time.Since(m.started), m.cost) }
-
-func interval(age, cost time.Duration) time.Duration {
-	byAge := min(max(age/10, shortestInterval), usualInterval)
-	if age < youngAge {
-		return max(byAge, youngCostRatio*cost)
-	}
-	return min(max(byAge, costRatio*cost), longestInterval)
+// Interval is the time until the next sample: short at first, so that short runs are seen, and while memory fills.
+func (m *Meter) Interval() time.Duration {
+	return min(m.pace.glanceInterval(m.setup.Now()), m.limit.interval(), m.kills.interval())
 }
 
-// Sample looks at the tree once, and returns the usage so far.
+// Sample returns the usage so far. Once the workload has ended it leaves the rest to Finish.
 func (m *Meter) Sample() job.Usage {
-	began := time.Now()
-	living, finished := m.workload.Workload()
+	select {
+	case <-m.setup.Done:
+		return m.usage
+	default:
+	}
+	now := m.setup.Now()
+	// The count comes first, so that the latest look is one from before the kill.
+	m.noticeKills(now)
+	m.limit.read(now)
+	isUrgent := m.limit.needsSave(now) || m.kills.isDue(now)
+	switch {
+	case m.pace.isDue(now):
+		m.pace.looked(now, cpuTimeOf(func() { m.look(now) }))
+	case isUrgent || m.pace.isWorthALook(m.memory.groupHoldings().Total(), m.usage.PeakMemory, now):
+		m.pace.spendExtra(now, cpuTimeOf(func() { m.look(now) }))
+	}
+	if m.kills.isDue(now) {
+		m.judgeKills(nil)
+	}
+	m.actOnLimit(now)
+	return m.usage
+}
+
+// Finish takes the last sample, and settles whose any OOM kills were.
+func (m *Meter) Finish(status syscall.WaitStatus) job.Usage {
+	now := m.setup.Now()
+	m.noticeKills(now)
+	m.look(now)
+	m.judgeKills(&status)
+	m.usage.AtLimit = nil
+	return m.usage
+}
+
+func (m *Meter) look(now time.Time) {
+	living, finished := m.setup.Workload.Workload()
+	seen := look{at: now, finished: finished, processes: m.describe(living)}
+	seen.company = m.memory.neighbours.survey(seen.processes)
+
 	cpu := finished.CPU
 	for _, stat := range living {
 		cpu += stat.CPU
 	}
 	// A process that ends during the walk is missing from this one sum.
 	m.usage.CPU = max(m.usage.CPU, cpu)
-
-	memory := m.memoryOf(living)
-	m.addToSeries(began, memory)
-	m.usage.PeakMemory = max(m.usage.PeakMemory, memory)
-	m.addExactPeak(finished.LargestResident)
-
-	if use, err := m.oomGroup.MemoryUse(); err == nil {
-		// The kernel is told to take gpuwrap's helpers first, which is no harm to the workload.
-		kills := max(use.OOMKills-m.earlierKills-finished.HelpersKilled, 0)
-		m.usage.OOMKills = &kills
+	m.usage.Disk = m.rates.readDisk(m.procfs, seen)
+	if len(living) > 0 {
+		m.rates.startNetwork(now)
 	}
-	m.cost = time.Since(began)
-	return m.usage
+
+	use := m.memory.measure(seen, m.usage.Disk, &m.pace)
+	m.notePeak(now, use)
+	m.notePeak(now, m.memory.spike(seen, m.usage.PeakMemory))
+	m.addToSeries(now, use)
+	m.latest = seen
 }
 
-// memoryOf counts once the pages that forked workers share. Finding those is
-// slow, which Interval makes up for.
-func (m *Meter) memoryOf(living []proc.Stat) int64 {
-	if len(living) == 1 {
-		return living[0].Resident
+// describe reads each process's rank only once, and before it is needed: a killed process has no environment.
+func (m *Meter) describe(living []proc.Stat) []process {
+	earlier := make(map[processID]*process, len(m.latest.processes))
+	for i, p := range m.latest.processes {
+		earlier[p.id()] = &m.latest.processes[i]
 	}
-	var total int64
-	for _, stat := range living {
-		share, err := m.procfs.ProportionalMemory(stat.PID)
-		if err != nil {
-			// It may have ended since the walk, and the others' shares then include its pages.
-			current, _ := m.procfs.Stat(stat.PID)
-			share = current.Resident
+	processes := make([]process, len(living))
+	for i, stat := range living {
+		p := process{Stat: stat, memory: m.procfs.Memory(stat.PID)}
+		if known := earlier[p.id()]; known != nil && known.Forked == p.Forked && known.Name == p.Name {
+			p.rank = known.rank
+		} else {
+			p.rank = rankOf(m.procfs, stat.PID)
 		}
-		total += share
+		processes[i] = p
 	}
-	return total
+	return processes
 }
 
-// addToSeries merges the quick samples of a young run into points of a useful length.
-func (m *Meter) addToSeries(now time.Time, memory int64) {
-	m.point.peakMemory = max(m.point.peakMemory, memory)
+// notePeak keeps the peak, and how much lower it would be without tracing. The two may come at different times.
+func (m *Meter) notePeak(now time.Time, use memoryUse) {
+	total := m.limit.atMost(use.total)
+	untracedPeak := max(m.usage.PeakMemory-m.usage.TracingMemory, total-use.tracing)
+	if total > m.usage.PeakMemory {
+		m.usage.PeakMemory = total
+		m.usage.PeakAt = now.UTC()
+		m.usage.SharedMemory = min(use.shared, total)
+	}
+	m.usage.TracingMemory = m.usage.PeakMemory - untracedPeak
+}
+
+// addToSeries merges the quick looks of a young run into points of a useful length.
+func (m *Meter) addToSeries(now time.Time, use memoryUse) {
+	if use.total > m.point.peak.total {
+		m.point.peak = use
+	}
 	span := now.Sub(m.point.since)
-	if span < shortestPoint || m.point.peakMemory == 0 {
+	if span < shortestPoint || m.usage.PeakMemory == 0 {
 		return
 	}
-	m.journal.Add(series.Task, m.point.since, now, map[job.Metric]float64{
-		job.CPUCores: float64(m.usage.CPU-m.point.cpuBefore) / float64(span),
-		job.Memory:   float64(m.point.peakMemory),
-	})
+	values := map[job.Metric]float64{job.CPUCores: float64(m.usage.CPU-m.point.cpuBefore) / float64(span)}
+	if m.point.peak.total > 0 {
+		values[job.Memory] = float64(m.limit.atMost(m.point.peak.total))
+		values[job.SharedMemory] = float64(m.limit.atMost(m.point.peak.shared))
+	}
+	m.usage.Network = m.rates.closePoint(now, span, values)
+	m.setup.Journal.Add(series.Task, m.point.since, now, values)
 	m.point = openPoint{since: now, cpuBefore: m.usage.CPU}
-}
-
-// addExactPeak catches a spike between samples. The kernel credits a child with
-// its parent's size at birth, so a figure near the wrapper's own says nothing.
-func (m *Meter) addExactPeak(largest int64) {
-	const counterError = 1 << 20
-	if largest <= m.usage.PeakMemory {
-		return
-	}
-	wrappersOwn, err := m.procfs.PeakMemory(os.Getpid())
-	if err == nil && largest > wrappersOwn+counterError {
-		m.usage.PeakMemory = largest
-	}
 }
