@@ -32,6 +32,7 @@ var suites = []struct {
 	{"endings", (*bench).endings},
 	{"hooks", (*bench).hooks},
 	{"sampler", (*bench).sampler},
+	{"stacks", (*bench).stacks},
 	{"report", (*bench).report},
 	{"quota", (*bench).quota},
 	{"array", (*bench).array},

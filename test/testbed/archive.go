@@ -18,7 +18,7 @@ import (
 
 const (
 	madeUpLength = 10 * time.Minute
-	// Only the first ranks get a series of usage. The others share their figures.
+	// Only the first ranks get a series of usage, and stacks. The others share their figures.
 	ranksWithSeries = 4
 )
 
@@ -55,7 +55,7 @@ func WriteJob(dir, name string, ranks int, traces ...string) error {
 			os.WriteFile(filepath.Join(runDir, job.Window{}.Stem()+job.SummaryExt), encoded, 0o600),
 		)
 		if rank < ranksWithSeries {
-			err = cmp.Or(err, journal.Flush(filepath.Join(runDir, job.SeriesFile), &series.Copy{}))
+			err = cmp.Or(err, journal.Flush(filepath.Join(runDir, job.SeriesFile), &series.Copy{}), writeStacks(runDir, run))
 		}
 		if err != nil {
 			return err
@@ -77,6 +77,7 @@ func madeUpRun(rank int, summary *measure.Summary) job.Run {
 		StartedAt: start,
 		Exit:      &job.Exit{At: start.Add(madeUpLength)},
 		Finished:  true,
+		Stacks:    &job.StackSampling{},
 		Limits:    job.Limits{CPUs: 4, MemoryBytes: new(int64(64 << 30)), GPUs: []job.GPU{gpu}},
 		Usage:     job.Usage{CPU: 5 * madeUpLength / 2, PeakMemory: 66e8},
 		GPUUsage:  []job.GPUUsage{{GPU: gpu}},

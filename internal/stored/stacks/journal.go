@@ -132,7 +132,11 @@ func (j *Journal) CloseSpan(start, end time.Time) {
 	if len(j.open) == 0 {
 		return
 	}
-	closed := span{start: start.UnixNano(), end: start.UnixNano() + int64(end.Sub(start)), entries: entriesOf(j.open)}
+	closed := span{start: start.UnixNano(), end: end.UnixNano(), entries: entriesOf(j.open)}
+	if length := end.Sub(start); (time.Duration(closed.end-closed.start) - length).Abs() > length/100 {
+		// The wall clock has been set meanwhile.
+		closed.start = closed.end - int64(length)
+	}
 	for i := range closed.entries {
 		closed.entries[i].time = closed.entries[i].time.Round(time.Millisecond)
 	}

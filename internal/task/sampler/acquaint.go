@@ -177,9 +177,15 @@ func (f *follower) readMarks(p *process) {
 	var found marks
 	var err error
 	pid := p.stat.PID
+	python := p.python
 	f.risk(p, func() {
 		var variables []string
-		variables, err = f.host.procfs.Environ(pid)
+		if python != nil {
+			variables, err = python.Variables(markNames()...)
+		}
+		if python == nil || err != nil {
+			variables, err = f.host.procfs.Environ(pid)
+		}
 		found = marksIn(variables)
 	})
 	if err == nil {

@@ -59,6 +59,8 @@ func (s *signs) isSettled() bool {
 // marks are the variables by which launchers tell ranks apart.
 type marks struct{ rank, localRank, mpiRank string }
 
+func markNames() []string { return []string{"RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"} }
+
 func marksIn(variables []string) marks {
 	var found marks
 	for _, variable := range variables {
