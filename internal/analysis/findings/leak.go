@@ -212,6 +212,10 @@ func steadyRise(levels []memoryLevel, from time.Time, span time.Duration) float6
 	if slices.ContainsFunc(floors, func(l memoryLevel) bool { return l.at.IsZero() }) || last.bytes <= highestBefore {
 		return 0
 	}
+	// A cache that is filling up grows ever more slowly.
+	if middle := floors[leakParts/2]; 2*(last.bytes-middle.bytes) < middle.bytes-first.bytes {
+		return 0
+	}
 	meanStep := (last.bytes - first.bytes) / (leakParts - 1)
 	for i := 1; i < leakParts; i++ {
 		if step := floors[i].bytes - floors[i-1].bytes; step <= meanStep/3 || step > 2.5*meanStep {

@@ -83,10 +83,6 @@ func TestUsageThatIsNoFinding(t *testing.T) {
 			r.Program = "mpirun"
 			r.Usage.CPU = 0
 		},
-		"a failed run's spare memory": func(r *job.Run) {
-			r.Exit.Code = 1
-			r.Usage.PeakMemory = units.GiB
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run := madeup.Run(0)
@@ -94,6 +90,15 @@ func TestUsageThatIsNoFinding(t *testing.T) {
 			Equal(t, "the number of findings", len(usageFindings(run)), 0)
 		})
 	}
+}
+
+func TestAFailedRunsSpareMemoryIsNoFinding(t *testing.T) {
+	run := madeup.Run(0)
+	run.Exit.Code = 1
+	run.Usage.PeakMemory = units.GiB
+	found := usageFindings(run)
+	Equal(t, "the number of findings", len(found), 1)
+	Equal(t, "the only one", found[0].ID, "failed")
 }
 
 func TestOneBusyTaskSilencesAdviceToAskForLess(t *testing.T) {

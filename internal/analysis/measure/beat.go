@@ -177,11 +177,3 @@ func (b *beat) within(start, end int64) (first, last mark) {
 	take(b.last)
 	return first, last
 }
-
-func (b *beats) add(start, nameHash int64) {
-	b.addWork(&sweepEvent{isKernel: true, start: start, end: start + 1<<40, nameHash: nameHash})
-}
-
-func (b *beats) stepTime(steady *Account) *int64 {
-	return b.stepOf(&Worker{Steady: steady, Kernels: b.kernels})
-}

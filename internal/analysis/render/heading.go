@@ -74,7 +74,7 @@ func jobLine(subject string, j report.Job, size string) string {
 		subject += `, label "` + text.Clip(j.Label, 2*labelWidth) + `"`
 	}
 	state := j.State
-	if word := outcomeWord(j.State, j.EndedBy); word != state {
+	if word := j.Outcome(); word != state {
 		state = "ended by " + word
 	}
 	line := fmt.Sprintf("%s: %s, %s, %s on %s", subject, state, units.Duration(j.ElapsedNS), size, place)

@@ -26,7 +26,6 @@ const (
 
 var sweepHeadings = []string{"RUN", "LABEL", "PROGRAM", "OUTCOME", ">TIME", ">STEP", ">GPU LOAD", ">PEAK MEMORY", "FINDING"}
 
-// sweepCells leaves the program to rows without a label, and to sweeps in which it differs.
 func sweepCells(row *report.SweepRow, showProgram bool) []string {
 	var program, finding string
 	if showProgram {
@@ -49,17 +48,10 @@ func orUnknown[T any](value *T, format func(T) string) string {
 	return format(*value)
 }
 
-// outcomeWord is the most exact word on how a job or run ended.
-func outcomeWord(state string, endedBy *string) string {
-	if endedBy == nil || *endedBy == "exit" || *endedBy == "failure" {
-		return state
-	}
-	return *endedBy
-}
-
 func outcome(row *report.SweepRow) string {
-	words := outcomeWord(row.State, row.EndedBy)
+	words := row.Outcome()
 	switch {
+	case row.Signal == words:
 	case row.Signal != "":
 		words += ", " + row.Signal
 	case row.ExitCode != nil && *row.ExitCode != 0:
@@ -75,7 +67,7 @@ func outcome(row *report.SweepRow) string {
 func sweepTitle(rows []report.SweepRow) string {
 	counts := map[string]int64{}
 	for i := range rows {
-		counts[outcomeWord(rows[i].State, rows[i].EndedBy)]++
+		counts[rows[i].Outcome()]++
 	}
 	var parts []string
 	commonestFirst := func(a, b string) int { return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b)) }
@@ -138,7 +130,7 @@ func pickSweepRows(rows []report.SweepRow, limit int) (picked []*report.SweepRow
 	var failed, odd, warned, others []*report.SweepRow
 	for i := range rows {
 		row := &rows[i]
-		word := outcomeWord(row.State, row.EndedBy)
+		word := row.Outcome()
 		switch {
 		case word != "completed" && word != "running":
 			failed = append(failed, row)

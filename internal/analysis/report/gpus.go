@@ -122,6 +122,7 @@ func (g *GPU) add(usage job.GPUUsage) {
 		}
 		g.Stats[metric] = stat
 	}
+	g.Lost = g.Lost || usage.Lost
 	maps.Copy(g.Unknown, usage.Unknown)
 	g.Xids = append(g.Xids, usage.Xids...)
 	slices.Sort(g.Xids)

@@ -1,6 +1,28 @@
 package report
 
-import "github.com/gpuwrap/gpuwrap/internal/stored/job"
+import (
+	"time"
 
-// IsPending reports whether the trace is a window of a running task that has not been saved yet. Nothing of it is lost.
-func (t Trace) IsPending() bool { return t.Cause != nil && *t.Cause == job.CauseCapturing }
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+)
+
+// publishingTime is longer than a saved window takes to reach the archive.
+const publishingTime = time.Minute
+
+// IsPending reports whether the trace is a running task's window that is still being recorded, or is on its way
+// to the archive, or waits for the workload's end to be converted. Nothing of it is lost.
+func (t Trace) IsPending() bool {
+	if t.Cause == nil {
+		return false
+	}
+	switch *t.Cause {
+	case job.CauseCapturing:
+		return true
+	case job.CauseNotImported:
+		return t.running
+	case job.CauseFileMissing:
+		return t.running && t.run.UpdatedAt.Sub(t.closedAt) < publishingTime
+	default:
+		return false
+	}
+}

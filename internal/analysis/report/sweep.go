@@ -28,14 +28,15 @@ type SweepRow struct {
 	Label   string `json:"label,omitempty"`
 	Program string `json:"program"`
 	Tasks   int    `json:"tasks"`
-	// State and EndedBy are as for a Job. ExitCode and Signal are those of the first task that failed, if any did.
-	State     string        `json:"state"`
-	EndedBy   *string       `json:"ended_by"`
-	ExitCode  *int          `json:"exit_code"`
-	Signal    string        `json:"signal,omitempty"`
-	StartedAt time.Time     `json:"started_at"`
-	ElapsedNS time.Duration `json:"elapsed_ns"`
-	StepNS    *int64        `json:"step_ns"`
+	// State, EndedBy and Terminated are as for a Job. ExitCode and Signal are those of the first task that failed, if any did.
+	State      string        `json:"state"`
+	EndedBy    *string       `json:"ended_by"`
+	Terminated bool          `json:"terminated,omitempty"`
+	ExitCode   *int          `json:"exit_code"`
+	Signal     string        `json:"signal,omitempty"`
+	StartedAt  time.Time     `json:"started_at"`
+	ElapsedNS  time.Duration `json:"elapsed_ns"`
+	StepNS     *int64        `json:"step_ns"`
 	// GPULoad is the mean over its GPUs and its whole time, and GPUBusy is that of the traced steady state. Both are in percent.
 	GPULoad *float64 `json:"gpu_load"`
 	GPUBusy *float64 `json:"gpu_busy"`
@@ -109,20 +110,24 @@ func (s *subject) consider(f *Finding, row *SweepRow, own []Finding) {
 		return
 	}
 	s.runs++
-	if likeness := likeness(f, &own[at]); likeness > s.likeness {
+	if likeness := likeness(f, &own[at], row.Job); likeness > s.likeness {
 		s.row = row
 		s.likeness = likeness
 	}
 }
 
 // likeness is 0 unless the two say the same or cost the same. The whole report's evidence may go on to count other runs.
-func likeness(whole, own *Finding) (likeness int) {
+func likeness(whole, own *Finding, jobID string) (likeness int) {
+	// A finding on how a job ended names that job already.
+	summary, namesTheJob := strings.CutPrefix(whole.Summary, "Job "+jobID+": ")
+	sameWords := summary == own.Summary
 	sameCost := whole.CostNS == own.CostNS && own.CostNS > 0
-	if whole.Summary != own.Summary && !sameCost {
+	namesAnother := !namesTheJob && strings.HasPrefix(summary, "Job ")
+	if namesAnother || !namesTheJob && !sameWords && !sameCost {
 		return 0
 	}
 	samePlace := whole.Rank == own.Rank && whole.Node == own.Node && whole.PID == own.PID
-	for _, agrees := range []bool{whole.Summary == own.Summary, sameCost, samePlace, strings.HasPrefix(whole.Evidence, own.Evidence)} {
+	for _, agrees := range []bool{namesTheJob, sameWords, sameCost, samePlace, strings.HasPrefix(whole.Evidence, own.Evidence)} {
 		if agrees {
 			likeness++
 		}
@@ -132,7 +137,11 @@ func likeness(whole, own *Finding) (likeness int) {
 
 // claim makes a finding say that it is about this run.
 func (row *SweepRow) claim(f *Finding) {
-	f.Summary = "Run " + RunTitle(row.Run, row.Label) + ": " + f.Summary
+	noun := "Run "
+	if row.Run == row.Job {
+		noun = "Job "
+	}
+	f.Summary = noun + RunTitle(row.Run, row.Label) + ": " + strings.TrimPrefix(f.Summary, "Job "+row.Job+": ")
 }
 
 // row sums up a report that was cut to one launch.
@@ -162,7 +171,7 @@ func (r *Report) row(p *part) SweepRow {
 		row.Finding = &RowFinding{warnings[0].ID, warnings[0].Summary, warnings[0].Where}
 	}
 	row.setExit(r.Tasks)
-	row.setOutcome(r, ended)
+	row.setOutcome(r)
 	return row
 }
 
@@ -201,13 +210,11 @@ func (row *SweepRow) setExit(tasks []Task) {
 	}
 }
 
-// setOutcome takes the job's where the launch is all of it.
-func (row *SweepRow) setOutcome(alone *Report, ended time.Time) {
-	whole := alone.Jobs[0]
-	if row.part.launch.Of == 1 {
-		row.State = whole.State
-		row.EndedBy = whole.EndedBy
-		return
+// setOutcome judges the launch as if it were all of its job.
+func (row *SweepRow) setOutcome(alone *Report) {
+	ending := judgeEnding(alone.Runs, func(i int) archive.State { return alone.Tasks[i].State })
+	if ending.EndedBy != "" {
+		row.EndedBy = new(ending.EndedBy)
 	}
 	anyIs := func(state archive.State) bool {
 		return slices.ContainsFunc(alone.Tasks, func(task Task) bool { return task.State == state })
@@ -222,7 +229,20 @@ func (row *SweepRow) setOutcome(alone *Report, ended time.Time) {
 	default:
 		row.State = "completed"
 	}
-	_ = ended
+	row.Terminated = ending.Terminated
+}
+
+// Outcome is Job.Outcome for the row.
+func (row *SweepRow) Outcome() string {
+	return Job{State: row.State, EndedBy: row.EndedBy, Terminated: row.Terminated}.Outcome()
+}
+
+// Outcome is the most exact word on how the job stands: its Ending, or its State where that says as much.
+func (j Job) Outcome() string {
+	if ending := j.Ending(); ending != "" && ending != "exit" && ending != "failure" {
+		return ending
+	}
+	return j.State
 }
 
 // StepNS is the median of the workers' step times, or nil if none is known.

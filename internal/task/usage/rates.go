@@ -85,4 +85,6 @@ func (r *rates) closePoint(now time.Time, span time.Duration, values map[job.Met
 }
 
 // perSecond is in whole bytes, which keeps the stored series short.
-func perSecond(bytes int64, span time.Duration) float64 { return float64(int64(float64(bytes) / span.Seconds())) }
+func perSecond(bytes int64, span time.Duration) float64 {
+	return float64(int64(float64(bytes) / span.Seconds()))
+}

@@ -73,7 +73,9 @@ func (w *world) hold(anonymous, shared int64) {
 	w.write("cgroup/job_7/memory.stat", "anon %d\nfile 999999999\nshmem %d\n", anonymous*mib, shared*mib)
 }
 
-func (w *world) countKills(count int) { w.write("cgroup/job_7/memory.events", "oom 9\noom_kill %d\n", 5+count) }
+func (w *world) countKills(count int) {
+	w.write("cgroup/job_7/memory.events", "oom 9\noom_kill %d\n", 5+count)
+}
 
 // run adds a process that has taken a page fault for each of its anonymous pages.
 func (w *world) run(stat proc.Stat, anonymous, files int64) {
@@ -105,15 +107,15 @@ func TestPeakMemory(t *testing.T) {
 		change  func(*world)
 		want    int64
 	}{
-		"a mapped dataset is no need":     {true, func(w *world) { w.run(proc.Stat{PID: first}, 100, 800) }, 100},
-		"forks, by their cgroup":          {true, forks, 130},
-		"forks, by their pages":           {false, forks, 130},
-		"a spike between samples":         {true, func(w *world) { w.finished = child.Spent{LargestResident: 50 * mib, Faults: faults} }, 50},
-		"a file mapped between samples":   {true, func(w *world) { w.finished = child.Spent{LargestResident: 800 * mib, Faults: faults} }, 50},
-		"the wrapper's size at the fork":  {true, func(w *world) { w.finished = child.Spent{LargestResident: 10*mib + 1, Faults: faults} }, 0},
-		"a file in /dev/shm":              {true, func(w *world) { w.hold(10, 650) }, 600},
-		"a stranger's file in /dev/shm":   {false, func(w *world) { w.hold(10, 650) }, 0},
-		"nothing is more than the limit":  {true, func(w *world) { w.run(proc.Stat{PID: first}, 1010, 0) }, 1000},
+		"a mapped dataset is no need":    {true, func(w *world) { w.run(proc.Stat{PID: first}, 100, 800) }, 100},
+		"forks, by their cgroup":         {true, forks, 130},
+		"forks, by their pages":          {false, forks, 130},
+		"a spike between samples":        {true, func(w *world) { w.finished = child.Spent{LargestResident: 50 * mib, Faults: faults} }, 50},
+		"a file mapped between samples":  {true, func(w *world) { w.finished = child.Spent{LargestResident: 800 * mib, Faults: faults} }, 50},
+		"the wrapper's size at the fork": {true, func(w *world) { w.finished = child.Spent{LargestResident: 10*mib + 1, Faults: faults} }, 0},
+		"a file in /dev/shm":             {true, func(w *world) { w.hold(10, 650) }, 600},
+		"a stranger's file in /dev/shm":  {false, func(w *world) { w.hold(10, 650) }, 0},
+		"nothing is more than the limit": {true, func(w *world) { w.run(proc.Stat{PID: first}, 1010, 0) }, 1000},
 		"its own file beside a stranger's": {false, func(w *world) {
 			w.hold(10, 650)
 			w.finished.IO.Written = 200 * mib

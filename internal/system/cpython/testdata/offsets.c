@@ -19,10 +19,13 @@
 void figures(void) {
 	FIELD("runtime.interpreters", _PyRuntimeState, interpreters.head);
 	FIELD("runtime.mainThread", _PyRuntimeState, main_thread);
-	FIELD("interpreter.next", PyInterpreterState, next);
 	FIELD("thread.next", PyThreadState, next);
 	FIELD("thread.interpreter", PyThreadState, interp);
 	FIELD("thread.pthread", PyThreadState, thread_id);
+	FIELD("thread.serial", PyThreadState, id);
+	FIELD("object.kind", PyObject, ob_type);
+	FIELD("object.size", PyVarObject, ob_size);
+	FIELD("object.bytes", PyBytesObject, ob_sval);
 	FIELD("code.file", PyCodeObject, co_filename);
 	FIELD("code.name", PyCodeObject, co_name);
 	FIELD("code.firstLine", PyCodeObject, co_firstlineno);
@@ -32,7 +35,7 @@ void figures(void) {
 	FIGURE("text.compact", sizeof(PyCompactUnicodeObject));
 
 #if PY_MINOR_VERSION <= 10
-	FIELD("interpreter.threads", PyInterpreterState, tstate_head);
+	FIELD("runtime.threads", PyInterpreterState, tstate_head);
 	FIELD("thread.frame", PyThreadState, frame);
 	FIELD("frame.previous", PyFrameObject, f_back);
 	FIELD("frame.code", PyFrameObject, f_code);
@@ -41,9 +44,9 @@ void figures(void) {
 	FIELD("frame.slots", PyFrameObject, f_localsplus);
 	FIELD("code.locals", PyCodeObject, co_nlocals);
 #else
-	FIELD("interpreter.threads", PyInterpreterState, threads.head);
+	FIELD("runtime.threads", PyInterpreterState, threads.head);
 	FIELD("thread.tid", PyThreadState, native_thread_id);
-	FIELD("thread.chunk", PyThreadState, datastack_chunk);
+	FIELD("thread.top", PyThreadState, datastack_top);
 	FIELD("frame.previous", _PyInterpreterFrame, previous);
 	FIELD("frame.owner", _PyInterpreterFrame, owner);
 	FIELD("frame.globals", _PyInterpreterFrame, f_globals);
@@ -68,9 +71,22 @@ void figures(void) {
 	FIELD("thread.frame", PyThreadState, current_frame);
 	FIELD("frame.code", _PyInterpreterFrame, f_executable);
 	FIELD("frame.instruction", _PyInterpreterFrame, instr_ptr);
-	FIELD("table.freeThreaded", _Py_DebugOffsets, free_threaded);
-	FIELD("table.interpreters", _Py_DebugOffsets, runtime_state.interpreters_head);
-	FIELD("table.nextInterpreter", _Py_DebugOffsets, interpreter_state.next);
-	FIELD("table.threads", _Py_DebugOffsets, interpreter_state.threads_head);
+#endif
+
+#if PY_MINOR_VERSION == 9
+	FIELD("frame.flag", PyFrameObject, f_executing);
+#elif PY_MINOR_VERSION == 10
+	FIELD("frame.flag", PyFrameObject, f_state);
+#elif PY_MINOR_VERSION == 11
+	FIELD("frame.flag", _PyInterpreterFrame, is_entry);
+#else
+	FIELD("code.version", PyCodeObject, co_version);
+#endif
+
+#if PY_MINOR_VERSION >= 11 && PY_MINOR_VERSION <= 13
+	FIELD("frame.stackTop", _PyInterpreterFrame, stacktop);
+#elif PY_MINOR_VERSION == 14 && defined(Py_GIL_DISABLED)
+	FIELD("frame.copyIndex", _PyInterpreterFrame, tlbc_index);
+	FIELD("code.copies", PyCodeObject, co_tlbc);
 #endif
 }
