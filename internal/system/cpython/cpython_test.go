@@ -29,7 +29,8 @@ func TestThreadsHaveTheirFramesAndIDs(t *testing.T) {
 
 func TestASampleOfAKnownStackTakesThreeSystemCalls(t *testing.T) {
 	forEachFake(t, func(t *testing.T, f fakeProgram) {
-		for range sightingsToSettle {
+		// The first read of all starts the Reader's table of functions, and so does not count.
+		for range 1 + sightingsToSettle {
 			f.stacks()
 		}
 		f.calls = 0

@@ -28,7 +28,7 @@ func (f *fakePython) read(into []byte, spans []span) (count int, err error) {
 		if f.err != nil || !covers(spanAt(fakeBase, cap(f.content)), s) {
 			break
 		}
-		count += copy(into[count:], f.content[s.Base-fakeBase:][:s.Len:s.Len])
+		count += copy(into[count:], f.content[:cap(f.content)][s.Base-fakeBase:][:s.Len])
 	}
 	return count, f.err
 }
