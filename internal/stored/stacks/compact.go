@@ -2,7 +2,6 @@ package stacks
 
 import (
 	"cmp"
-	"math/rand/v2"
 	"slices"
 	"time"
 )
@@ -10,7 +9,7 @@ import (
 // limits are what a Journal may hold. Compacting leaves it well within them, so that it is seldom needed.
 type limits struct {
 	lanes, stacks, calls, frames, nameBytes, unfolded int
-	// Spans are merged to keep their entries few, but only down to about fewestSpans. After that, their rare stacks are folded.
+	// Spans are merged to keep their entries few, but only down to about fewestSpans. After that, they are thinned.
 	spans, fewestSpans, entries int
 	samples, tailBytes          int
 }
@@ -18,7 +17,7 @@ type limits struct {
 // usualLimits keep a file under 4 MB.
 var usualLimits = limits{
 	lanes: 1024, stacks: 4096, calls: 40_000, frames: 16_000, nameBytes: 400_000, unfolded: 160_000,
-	spans: 1024, fewestSpans: 128, entries: 100_000,
+	spans: 1024, fewestSpans: 256, entries: 100_000,
 	samples: 50_000, tailBytes: 1 << 20,
 }
 
@@ -47,19 +46,22 @@ func (j *Journal) compact() {
 	if len(j.lanes) > j.limits.lanes {
 		j.shareLanes(j.limits.lanes / 2)
 	}
-	j.samples = thin(j.samples, j.limits.samples*3/4)
+	j.samples = thinSamples(j.samples, j.limits.samples*3/4)
 	if j.limits.areFilledBy(j.tables, 0.75) {
 		j.foldTables()
 	}
 	entries := j.limits.entries * 3 / 4
 	count := j.limits.spans / 2
 	j.spans = merge(j.spans, count)
-	for countEntries(j.spans) > entries && count > j.limits.fewestSpans {
-		count = max(count*3/4, j.limits.fewestSpans)
-		j.spans = merge(j.spans, count)
-	}
-	if countEntries(j.spans) > entries {
-		j.foldSpans(max(entries/len(j.spans), 1))
+	for countEntries(j.spans) > entries && count > 1 {
+		// Thinning leaves an entry for each lane and state, so a run of very many lanes may need fewer spans still.
+		if count <= j.limits.fewestSpans {
+			thinSpans(j.spans, entries/len(j.spans))
+		}
+		if countEntries(j.spans) > entries {
+			count = count * 3 / 4
+			j.spans = merge(j.spans, count)
+		}
 	}
 }
 
@@ -88,9 +90,9 @@ func entriesOf(times map[where]time.Duration) []entry {
 	return joinEqual(entries)
 }
 
-// joinEqual sorts the entries, and adds up those at the same place.
+// joinEqual sorts the entries by lane, state and stack, and adds up those at the same place.
 func joinEqual(entries []entry) []entry {
-	order := func(e entry) uint64 { return uint64(e.lane)<<40 | uint64(e.stack)<<8 | uint64(e.state) }
+	order := func(e entry) uint64 { return uint64(e.lane)<<40 | uint64(e.state)<<32 | uint64(e.stack) }
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(order(a), order(b)) })
 	joined := entries[:0]
 	for _, e := range entries {
@@ -159,21 +161,4 @@ func (j *Journal) shareLanes(count int) {
 		positions[i] = j.lanePosition(lane)
 	}
 	j.move(func(w where) where { return where{w.stack, positions[w.lane], w.state} })
-}
-
-// thin leaves at most that many samples. One that stands for less than some time is kept by chance,
-// in proportion to its own, and then stands for that time. So no stack gains or loses on average.
-func thin(samples []sample, count int) []sample {
-	chance := rand.New(rand.NewPCG(uint64(len(samples)), 0))
-	for least := 10 * time.Millisecond; len(samples) > count; least = (least * 5 / 4).Round(time.Millisecond) {
-		kept := samples[:0]
-		for _, s := range samples {
-			if chance.Int64N(int64(least)) < int64(s.time) {
-				s.time = max(s.time, least)
-				kept = append(kept, s)
-			}
-		}
-		samples = kept
-	}
-	return samples
 }

@@ -12,8 +12,12 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
-// The times of samples are rounded to this, which saves digits.
-const sampleUnit = 10 * time.Microsecond
+const (
+	// The times of samples are rounded to this, which saves digits.
+	sampleUnit = 10 * time.Microsecond
+	maxDepth   = 512
+	maxName    = 1024
+)
 
 // Stack is a thread's frames, innermost first, which must not change. It remembers its position
 // in one Journal, so a thread that has not moved costs no search.
@@ -27,17 +31,24 @@ type Stack struct {
 
 // NewStack copies the frames, and cuts short what is too deep or too long to store.
 func NewStack(frames []job.Frame) *Stack {
-	const maxDepth = 512
-	const maxName = 1024
 	kept := slices.Clone(frames[:min(len(frames), maxDepth)])
-	for i := range kept {
-		for _, name := range []*string{&kept[i].File, &kept[i].Function} {
-			if len(*name) > maxName {
-				*name = strings.Clone((*name)[len(*name)-maxName:])
-			}
+	for i, frame := range kept {
+		if short := shortened(frame); short != frame {
+			kept[i] = job.Frame{File: strings.Clone(short.File), Line: short.Line, Function: strings.Clone(short.Function)}
 		}
 	}
 	return &Stack{Frames: kept}
+}
+
+// Has reports whether NewStack would make the same stack of these frames.
+func (s *Stack) Has(frames []job.Frame) bool {
+	return slices.EqualFunc(s.Frames, frames[:min(len(frames), maxDepth)], func(kept, frame job.Frame) bool { return kept == shortened(frame) })
+}
+
+func shortened(frame job.Frame) job.Frame {
+	frame.File = frame.File[max(len(frame.File)-maxName, 0):]
+	frame.Function = frame.Function[max(len(frame.Function)-maxName, 0):]
+	return frame
 }
 
 // Journal gathers a run's stacks in bounded space, and keeps files up to date by appending to

@@ -82,13 +82,13 @@ func (f *follower) tick() time.Duration {
 	}
 	ranks, others := pace.intervals(f.ranksCost.mean, f.othersCost.mean)
 	if othersWereDue {
-		f.othersDue = now.Add(jittered(others))
+		f.othersDue = now.Add(jittered(others, f.host.chance))
 	}
 	if now = f.host.now(); now.Sub(f.spanStart) >= spanLength(now.Sub(f.started)) {
 		f.closeSpan(now)
 	}
 	f.cpuAtSleep = f.host.cpuTime()
-	return jittered(ranks)
+	return jittered(ranks, f.host.chance)
 }
 
 // wakeUp catches up with what has happened since the last look, and returns the time.

@@ -98,7 +98,7 @@ func (t *thread) noteState(stat proc.Stat) (turns string, hasRun bool) {
 }
 
 func (t *thread) noteFrames(frames []job.Frame) {
-	if !slices.Equal(frames, t.stack.Frames) {
+	if !t.stack.Has(frames) {
 		t.stack = stacks.NewStack(frames)
 	}
 }

@@ -1,6 +1,7 @@
 package sampler
 
 import (
+	"math/rand/v2"
 	"os"
 	"time"
 
@@ -14,8 +15,9 @@ import (
 type machine struct {
 	procfs proc.FS
 	// self is the wrapper's process, which is the parent of the command and of all orphans.
-	self int
-	now  func() time.Time
+	self   int
+	now    func() time.Time
+	chance *rand.Rand
 	// cpuTime is what the wrapper has used.
 	cpuTime func() time.Duration
 	// newAttacher returns a way into Python processes. It and its interpreters belong to one goroutine.
@@ -39,7 +41,7 @@ func thisMachine() machine {
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // without it, none is kept open
 	return machine{
 		procfs: proc.Host, self: os.Getpid(), now: time.Now, cpuTime: ownCPUTime, newAttacher: newCPythonAttacher,
-		openThreads: int(min(files.Cur/8, 128)), stuckAfter: time.Second,
+		openThreads: int(min(files.Cur/8, 128)), stuckAfter: time.Second, chance: rand.New(rand.NewPCG(rand.Uint64(), 0)),
 	}
 }
 

@@ -57,7 +57,9 @@ func (p pace) intervals(ranksCost, othersCost time.Duration) (ranks, others time
 }
 
 // jittered is an interval of that length on average, so that looks never keep time with a program's loop.
-func jittered(interval time.Duration) time.Duration { return interval/2 + rand.N(interval) }
+func jittered(interval time.Duration, chance *rand.Rand) time.Duration {
+	return interval/2 + time.Duration(chance.Int64N(int64(interval)))
+}
 
 // meanCost follows the cost of a round slowly. A thread that runs costs more to read than one
 // that sleeps, and an interval that followed each round's cost would favour one of them.
