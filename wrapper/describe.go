@@ -49,6 +49,7 @@ func (w *wrapping) describe(inSlurm bool) {
 		JobName:          w.task.Name,
 		ArrayJob:         w.task.ArrayJob,
 		ArrayTask:        w.task.ArrayTask,
+		Array:            arrayShape(w.task),
 		Step:             w.task.Step,
 		Task:             w.task.Task,
 		Tasks:            w.task.Tasks,
@@ -64,6 +65,13 @@ func (w *wrapping) describe(inSlurm bool) {
 	}}
 	w.workspace = newWorkspace(w.record, w.settings, w.env)
 	w.prepareGPUs(inSlurm, manifest)
+}
+
+func arrayShape(task slurm.Task) *job.ArrayShape {
+	if task.ArrayCount == 0 {
+		return nil
+	}
+	return &job.ArrayShape{First: task.ArrayFirst, Last: task.ArrayLast, Stride: task.ArrayStride, Count: task.ArrayCount}
 }
 
 // readClock asks how well the clock is synchronised. With no mode bit set, adjtimex only reads.

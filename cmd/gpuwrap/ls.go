@@ -49,6 +49,7 @@ func runLs(c *cli.Context) error {
 			jobs = append(jobs, report.Jobs(contents)...)
 		}
 	}
+	defer warnOfPending(markPending(c.Context, jobs))
 	if older > 0 {
 		defer wrapper.Warn("--all lists the %d older ones too", older)
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
+	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 
 func jsonFlag() cli.Flag {
@@ -41,6 +42,10 @@ func reportCommand() *cli.Command {
 }
 
 func runReport(c *cli.Context) error {
+	if !c.Args().Present() {
+		// Whoever has just submitted a job would take the one before it for that.
+		warnOfPending(markPending(c.Context, nil))
+	}
 	r, err := buildReport(c, c.Args().Slice()...)
 	if err != nil {
 		return err
@@ -75,6 +80,7 @@ func buildReport(c *cli.Context, args ...string) (*report.Report, error) {
 		return nil, failure{err}
 	}
 	newOutcomes().Add(ctx, &selection.Contents)
+	selection.AddUnrecorded(ctx, slurmClient())
 	summarizer := newSummarizer(settings)
 	summarizer.Expect(selection)
 	r := report.Build(ctx, selection, summarizer)
@@ -88,11 +94,34 @@ func buildReport(c *cli.Context, args ...string) (*report.Report, error) {
 	if err := r.Err(); err != nil {
 		return nil, failure{err}
 	}
+	// Only a job that ended badly is likely to have been requeued.
+	if len(r.Jobs) == 1 && r.Jobs[0].State != string(archive.Running) && r.Jobs[0].Outcome() != "completed" {
+		markPending(ctx, r.Jobs)
+	}
 	return r, nil
 }
 
+func slurmClient() slurm.Client { return slurm.Client{Env: os.Environ()} }
+
+// markPending is report.MarkPending for the caller's jobs on this cluster.
+func markPending(ctx context.Context, jobs []report.Job) (others []slurm.Listed) {
+	client := slurmClient()
+	return report.MarkPending(jobs, client.Waiting(ctx, os.Getuid()), client.Serves)
+}
+
+// warnOfPending names pending jobs that have no record, and so may or may not use gpuwrap.
+func warnOfPending(waiting []slurm.Listed) {
+	const mostNamed = 4
+	for _, listed := range waiting[:min(len(waiting), mostNamed)] {
+		wrapper.Warn("job %s is pending (%s)", text.Printable(text.Clip(listed.Name(), 40)), text.Printable(text.Clip(listed.Reason, 60)))
+	}
+	if len(waiting) > mostNamed {
+		wrapper.Warn("and %d more, which squeue lists", len(waiting)-mostNamed)
+	}
+}
+
 func newOutcomes() *archive.Outcomes {
-	return &archive.Outcomes{Scheduler: slurm.Client{Env: os.Environ()}, Pause: time.Sleep}
+	return &archive.Outcomes{Scheduler: slurmClient(), Pause: time.Sleep}
 }
 
 // explainAbsence asks Slurm where the jobs stand, if none of those that were named has a record. It returns nil if Slurm does not say.
@@ -104,7 +133,7 @@ func explainAbsence(ctx context.Context, selection archive.Selection, args []str
 	var reasons []error
 	for _, arg := range args {
 		id, step, _ := archive.ParseJob(arg)
-		standing, isKnown := slurm.Client{Env: os.Environ()}.Standing(ctx, id)
+		standing, isKnown := slurmClient().Standing(ctx, id)
 		// A job that has begun may have records of other steps, and another user's has them in another archive.
 		mayHaveRecords := standing.State != slurm.Pending && (step != "" || id != arg || standing.UID != os.Getuid())
 		if !isKnown || mayHaveRecords {

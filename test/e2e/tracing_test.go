@@ -107,7 +107,7 @@ func TestSIGKILLLosesOnlyTheOpenWindow(t *testing.T) {
 		id := u.awaitRun("a record", func(*job.Run) bool { return true }).JobID()
 		u.gpuwrap("capture", id, "--duration=1h")
 		u.awaitRun("the second window", func(run *job.Run) bool { return len(run.Tracing.Windows) == 2 })
-		Equal(t, "traces while it runs", Verdicts(u.report()), "complete missing:still-capturing")
+		Equal(t, "traces while it runs", Verdicts(u.report()), "complete pending:still-capturing")
 		// All are stopped first, so that none sees another die.
 		task := append(proc.Host.Descendants(p.Process.Pid, nil), proc.Stat{PID: p.Process.Pid})
 		for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {

@@ -41,6 +41,8 @@ func (m Member) vanished() bool { return !m.Running && m.Exit == nil && !m.Finis
 
 func (m Member) endedBadly() bool { return m.vanished() || m.Exit != nil && m.Exit.Code != 0 }
 
+func (m Member) wasEndedForHang() bool { return m.Hang != nil && m.Hang.Ended }
+
 // end is when the run ended, or was last heard of.
 func (m Member) end() time.Time { return m.StartedAt.Add(m.Elapsed()) }
 
@@ -83,7 +85,7 @@ func (e *Ending) cause() string {
 	bySlurm := e.slurmsCause()
 	slurmSawOOM := e.outcome.State == slurm.OutOfMemory
 	isOutOfMemory := e.any(func(m Member) bool { return m.endedBadly() && (m.OOMKilled() || slurmSawOOM) })
-	isEndedHang := e.any(func(m Member) bool { return m.Hang != nil && m.Hang.Ended })
+	isEndedHang := e.any(Member.wasEndedForHang)
 	var culprit *suspect
 	if !isOutOfMemory && !isEndedHang {
 		culprit = e.findCulprit(bySlurm != "")
@@ -168,6 +170,9 @@ func (e Ending) Sentence(subject string) string {
 		what = " was cancelled"
 	case e.EndedBy == ByPreemption:
 		what = " was preempted"
+	case e.any(Member.wasEndedForHang) && !e.any(func(m Member) bool { return m.Hang != nil && m.Hang.Verdict != nil }):
+		// The task that gave the verdict is not among these, so there is no hang finding.
+		what = " hung, and was ended by --on-hang=end"
 	case e.EndedBy == "" && e.Terminated && !e.any(func(m Member) bool { return m.Running }):
 		what = " was ended by SIGTERM"
 	default:

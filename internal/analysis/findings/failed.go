@@ -34,11 +34,15 @@ func describeFailure(e Ending, files Files) *Finding {
 
 	alike, victims, later := e.countOthers()
 	summary := s.subject() + " failed"
-	if alike+victims > 0 {
+	isVictim := s.blame == lostPeer && s.Exception != ""
+	if alike+victims > 0 && !isVictim {
 		summary += " first"
 	}
 	summary += " on " + f.Node + s.placePhrase(place) + ": " + s.manner()
 	f.Summary = strings.TrimSuffix(summary, ".") + "."
+	if isVictim {
+		f.Summary += " It had probably lost another rank."
+	}
 	f.Fix = s.remedy(e.outcome)
 	memory := gpuMemorySentence(e, s)
 	if isGPUMemoryError(s.Failure) || memory != "" && mayComeOfFullGPU(s.Failure) {

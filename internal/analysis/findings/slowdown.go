@@ -36,6 +36,7 @@ func findSlowdowns(e Evidence, traced []Finding) []Finding {
 	}
 	worst := slices.MaxFunc(all, func(a, b slowed) int { return cmp.Compare(a.lost(), b.lost()) })
 	f := worst.describe(e)
+	worst.addChanges(f, runsOf(worst, all), e.Files)
 	if len(all) > 1 {
 		f.Evidence += fmt.Sprintf(" The load also fell on %s.", units.Plural(len(all)-1, "other GPU"))
 	}
@@ -54,6 +55,18 @@ func findSlowdowns(e Evidence, traced []Finding) []Finding {
 		return slices.ContainsFunc(traced, func(other Finding) bool { return other.ID == cause.ID })
 	}
 	return append([]Finding{*f}, slices.DeleteFunc(causes, isKnown)...)
+}
+
+// runsOf lists the worst fall's run, and a few others of its job that fell with it. Any of them may hold the cause.
+func runsOf(worst slowed, all []slowed) []*job.Run {
+	runs := []*job.Run{worst.run}
+	for _, other := range all {
+		isSameFall := other.run.JobID() == worst.run.JobID() && other.low.start.Before(worst.low.end) && worst.low.start.Before(other.low.end)
+		if isSameFall && len(runs) < maxLoadsRead && !slices.Contains(runs, other.run) {
+			runs = append(runs, other.run)
+		}
+	}
+	return runs
 }
 
 // fallsInLoads searches the coarse loads in the records, and then takes the worst few from their usage files.
@@ -145,7 +158,6 @@ func (s slowed) describe(e Evidence) *Finding {
 	}
 	f.Fix = `Find what changed at that time: other data, a cache that ran out, slower storage, or a list that keeps growing. ` +
 		`"gpuwrap capture" traces a job that is slow right now.`
-	s.addChanges(f, e.Files)
 	return f
 }
 

@@ -10,6 +10,7 @@ import (
 )
 
 // Gist sums up a report on one task in a few lines, for the wrapper to print as it ends.
+// A run that did not go well says so first.
 func Gist(r *report.Report) []string {
 	task := r.Tasks[0]
 	lines := []string{fmt.Sprintf("task %d: %s after %s; CPUs used %s; peak memory %s",
@@ -19,11 +20,14 @@ func Gist(r *report.Report) []string {
 	} else if r.Totals.NVTXRanges > 0 {
 		lines = append(lines, "traced "+units.Plural(r.Totals.NVTXRanges, "NVTX range")+", and no GPU work")
 	}
-	if len(r.Warnings()) > 0 {
-		verdict := r.Verdict
-		if r.Runs[0].Tasks > 1 {
-			verdict = "judged by this task alone: " + verdict
-		}
+	verdict := r.Verdict
+	if r.Runs[0].Tasks > 1 {
+		verdict = "judged by this task alone: " + verdict
+	}
+	switch {
+	case r.HasRunWarning() || r.EndingSentence() != "":
+		lines = slices.Insert(lines, 0, verdict)
+	case len(r.Warnings()) > 0:
 		lines = append(lines, verdict)
 	}
 	lost := slices.IndexFunc(r.Traces, func(t report.Trace) bool { return t.Cause != nil })

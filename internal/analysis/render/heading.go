@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
@@ -35,6 +36,7 @@ func headingLines(r *report.Report) (lines []string) {
 	default:
 		lines = append(lines, fmt.Sprintf("Jobs %s to %s: %s", r.Jobs[0].Job, r.Jobs[len(r.Jobs)-1].Job, units.Plural(len(r.Jobs), "job")))
 	}
+	lines = append(lines, arrayLines(r)...)
 	if line := recordingLine(r.Traces); line != "" {
 		lines = append(lines, line)
 	}
@@ -50,14 +52,26 @@ func headingLines(r *report.Report) (lines []string) {
 	return lines
 }
 
+// arrayLines tells of the elements that the report does not show.
+func arrayLines(r *report.Report) []string {
+	switch {
+	case r.UnlistedElements > 0:
+		return []string{"No record of " + units.Plural(r.UnlistedElements, "more element") + " of the array."}
+	case len(r.Jobs) == 1 && len(r.Sweep) == 0 && r.Runs[0].Array != nil && r.Runs[0].Array.Count > 1:
+		return []string{fmt.Sprintf(`One of an array of %d; "gpuwrap report %s" has a row for each.`, r.Runs[0].Array.Count, r.Runs[0].ArrayJob)}
+	}
+	return nil
+}
+
 // loneJobLine is for a report on one job, or on one run of it.
 func loneJobLine(r *report.Report) string {
 	j := r.Jobs[0]
 	switch {
-	case len(r.Sweep) > 0:
+	case slices.ContainsFunc(r.Runs, func(run archive.Run) bool { return run.Launch != r.Runs[0].Launch }):
 		j.Label = "" // each run has its own
-		return jobLine("Job "+j.Job, j, units.Plural(len(r.Sweep), "run"))
-	case len(r.Runs) > 0 && r.Runs[0].Launch != nil && r.Runs[0].Launch.Of > 1:
+		recorded := slices.DeleteFunc(slices.Clone(r.Sweep), func(row report.SweepRow) bool { return row.NoRecord })
+		return jobLine("Job "+j.Job, j, units.Plural(len(recorded), "run"))
+	case len(r.Runs) > 0 && r.Runs[0].Launch.Of > 1:
 		j.Name = r.Runs[0].Program
 		return jobLine("Job "+j.Job+", run "+r.Runs[0].Name(), j, units.Plural(j.Tasks, "task"))
 	}
@@ -79,6 +93,8 @@ func jobLine(subject string, j report.Job, size string) string {
 	}
 	line := fmt.Sprintf("%s: %s, %s, %s on %s", subject, state, units.Duration(j.ElapsedNS), size, place)
 	switch {
+	case j.Pending != "":
+		line += "; requeued, and now pending (" + text.Clip(j.Pending, 40) + ")"
 	case j.UnrecordedTasks > 0 && j.State == string(archive.Running):
 		line += "; " + units.Plural(j.UnrecordedTasks, "more task") + " yet to report"
 	case j.UnrecordedTasks > 0:

@@ -16,7 +16,11 @@ func Jobs(out io.Writer, jobs []report.Job) error {
 	table := text.NewTable("JOB", "CLUSTER", "NAME", "LABEL", "STATE", "ENDED BY", "STARTED", ">TIME", ">TASKS", ">GPUS", ">TRACES")
 	for _, j := range jobs {
 		labels := cmp.Or(strings.Join(j.Labels, ", "), j.Label)
-		table.Add(j.Job, j.Cluster, text.Clip(j.Name, 30), text.Clip(labels, 30), j.State, j.Ending(),
+		state := j.State
+		if j.Pending != "" {
+			state = report.StatePending
+		}
+		table.Add(j.Job, j.Cluster, text.Clip(j.Name, 30), text.Clip(labels, 30), state, j.Ending(),
 			j.StartedAt.Local().Format("2006-01-02 15:04"),
 			units.Duration(j.ElapsedNS), strconv.Itoa(j.Tasks), strconv.Itoa(j.GPUs), strconv.Itoa(j.Windows))
 	}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
@@ -27,6 +28,9 @@ const (
 var sweepHeadings = []string{"RUN", "LABEL", "PROGRAM", "OUTCOME", ">TIME", ">STEP", ">GPU LOAD", ">PEAK MEMORY", "FINDING"}
 
 func sweepCells(row *report.SweepRow, showProgram bool) []string {
+	if row.NoRecord {
+		return []string{row.Run, "", "", outcome(row), "", "", "", "", ""}
+	}
 	var program, finding string
 	if showProgram {
 		program = text.Clip(row.Program, 24)
@@ -36,7 +40,7 @@ func sweepCells(row *report.SweepRow, showProgram bool) []string {
 	}
 	load := func(mean float64) string { return fmt.Sprintf("%.0f%%", mean) }
 	return []string{
-		row.Run, text.Clip(row.Label, labelWidth), program, outcome(row), units.Duration(row.ElapsedNS),
+		row.Run, text.Clip(row.Label, labelWidth), program, outcome(row), orUnknown(row.ElapsedNS, units.Duration),
 		orUnknown(row.StepNS, duration), orUnknown(row.GPULoad, load), orUnknown(row.PeakMemoryBytes, units.Size), finding,
 	}
 }
@@ -51,6 +55,10 @@ func orUnknown[T any](value *T, format func(T) string) string {
 func outcome(row *report.SweepRow) string {
 	words := row.Outcome()
 	switch {
+	case row.Pending != "":
+		words += " (" + text.Clip(row.Pending, 24) + ")"
+	case row.NoRecord:
+		words += ", no record"
 	case row.Signal == words:
 	case row.Signal != "":
 		words += ", " + row.Signal
@@ -79,8 +87,28 @@ func sweepTitle(rows []report.SweepRow) string {
 
 // needsPrograms reports whether the rows are told apart by their programs, for want of labels.
 func needsPrograms(rows []report.SweepRow) bool {
-	return slices.ContainsFunc(rows, func(row report.SweepRow) bool { return row.Label == "" }) &&
-		slices.ContainsFunc(rows, func(row report.SweepRow) bool { return row.Program != rows[0].Program })
+	programs := map[string]bool{}
+	lacksLabel := false
+	for i := range rows {
+		if !rows[i].NoRecord {
+			programs[rows[i].Program] = true
+			lacksLabel = lacksLabel || rows[i].Label == ""
+		}
+	}
+	return lacksLabel && len(programs) > 1
+}
+
+// sweepRemarks says why rows have no step time, unless the runs have no GPU to step on.
+func sweepRemarks(rows []report.SweepRow) (remarks []string) {
+	if !slices.ContainsFunc(rows, func(row report.SweepRow) bool { return row.GPULoad != nil || row.StepNS != nil }) {
+		return nil
+	}
+	for i := range rows {
+		if rows[i].Untraced != "" {
+			remarks = append(remarks, "No step time without a trace: "+rows[i].Untraced+"; --profile=trace traces every run")
+		}
+	}
+	return first(sortedSet(remarks), maxRows)
 }
 
 func sweepLines(rows []report.SweepRow) []string {
@@ -90,7 +118,7 @@ func sweepLines(rows []report.SweepRow) []string {
 	}
 	showProgram := needsPrograms(rows)
 	cells := func(row *report.SweepRow) []string { return sweepCells(row, showProgram) }
-	return tableLines(sweepHeadings, pickSweepRows(rows, limit), len(rows), cells)
+	return append(tableLines(sweepHeadings, pickSweepRows(rows, limit), len(rows), cells), printable(sweepRemarks(rows))...)
 }
 
 func sweepTable(rows []report.SweepRow) *table {
@@ -107,14 +135,14 @@ func sweepTable(rows []report.SweepRow) *table {
 		if cells[labelColumn].Text != row.Label {
 			cells[labelColumn].Hover = text.Clip(row.Label, 200)
 		}
-		cells[timeColumn].SortBy = 1 + int64(row.ElapsedNS)
+		cells[timeColumn].SortBy = 1 + int64(*cmp.Or(row.ElapsedNS, new(time.Duration)))
 		cells[stepColumn].SortBy = 1 + *cmp.Or(row.StepNS, new(int64))
 		cells[memoryColumn].SortBy = 1 + *cmp.Or(row.PeakMemoryBytes, new(int64))
 		if row.Finding != nil {
 			cells[findingColumn].Hover = text.Clip(row.Finding.Summary, 200)
 		}
 	}
-	return t.finish(len(rows), nil)
+	return t.finish(len(rows), sweepRemarks(rows))
 }
 
 // pickSweepRows keeps the order of a sweep that fits. Of a larger one it gives the failures, then the outliers,
@@ -132,7 +160,7 @@ func pickSweepRows(rows []report.SweepRow, limit int) (picked []*report.SweepRow
 		row := &rows[i]
 		word := row.Outcome()
 		switch {
-		case word != "completed" && word != "running":
+		case word != "completed" && word != "running" && word != report.StatePending:
 			failed = append(failed, row)
 		case oddness(row) >= outlierFactor:
 			odd = append(odd, row)
@@ -167,10 +195,10 @@ func eachOutcomeFirst(rows []*report.SweepRow) []*report.SweepRow {
 func newOddness(rows []report.SweepRow) func(*report.SweepRow) float64 {
 	step := func(row *report.SweepRow) float64 { return float64(*cmp.Or(row.StepNS, new(int64))) }
 	elapsed := func(row *report.SweepRow) float64 {
-		if row.State != "completed" {
+		if row.State != "completed" || row.NoRecord {
 			return 0
 		}
-		return float64(row.ElapsedNS)
+		return float64(*row.ElapsedNS)
 	}
 	usualStep := medianOfKnown(rows, step)
 	usualTime := medianOfKnown(rows, elapsed)

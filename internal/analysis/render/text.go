@@ -71,12 +71,12 @@ func (s *screen) verdict(r *report.Report) {
 		s.add("", s.paint(bold, text.Printable(r.Verdict)))
 	}
 	for i, f := range warnings {
-		headline := fmt.Sprintf("%s [%s]", f.Summary, findingTag(r, f))
 		if i == 0 {
-			s.headline(red, headline)
+			// The verdict is this finding's summary, with a cancel or the like before or after it.
+			s.headline(red, fmt.Sprintf("%s [%s]", r.Verdict, findingTag(r, f)))
 			s.add("  ", wrapIndented(f.Evidence)...)
 		} else {
-			s.headline(yellow, headline)
+			s.headline(yellow, fmt.Sprintf("%s [%s]", f.Summary, findingTag(r, f)))
 		}
 		if i < maxFixes && f.Where != nil {
 			s.add("  ", "At: "+text.Printable(whereLine(f)))

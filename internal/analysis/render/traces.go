@@ -30,7 +30,7 @@ func traceCells(t report.Trace, labels runLabels) []string {
 	task := strconv.Itoa(t.Task)
 	gpu := traceGPUCell(t, run.Run)
 	if t.IsPending() {
-		return []string{owner, task, t.Kind, file, "recording", "", "", "", "", t.Node, gpu}
+		return []string{owner, task, t.Kind, file, string(t.State), "", "", "", "", t.Node, gpu}
 	}
 	kernels := unknown
 	kernelTime := unknown

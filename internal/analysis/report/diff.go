@@ -57,7 +57,7 @@ func sideOf(r *Report) Side {
 		return side
 	}
 	first := r.Runs[0]
-	side.Runs = max(len(r.Sweep), 1)
+	side.Runs = len(r.parts())
 	side.Name = first.Name()
 	switch {
 	case len(r.Jobs) > 1:

@@ -97,24 +97,28 @@ func (t Trace) workerEvidence() (workers []*findings.Worker) {
 	return workers
 }
 
-// group is the same for the traces of one step, and for all loose files.
+// group is the same for the traces of runs that may be each other's ranks, and for all loose files.
 func (t Trace) group() string {
 	if t.run == nil {
 		return ""
 	}
-	return t.Job + " " + strconv.Itoa(t.Attempt) + " " + t.Step
+	return t.run.Launch.Group
 }
 
-// argument is what names the trace's file or job on a command line.
+// argument is what names the trace's file or run on a command line.
 func (t Trace) argument() string {
 	if t.run == nil {
 		return t.Path
 	}
 	// An archive that has been moved is no longer found by the job's id.
-	if dir := filepath.Dir(filepath.Dir(t.run.Dir)); dir != t.run.Archive {
-		return dir
+	dir := filepath.Dir(filepath.Dir(t.run.Dir))
+	switch {
+	case dir == t.run.Archive:
+		return t.run.Name()
+	case t.run.Launch.Of > 1:
+		return dir + ":" + strconv.Itoa(t.run.Launch.Ordinal)
 	}
-	return t.Job
+	return dir
 }
 
 // untracedSteadyTime is how long the run went on in steady state outside this window.

@@ -20,6 +20,8 @@ type Job struct {
 	EndedBy *string `json:"ended_by"`
 	// Terminated means that it was asked to end, by a SIGTERM.
 	Terminated bool `json:"terminated,omitempty"`
+	// Pending is Slurm's reason, if it has queued the job again. MarkPending sets it.
+	Pending string `json:"pending,omitempty"`
 	// Label is that of its first run that has one, and Labels are all of them if they differ.
 	Label     string        `json:"label,omitempty"`
 	Labels    []string      `json:"labels,omitempty"`

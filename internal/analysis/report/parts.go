@@ -15,7 +15,6 @@ type part struct {
 
 // parts lists the report's launches, by job and then in order of start.
 func (r *Report) parts() []*part {
-	archive.NameLaunches(r.Runs)
 	var parts []*part
 	byLaunch := map[*archive.Launch]*part{}
 	job := -1
@@ -69,13 +68,13 @@ func pick[T any](all []T, positions []int) []T {
 // Detail returns the report whose account, windows and hot spots are worth showing. Summed over different
 // runs they describe none, so a sweep gives those of one run, with its row. Any other report gives itself and nil.
 func (r *Report) Detail() (*Report, *SweepRow) {
-	isApart := func(row SweepRow) bool { return row.part.launch.Group != r.Sweep[0].part.launch.Group }
-	if !slices.ContainsFunc(r.Sweep, isApart) || slices.ContainsFunc(r.Traces, Trace.IsLoose) {
+	isApart := func(run archive.Run) bool { return run.Launch.Group != r.Runs[0].Launch.Group }
+	if len(r.Sweep) == 0 || !slices.ContainsFunc(r.Runs, isApart) || slices.ContainsFunc(r.Traces, Trace.IsLoose) {
 		return r, nil
 	}
-	row := &r.Sweep[0]
+	var row *SweepRow
 	for i := range r.Sweep {
-		if r.Sweep[i].isBetterExampleThan(row) {
+		if !r.Sweep[i].NoRecord && (row == nil || r.Sweep[i].isBetterExampleThan(row)) {
 			row = &r.Sweep[i]
 		}
 	}
@@ -93,14 +92,14 @@ func (row *SweepRow) isBetterExampleThan(other *SweepRow) bool {
 	case (row.GPUBusy == nil) != (other.GPUBusy == nil):
 		return row.GPUBusy != nil
 	}
-	return row.ElapsedNS > other.ElapsedNS
+	return *row.ElapsedNS > *other.ElapsedNS
 }
 
 // MixesKernels reports whether the lists of kernels, copies and ranges are sums over runs that have nothing to do with each other.
 func (r *Report) MixesKernels() bool {
 	group := ""
 	for _, t := range r.Traces {
-		if t.run == nil || t.run.Launch == nil || !t.HasGPUWork() && t.NVTXRanges == 0 {
+		if t.run == nil || !t.HasGPUWork() && t.NVTXRanges == 0 {
 			continue
 		}
 		if group != "" && group != t.run.Launch.Group {

@@ -37,6 +37,8 @@ type Report struct {
 	Code
 	// Sweep compares the jobs or runs, where there are several.
 	Sweep []SweepRow `json:"sweep,omitempty"`
+	// UnlistedElements counts an array's elements that have neither a record nor a row.
+	UnlistedElements int `json:"unlisted_elements,omitempty"`
 	// Totals and the lists after it cover all traces.
 	Totals     measure.Totals  `json:"totals"`
 	TopKernels []measure.Tally `json:"top_kernels"`
@@ -70,6 +72,7 @@ type Source interface {
 
 // Build reports on whatever can be read, and lists the rest.
 func Build(ctx context.Context, selection archive.Selection, source Source) *Report {
+	archive.NameLaunches(selection.Runs)
 	r := &Report{
 		Schema:   Schema,
 		Jobs:     Jobs(&selection.Contents),
@@ -88,8 +91,9 @@ func Build(ctx context.Context, selection archive.Selection, source Source) *Rep
 	r.Account = sumAccounts(r.Workers)
 	r.Windows = r.windowsApart()
 	r.Code = r.sumUpCode()
-	r.Sweep = r.sweep()
-	r.Verdict = r.verdict()
+	r.Sweep = r.sweep(selection.Unrecorded)
+	r.UnlistedElements = selection.Unnamed
+	r.Verdict = r.withUnrecordedFirst(r.verdict())
 	// Pauses serve only to find stragglers, and would swell the JSON.
 	for _, w := range r.Workers {
 		if w.Steady != nil {

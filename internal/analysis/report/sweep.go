@@ -28,15 +28,21 @@ type SweepRow struct {
 	Label   string `json:"label,omitempty"`
 	Program string `json:"program"`
 	Tasks   int    `json:"tasks"`
+	// NoRecord means that nothing in the element has started under gpuwrap, so all that is known is Slurm's word.
+	NoRecord bool `json:"no_record,omitempty"`
+	// Pending is Slurm's reason, for an element that waits.
+	Pending string `json:"pending,omitempty"`
+	// Untraced says why its first task was not traced, if none of them was.
+	Untraced string `json:"untraced,omitempty"`
 	// State, EndedBy and Terminated are as for a Job. ExitCode and Signal are those of the first task that failed, if any did.
-	State      string        `json:"state"`
-	EndedBy    *string       `json:"ended_by"`
-	Terminated bool          `json:"terminated,omitempty"`
-	ExitCode   *int          `json:"exit_code"`
-	Signal     string        `json:"signal,omitempty"`
-	StartedAt  time.Time     `json:"started_at"`
-	ElapsedNS  time.Duration `json:"elapsed_ns"`
-	StepNS     *int64        `json:"step_ns"`
+	State      string         `json:"state"`
+	EndedBy    *string        `json:"ended_by"`
+	Terminated bool           `json:"terminated,omitempty"`
+	ExitCode   *int           `json:"exit_code"`
+	Signal     string         `json:"signal,omitempty"`
+	StartedAt  time.Time      `json:"started_at,omitzero"`
+	ElapsedNS  *time.Duration `json:"elapsed_ns"`
+	StepNS     *int64         `json:"step_ns"`
 	// GPULoad is the mean over its GPUs and its whole time, and GPUBusy is that of the traced steady state. Both are in percent.
 	GPULoad *float64 `json:"gpu_load"`
 	GPUBusy *float64 `json:"gpu_busy"`
@@ -66,10 +72,10 @@ func RunTitle(name, label string) string {
 }
 
 // sweep judges each run by itself, if there are several. It also notes whose each GPU is, and which run each finding is about.
-func (r *Report) sweep() []SweepRow {
+func (r *Report) sweep(unrecorded []archive.Unrecorded) []SweepRow {
 	parts := r.parts()
 	r.addRanksToGPUs()
-	if len(parts) < 2 {
+	if len(parts)+len(unrecorded) < 2 {
 		return nil
 	}
 	rows := make([]SweepRow, len(parts))
@@ -93,7 +99,7 @@ func (r *Report) sweep() []SweepRow {
 			s.row.hasTheVerdict = s.row.hasTheVerdict || at == 0 && f.Severity == findings.Warning
 		}
 	}
-	return rows
+	return withUnrecorded(rows, unrecorded)
 }
 
 // subject looks for the run that a finding of the whole report is about: the one that has the same finding by itself.
@@ -160,7 +166,10 @@ func (r *Report) row(p *part) SweepRow {
 			ended = end
 		}
 	}
-	row.ElapsedNS = ended.Sub(row.StartedAt)
+	row.ElapsedNS = new(ended.Sub(row.StartedAt))
+	if len(r.Traces) == 0 {
+		row.Untraced = first.Untraced
+	}
 	if whole := r.Account.Steady.Sum(); whole > 0 {
 		row.GPUBusy = new(100 * float64(r.Account.Steady.Busy()) / float64(whole))
 	}

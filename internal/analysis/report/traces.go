@@ -98,6 +98,7 @@ func windowTrace(ctx context.Context, source Source, run *archive.Run, task *Tas
 	}
 	recording := measure.Recording{Run: run.Run, Window: window, Running: t.running, RawRemoved: t.RawRemoved}
 	t.setJudgement(measure.JudgeWindow(summary, err, recording))
+	t.notePending()
 	if err == nil {
 		t.setSummary(summary, run.Tracing.Processes)
 	}

@@ -5,11 +5,39 @@ import (
 	"slices"
 )
 
-// verdict never calls a job healthy on evidence that it lacks.
+// verdict says first how the run went, and then what its windows show.
 func (r *Report) verdict() string {
-	if warnings := r.Warnings(); len(warnings) > 0 {
+	warnings := r.Warnings()
+	ending := r.EndingSentence()
+	switch {
+	case len(warnings) == 0 && ending == "":
+		return r.verdictWithoutWarnings()
+	case len(warnings) == 0:
+		return ending + r.loadUntilTheEnd()
+	case ending == "":
 		return warnings[0].Summary
+	case r.HasRunWarning():
+		return warnings[0].Summary + " " + ending
 	}
+	return ending + " " + warnings[0].Summary
+}
+
+// HasRunWarning reports whether the first finding is on how the run went, such as a failure or a hang.
+func (r *Report) HasRunWarning() bool {
+	warnings := r.Warnings()
+	return len(warnings) > 0 && warnings[0].Traits.RunOrder > 0
+}
+
+func (r *Report) loadUntilTheEnd() string {
+	total := r.Account.Steady.Sum()
+	if total <= 0 {
+		return ""
+	}
+	return fmt.Sprintf(" In the traced steady state the GPU was busy %.0f%% of the time.", 100*float64(r.Account.Steady.Busy())/float64(total))
+}
+
+// verdictWithoutWarnings never calls a job healthy on evidence that it lacks.
+func (r *Report) verdictWithoutWarnings() string {
 	if total := r.Account.Steady.Sum(); total > 0 {
 		busy := r.Account.Steady.Busy()
 		percent := 100 * float64(busy) / float64(total)

@@ -27,8 +27,8 @@ type Launch struct {
 	// first is its earliest run, and end is when its last one ended.
 	first *job.Run
 	end   time.Time
-	// repeat counts the earlier runs that each of its tasks made under the same label.
-	repeat int
+	// round is that of its first run.
+	round int
 }
 
 // Name is what selects the run's launch on a command line.
@@ -67,23 +67,28 @@ func sortIntoLaunches(runs []*Run) (launches []*Launch) {
 	type place struct {
 		attempt     int
 		step, label string
-		// number is a task in one map, and a repeat in the other.
+		// number is a task, or in byRepeat how many runs with the label came before in that task.
 		number int
 	}
 	runsOfTask := map[place]int{}
+	rounds := map[place]round{}
 	byRepeat := map[place]*Launch{}
 	slices.SortStableFunc(runs, func(a, b *Run) int { return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.Dir, b.Dir)) })
 	for _, run := range runs {
-		task := place{run.Manifest.Attempt, run.Step, run.Label, run.Task}
-		key := task
-		key.number = runsOfTask[task]
-		runsOfTask[task]++
+		end := run.StartedAt.Add(run.Elapsed())
+		task := place{attempt: run.Manifest.Attempt, step: run.Step, number: run.Task}
+		rounds[task] = rounds[task].with(run.StartedAt, end)
+		labelled := task
+		labelled.label = run.Label
+		key := labelled
+		key.number = runsOfTask[labelled]
+		runsOfTask[labelled]++
 		if byRepeat[key] == nil {
-			byRepeat[key] = &Launch{Label: run.Label, Ordinal: len(launches) + 1, first: run.Run, repeat: key.number}
+			byRepeat[key] = &Launch{Label: run.Label, Ordinal: len(launches) + 1, first: run.Run, round: rounds[task].number}
 			launches = append(launches, byRepeat[key])
 		}
 		run.Launch = byRepeat[key]
-		if end := run.StartedAt.Add(run.Elapsed()); end.After(run.Launch.end) {
+		if end.After(run.Launch.end) {
 			run.Launch.end = end
 		}
 	}
@@ -91,21 +96,37 @@ func sortIntoLaunches(runs []*Run) (launches []*Launch) {
 	return launches
 }
 
+// round is those runs of one task that all ran at some moment.
+type round struct {
+	number   int
+	firstEnd time.Time
+}
+
+// with returns the round that the task's next run is in.
+func (r round) with(start, end time.Time) round {
+	if !start.Before(r.firstEnd) {
+		return round{r.number + 1, end}
+	}
+	if end.Before(r.firstEnd) {
+		r.firstEnd = end
+	}
+	return r
+}
+
 // groupLaunches joins the launches of one step that overlap in time, since they may be ranks: mpirun and torchrun start
 // a wrapper for each as if it were the only task, and the tasks of an srun may each have a label of their own.
 func groupLaunches(launches []*Launch) {
 	type kin struct {
-		attempt, repeat int
-		step, label     string
+		attempt, round       int
+		step, label, program string
 	}
 	// earliestEnding holds the member of each kin's latest group that ended first.
 	earliestEnding := map[kin]*Launch{}
 	for _, launch := range launches {
 		first := launch.first
-		key := kin{attempt: first.Manifest.Attempt, step: first.Step, label: launch.Label}
+		key := kin{attempt: first.Manifest.Attempt, step: first.Step, label: launch.Label, program: first.Program}
 		if first.Tasks > 1 {
-			key.label = ""
-			key.repeat = launch.repeat
+			key = kin{attempt: key.attempt, step: key.step, round: launch.round}
 		}
 		member := earliestEnding[key]
 		overlaps := member != nil && first.StartedAt.Before(member.end)
@@ -143,7 +164,8 @@ func nameLaunches(launches []*Launch, suffix func(*Launch) string) {
 const maxRecordsForAName = 256
 
 // NameInJob returns the argument that selects a run which has been archived: its job's id, unless the job has other launches.
-func (l Layout) NameInJob(run Run) string {
+// If more are likely to follow, even the first gets a name of its own.
+func (l Layout) NameInJob(run Run, moreMayFollow bool) string {
 	entry := Entry{ID: run.JobID(), Dirs: []string{run.JobDir()}}
 	if run.Manifest.Cluster == job.LocalCluster || run.JobDir() == "" {
 		return entry.ID
@@ -159,11 +181,14 @@ func (l Layout) NameInJob(run Run) string {
 	names := runNames(entry.Dirs)
 	inStep := countContaining(names, "-step"+run.Step+"-task")
 	ownsStep := inStep == countContaining(names, ofAttempt) && countContaining(names, ofAttempt+strconv.Itoa(run.Task)+"-") == 1
+	isAlone := ownsStep && inStep == len(names)
 	switch {
-	case ownsStep && inStep == len(names):
+	case isAlone && !moreMayFollow:
 		return entry.ID
-	case ownsStep && isNumber(run.Step) && len(names) > maxRecordsForAName:
+	case ownsStep && isNumber(run.Step):
 		return entry.ID + "." + run.Step
+	case isAlone:
+		return entry.ID + ":1"
 	case len(names) <= maxRecordsForAName:
 		for _, other := range new(Contents).readEntry(entry, dirCache{}) {
 			if other.DirName() == run.DirName() {

@@ -25,6 +25,7 @@ func ReadRun(dir string) (*job.Run, error) {
 	if err := safefile.ReadJSON(filepath.Join(dir, job.RunFile), job.Format, &run); err != nil {
 		return nil, err
 	}
+	noteOOMKill(dir, &run)
 	return &run, nil
 }
 

@@ -19,6 +19,11 @@ type Selection struct {
 	Contents
 	// Files are loose trace files, in the order given.
 	Files []string
+	// Unrecorded are the elements that its arrays lack, and Unnamed counts those whose index is not known. See AddUnrecorded.
+	Unrecorded []Unrecorded
+	Unnamed    int
+
+	wholeArrays []string
 }
 
 // Select resolves job ids, names of runs, labels, archives and trace files. With no argument
@@ -140,6 +145,9 @@ func (s *selector) addJob(arg, id, step string) error {
 	entries := s.findJob(id)
 	if len(entries) == 0 {
 		return s.addLabelInstead(arg, id)
+	}
+	if isNumber(arg) && !slices.Contains(s.wholeArrays, id) && strings.HasPrefix(entries[0].ID, id+"_") {
+		s.wholeArrays = append(s.wholeArrays, id)
 	}
 	others, _ := s.addEntries(entries, func(runs []Run) ([]Run, error) {
 		return keepRuns(runs, func(run Run) bool { return step == "" || run.Step == step }), nil

@@ -34,6 +34,8 @@ type Run struct {
 	Step      string   `json:"step"`
 	Task      int      `json:"task"`
 	Tasks     int      `json:"tasks"`
+	// Array is nil outside an array, and in a record from before it was noted.
+	Array *ArrayShape `json:"array,omitempty"`
 	// Invocation tells apart runs that agree in everything above.
 	Invocation string `json:"invocation"`
 	// Program is the workload's name, and its script's if it runs one.
@@ -79,6 +81,14 @@ type Run struct {
 	Untraced string   `json:"untraced,omitempty"`
 	Tracing  *Tracing `json:"tracing,omitempty"`
 	Ray      *Ray     `json:"ray,omitempty"`
+}
+
+// ArrayShape says which elements an array has. Count is less than the rest implies if it was given as a list.
+type ArrayShape struct {
+	First  int `json:"first"`
+	Last   int `json:"last"`
+	Stride int `json:"stride"`
+	Count  int `json:"count"`
 }
 
 // Ray is the node that a task started under --ray.

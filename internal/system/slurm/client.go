@@ -49,6 +49,11 @@ func (c Client) Accounting(ctx context.Context, jobs ...string) ([]Record, error
 }
 
 func (c Client) ask(ctx context.Context, program string, args ...string) ([]Record, error) {
+	output, err := c.output(ctx, program, args...)
+	return parseRecords(output), err
+}
+
+func (c Client) output(ctx context.Context, program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
 	var answer, complaint boundedBuffer
@@ -56,9 +61,9 @@ func (c Client) ask(ctx context.Context, program string, args ...string) ([]Reco
 	err := command.Run(ctx)
 	// squeue fails for an unknown job, but only if that is the only one.
 	if err != nil && !strings.Contains(complaint.kept.String(), "Invalid job id") {
-		return nil, fmt.Errorf("%s: %w", program, err)
+		return "", fmt.Errorf("%s: %w", program, err)
 	}
-	return parseRecords(answer.kept.String()), nil
+	return answer.kept.String(), nil
 }
 
 // commandEnv leaves out the variables that would filter the answer, change its form, or send the question to another cluster.

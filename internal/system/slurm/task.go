@@ -23,9 +23,12 @@ type Task struct {
 	ArrayTask string
 	// ArrayPosition is the element's place in its array, counted from 0.
 	ArrayPosition int
-	Step          string
-	Task          int
-	Tasks         int
+	// These are the lowest and highest index of its array, the distance between two, and how many there are.
+	ArrayFirst, ArrayLast, ArrayStride, ArrayCount int
+
+	Step  string
+	Task  int
+	Tasks int
 	// NodeTasks counts the step's tasks on this node, and LocalTask is this one's place among them.
 	NodeTasks, LocalTask int
 }
@@ -74,9 +77,11 @@ func (t *Task) readPlaceInArray(env Env) {
 	}
 	t.ArrayJob = strconv.Itoa(arrayJob)
 	t.ArrayTask = strconv.Itoa(index)
-	first, _ := env.Number("SLURM_ARRAY_TASK_MIN")
-	stride, _ := env.Number("SLURM_ARRAY_TASK_STEP")
-	t.ArrayPosition = max(index-first, 0) / max(stride, 1)
+	t.ArrayFirst, _ = env.Number("SLURM_ARRAY_TASK_MIN")
+	t.ArrayLast, _ = env.Number("SLURM_ARRAY_TASK_MAX")
+	t.ArrayStride, _ = env.Number("SLURM_ARRAY_TASK_STEP")
+	t.ArrayCount, _ = env.Number("SLURM_ARRAY_TASK_COUNT")
+	t.ArrayPosition = max(index-t.ArrayFirst, 0) / max(t.ArrayStride, 1)
 }
 
 // InStep reports whether srun launched the task.
