@@ -41,6 +41,7 @@ func (w *wrapping) accompany(workload *child.Process) {
 	}
 
 	exit := exitOf(workload.Status)
+	w.hangEnding.await()
 	w.stopServing()
 	w.gpus.Stop()
 	guarded(w.stopStacks)

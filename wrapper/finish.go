@@ -36,7 +36,7 @@ func (w *wrapping) finish() {
 	dir, err := w.workspace.saveFinally(w.relay.NextInterrupt())
 	archived := err == nil
 	run := archive.Run{Run: w.record.snapshot(), Dir: dir}
-	reportArg := run.JobID()
+	var reportArg string
 	switch {
 	case archived:
 	case dir == "":
@@ -66,7 +66,7 @@ func (w *wrapping) finish() {
 	}
 	isWorthAGist := run.Tracing != nil || run.Elapsed() >= shortRun
 	if run.Task == 0 && !w.settings.Quiet && isWorthAGist && canRead {
-		lines, _ := readInTime(w, func() []string { return gist(run, reportArg) })
+		lines, _ := readInTime(w, func() []string { return w.gist(run, reportArg) })
 		for _, line := range lines {
 			Warn("%s", line)
 		}
@@ -149,8 +149,11 @@ func (w *wrapping) prune() {
 	}
 }
 
-// gist returns the lines with which a run ends.
-func gist(run archive.Run, reportArg string) []string {
+// gist returns the lines with which a run ends. reportArg is "" for a run that is found by its name.
+func (w *wrapping) gist(run archive.Run, reportArg string) []string {
+	if reportArg == "" {
+		reportArg = w.nameOf(run)
+	}
 	selection := archive.Selection{Contents: archive.Contents{Runs: []archive.Run{run}}}
 	lines := render.Gist(report.Build(context.Background(), selection, summarize.Finished{}))
 	return append(lines, "for more: gpuwrap report "+text.ShellWord(reportArg))

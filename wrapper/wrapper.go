@@ -58,8 +58,9 @@ type wrapping struct {
 	prepared chan struct{}
 
 	// stacks is nil until sampling has started, and under --stacks=false.
-	stacks   atomic.Pointer[sampler.Sampler]
-	failures failureWatch
+	stacks     atomic.Pointer[sampler.Sampler]
+	failures   failureWatch
+	hangEnding hangEnding
 
 	gpus *usage.GPUs
 	// samples carries the GPUs' samples to the tracer.
@@ -136,6 +137,7 @@ func (w *wrapping) launch(what command, env environ.List) (*child.Process, error
 		return nil, err
 	}
 	w.launched.Store(true)
+	w.hangEnding.driver.Store(workload)
 	go guarded(func() {
 		w.relay.Forward(workload)
 		// A full queue would keep the relay from noticing a later interrupt.

@@ -29,7 +29,7 @@ func TestASlowdownGetsAWindowAndItsLine(t *testing.T) {
 		u = u.withGPU("load 95").with("GPUWRAP_START_WINDOW=1s", "GPUWRAP_STEADY_WINDOW=3s")
 		p := u.gpuwrap("-- python3", WriteFile(t, u.path("slowing.py"), slowingProgram))
 		u.awaitRun("a steady window at full speed", closed(1))
-		u.awaitRun("that speed to be the job's pace", func(run job.Run) bool { return time.Since(run.StartedAt) > 15*time.Second })
+		u.awaitRun("that speed to be the job's pace", func(run *job.Run) bool { return time.Since(run.StartedAt) > 15*time.Second })
 		u.touch("slow")
 		u.withGPU("load 20")
 		u.awaitRun("a window of the slow time", closed(2))

@@ -18,14 +18,16 @@ const maxGroups = 8
 func Judge(ranks []job.StillRank) *job.HangVerdict {
 	living, exited := splitOffExited(ranks)
 	groups := group(living)
-	if !slices.ContainsFunc(living, isStuck) && !waitAtDifferentLines(living, groups) {
+	// A spin is a wait only if there is something to wait for.
+	computesAlone := len(living) == 1 && living[0].Computes
+	if computesAlone || !slices.ContainsFunc(living, isStuck) && !waitAtDifferentLines(living, groups) {
 		return nil
 	}
 	groups = blameFirst(groups)
 	if len(exited) > 0 {
 		gone := job.StillGroup{First: exited[0], Count: len(exited)}
 		// Where most ranks have finished, the one that has not is the odd one, unless it waits for them.
-		areAwaited := len(exited) <= len(living) || waitsForRanks(groups[0].First)
+		areAwaited := len(exited) <= len(living) || WaitsForRanks(groups[0].First)
 		if len(groups) == 1 && areAwaited {
 			groups = slices.Insert(groups, 0, gone)
 		} else {
@@ -141,7 +143,7 @@ func patience(rank job.StillRank) int {
 		return 0
 	case rank.Wait == job.WaitCollective:
 		return 5
-	case waitsForRanks(rank):
+	case WaitsForRanks(rank):
 		return 4
 	case rank.Wait == job.WaitInput || rank.Wait == job.WaitIdle:
 		return 3
@@ -151,8 +153,9 @@ func patience(rank job.StillRank) int {
 	return 1
 }
 
-// waitsForRanks also goes by the name of the user's function, which may be a barrier of the user's own making.
-func waitsForRanks(rank job.StillRank) bool {
+// WaitsForRanks reports whether a rank seems to be in a collective.
+// It also goes by the name of the user's function, which may be a barrier of the user's own making.
+func WaitsForRanks(rank job.StillRank) bool {
 	name := strings.ToLower(orZero(rank.Where).Function)
 	isNamedSo := slices.ContainsFunc([]string{"barrier", "reduce", "gather", "broadcast", "collective", "rendezvous"},
 		func(word string) bool { return strings.Contains(name, word) })

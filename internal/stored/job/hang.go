@@ -48,6 +48,8 @@ type StillRank struct {
 	Wait    Wait   `json:"wait"`
 	// Loops means that it woke now and then, as a loop that polls does, and so was not within one call.
 	Loops bool `json:"loops,omitempty"`
+	// Computes means that it or its helpers used a CPU, and no GPU can have been the reason.
+	Computes bool `json:"computes,omitempty"`
 	// Where is the user's own line, or the innermost if none is the user's. Call is the library's function that
 	// Where had called, and Innermost the deepest below that. Each is nil if there is none.
 	Where     *Frame `json:"where,omitempty"`

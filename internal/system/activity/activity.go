@@ -45,9 +45,8 @@ func (c Counters) Since(earlier Counters) Counters {
 type Process struct {
 	// Counters cover all its threads, past and present. Their bytes include those of the children that it has waited for.
 	Counters
-	// ChildrenCPU is what those children used, and ChildrenFaults their page faults.
-	ChildrenCPU    time.Duration
-	ChildrenFaults int64
+	// ChildrenCPU is what those children used.
+	ChildrenCPU time.Duration
 	// Main is its main thread, and Call what that is doing.
 	Main Counters
 	Call Call
@@ -83,9 +82,6 @@ func (fs FS) Thread(pid, tid int) Counters {
 	return counters
 }
 
-// Threads lists a process's threads.
-func (fs FS) Threads(pid int) []int { return proc.FS(fs).Threads(pid) }
-
 func (fs FS) dir(pid int) string { return filepath.Join(string(fs), strconv.Itoa(pid)) }
 
 // maxDescriptors bounds the cost of a process that has opened a whole data set.
@@ -119,17 +115,17 @@ func namedNumber(content, name string) int64 {
 
 // The fields of a stat file, numbered as in proc(5).
 const (
-	fieldState               = 3
-	fieldMinorFaults         = 10
-	fieldChildrenMinorFaults = 11
-	fieldMajorFaults         = 12
-	fieldUserTime            = 14
-	fieldSystemTime          = 15
-	fieldChildrenUserTime    = 16
-	fieldChildrenSystemTime  = 17
+	fieldState              = 3
+	fieldMinorFaults        = 10
+	fieldMajorFaults        = 12
+	fieldUserTime           = 14
+	fieldSystemTime         = 15
+	fieldChildrenUserTime   = 16
+	fieldChildrenSystemTime = 17
 )
 
-const tick = 10 * time.Millisecond
+// Tick is the step in which the kernel counts CPU time.
+const Tick = 10 * time.Millisecond
 
 func parseStat(line string) Process {
 	afterName := strings.Fields(line[strings.LastIndexByte(line, ')')+1:])
@@ -142,11 +138,10 @@ func parseStat(line string) Process {
 	}
 	return Process{
 		Counters: Counters{
-			CPU:        time.Duration(field(fieldUserTime)+field(fieldSystemTime)) * tick,
+			CPU:        time.Duration(field(fieldUserTime)+field(fieldSystemTime)) * Tick,
 			Faults:     field(fieldMinorFaults) + field(fieldMajorFaults),
 			DiskFaults: field(fieldMajorFaults),
 		},
-		ChildrenCPU:    time.Duration(field(fieldChildrenUserTime)+field(fieldChildrenSystemTime)) * tick,
-		ChildrenFaults: field(fieldChildrenMinorFaults),
+		ChildrenCPU: time.Duration(field(fieldChildrenUserTime)+field(fieldChildrenSystemTime)) * Tick,
 	}
 }

@@ -36,6 +36,8 @@ type rawFrame struct {
 	// code is what codeAt has turned out to be, and line what instruction has.
 	code *code
 	line int
+	// isShown means that a traceback would have it.
+	isShown bool
 }
 
 // framePlace is the same in two reads if a frame has not moved on.
@@ -214,6 +216,7 @@ func (p *Process) describe(walked []rawFrame, gap bool) error {
 		if p.layout.minor < firstWithDataStack || frame.owner == ownedByGenerator || position >= frame.code.firstTraceable {
 			function := frame.code.function
 			frame.line = function.lineAt(position)
+			frame.isShown = true
 			p.reader.frames = append(p.reader.frames, job.Frame{File: function.file, Line: frame.line, Function: function.name})
 		}
 		if gap && index == min(innermostKept, len(walked))-1 {

@@ -154,20 +154,36 @@ func (f *Family) IsHelper(pid int) bool {
 	return process != nil && process.helper
 }
 
+// signalWorkload reports whether there was any process to signal. Signal 0 only asks.
+func (f *Family) signalWorkload(signal syscall.Signal) bool {
+	living, _ := f.Workload()
+	for _, stat := range living {
+		if hasStartTicks(stat.PID, stat.StartTicks) {
+			_ = syscall.Kill(stat.PID, signal)
+		}
+	}
+	return len(living) > 0
+}
+
 // KillWorkload ends every process of the workload, and waits up to two seconds for them to go.
 func (f *Family) KillWorkload() {
 	for range 100 {
-		living, _ := f.Workload()
-		if len(living) == 0 {
+		if !f.signalWorkload(syscall.SIGKILL) {
 			return
-		}
-		for _, stat := range living {
-			if hasStartTicks(stat.PID, stat.StartTicks) {
-				_ = syscall.Kill(stat.PID, syscall.SIGKILL)
-			}
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
+}
+
+// EndWorkload sends SIGTERM to every process of the workload, and kills those that outlast the grace.
+func (f *Family) EndWorkload(grace time.Duration) {
+	f.signalWorkload(syscall.SIGTERM)
+	f.signalWorkload(syscall.SIGCONT)
+	deadline := time.Now().Add(grace)
+	for time.Now().Before(deadline) && f.signalWorkload(0) {
+		time.Sleep(20 * time.Millisecond)
+	}
+	f.KillWorkload()
 }
 
 // Adopt marks a descendant as a helper, so that it never counts as workload.

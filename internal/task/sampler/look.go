@@ -127,6 +127,22 @@ func (f *follower) readPython(p *process, wanted func(tid int, main bool) bool) 
 	return found, err == nil
 }
 
+func (f *follower) takeBearings() map[int]cpython.Bearing {
+	bearings := map[int]cpython.Bearing{}
+	for _, p := range f.processes {
+		python := p.python
+		if python == nil || p.role == stacks.RoleSupport {
+			continue
+		}
+		var bearing cpython.Bearing
+		f.risk(p, func() { bearing, _ = python.MainBearing() }) // the next look finds out what is wrong
+		if len(bearing.Frames) > 0 {
+			bearings[p.stat.PID] = bearing
+		}
+	}
+	return bearings
+}
+
 func (f *follower) readSideThreads(p *process) {
 	switch {
 	case p.stat.Threads <= 1:

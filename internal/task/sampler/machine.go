@@ -33,6 +33,7 @@ type attacher func(pid int) (python interpreter, version string, err error)
 // interpreter is a cpython.Process.
 type interpreter interface {
 	Threads(wanted func(tid int, main bool) bool) ([]cpython.Thread, error)
+	MainBearing() (cpython.Bearing, error)
 	Variables(names ...string) ([]string, error)
 }
 

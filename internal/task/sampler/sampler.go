@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/stored/stacks"
+	"github.com/gpuwrap/gpuwrap/internal/system/cpython"
 	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 	"github.com/gpuwrap/gpuwrap/internal/task/child"
 )
@@ -40,8 +41,8 @@ type Setup struct {
 // Sampler samples one task. Any goroutine may use it. A nil Sampler, as under --stacks=false, has seen nothing.
 type Sampler struct {
 	board *board
-	// looks carries requests for a look at everything. The follower closes each when that is done.
-	looks chan chan struct{}
+	// requests carries work for the follower to do at once.
+	requests chan func(*follower)
 	// nudges wake the follower.
 	nudges   chan struct{}
 	stopOnce sync.Once
@@ -54,7 +55,7 @@ func Start(setup Setup) *Sampler { return start(setup, thisMachine()) }
 
 func start(setup Setup, host machine) *Sampler {
 	s := &Sampler{
-		board: &board{now: host.now}, looks: make(chan chan struct{}), nudges: make(chan struct{}, 1),
+		board: &board{now: host.now}, requests: make(chan func(*follower)), nudges: make(chan struct{}, 1),
 		stopping: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	f := newFollower(setup, host, s.board)
@@ -73,9 +74,8 @@ func (s *Sampler) follow(f *follower) {
 			timer.Reset(f.tick())
 		case <-s.nudges:
 			timer.Reset(f.tick())
-		case done := <-s.looks:
-			f.lookAtAll()
-			close(done)
+		case request := <-s.requests:
+			request(f)
 		case <-s.stopping:
 			f.finish()
 			close(s.stopped)
@@ -123,20 +123,38 @@ func (s *Sampler) Look() stacks.Snapshot {
 	return s.Latest()
 }
 
+// LookClosely is Look, with the bearing of each Python that could be read, by its process id.
+func (s *Sampler) LookClosely() (stacks.Snapshot, map[int]cpython.Bearing) {
+	bearings := ask(s, lookLimit, func(f *follower) map[int]cpython.Bearing {
+		f.lookAtAll()
+		return f.takeBearings()
+	})
+	return s.Latest(), bearings
+}
+
 func (s *Sampler) lookWithin(limit time.Duration) {
+	ask(s, limit, func(f *follower) bool {
+		f.lookAtAll()
+		return true
+	})
+}
+
+// ask has the follower do some work. It returns the zero value if that is not done in time.
+func ask[T any](s *Sampler, limit time.Duration, work func(*follower) T) (result T) {
 	expired := time.After(limit)
-	done := make(chan struct{})
+	done := make(chan T, 1)
 	select {
-	case s.looks <- done:
+	case s.requests <- func(f *follower) { done <- work(f) }:
 	case <-s.stopping:
-		return
+		return result
 	case <-expired:
-		return
+		return result
 	}
 	select {
-	case <-done:
+	case result = <-done:
 	case <-expired:
 	}
+	return result
 }
 
 // LastSeen returns the last that was seen of one process, which may have ended a little while ago.
