@@ -36,7 +36,7 @@ func TestASlowdownGetsAWindowAndItsLine(t *testing.T) {
 		u.touch("done")
 		p.Exits(0)
 		r := u.report()
-		text := u.gpuwrap("report").Exits(0)
+		text := u.gpuwrap("report").Exits(0).Out.String()
 		t.Log(text)
 		Equal(t, "kinds", kinds(r), "start steady steady")
 		first := r.Findings[0]

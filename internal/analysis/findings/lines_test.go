@@ -109,7 +109,7 @@ func reportOnScripts(t *testing.T, ranks int, joins bool, step func(*scripted)) 
 		runs = append(runs, run)
 		summaries = append(summaries, summary)
 	}
-	return madeup.Source(func(task int) (*measure.Summary, error) { return summaries[task], nil }).Report(runs...)
+	return madeup.Source(func(task, _ int) (*measure.Summary, error) { return summaries[task], nil }).Report(runs...)
 }
 
 const (
