@@ -30,7 +30,9 @@ func TestFormat1Archive(t *testing.T) {
 	Equal(t, "steps", r.Account.Steps, 12)
 	Equal(t, "the GPU", r.GPUs[0].UUID, "GPU-stub")
 	Equal(t, "its peak power", r.GPUs[0].Stats[job.Power].Peak, 400)
-	Equal(t, "findings", testbed.Findings(r), "input-starved no-counters no-cuda traces-pruned")
+	Equal(t, "findings", testbed.Findings(r), "failed input-starved no-counters no-cuda traces-pruned")
+	Equal(t, "how it ended", r.Jobs[0].Ending(), "failure")
+	Equal(t, "hot spots, of which it has no record", len(r.Hotspots), 0)
 }
 
 func TestFormat1Series(t *testing.T) {

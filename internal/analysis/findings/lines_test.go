@@ -96,6 +96,7 @@ func reportOnScripts(t *testing.T, ranks int, joins bool, step func(*scripted)) 
 		}
 		run := madeup.Run(rank)
 		run.Dir = t.TempDir()
+		run.Tasks = ranks
 		run.Limits.CPUs = 4
 		run.Usage.CPU = 0
 		var sampled measure.Stacks

@@ -54,7 +54,7 @@ func TestStatIsParsedWhateverTheName(t *testing.T) {
 		Must(t, err)
 		Equal(t, "stat", got, Stat{
 			PID: 12, Parent: 7, Name: string(name), State: 'S', Threads: 3, Forked: true,
-			CPU: 100 * time.Millisecond, StartTicks: 777, Resident: 5 * int64(os.Getpagesize()),
+			CPU: 100 * time.Millisecond, StartTicks: 777, Resident: 5 * int64(os.Getpagesize()), ChildrenSystem: 40 * time.Millisecond,
 		})
 	}
 }
