@@ -11,11 +11,16 @@ import (
 // quotaLookTime is how long the tracer waits for the archive to say whether it has room.
 const quotaLookTime = 2 * time.Second
 
+// isUnderQuota reports whether trace_quota applies to the run's raw traces.
+func (w *wrapping) isUnderQuota() bool {
+	isExempt := w.settings.Keep || w.settings.Output != "" || w.record.snapshot().RawDir != ""
+	return !isExempt && w.settings.TraceQuota > 0
+}
+
 // hasRoomToRetake reports whether the quota leaves room for one more default window. Hung storage has none.
 func (w *wrapping) hasRoomToRetake() bool {
 	run := archive.Run{Run: w.record.snapshot(), Dir: w.workspace.publisher.runDir}
-	isExempt := w.settings.Keep || w.settings.Output != "" || run.RawDir != ""
-	if isExempt || w.settings.TraceQuota == 0 {
+	if !w.isUnderQuota() {
 		return true
 	}
 	answer := make(chan bool, 1)

@@ -58,8 +58,7 @@ func (w *wrapping) whyUntraced() (reason, hint string) {
 
 // quotaIsFull is false for a run whose raw traces would not count toward the quota.
 func (w *wrapping) quotaIsFull() bool {
-	exempt := w.settings.Keep || w.settings.Output != "" || w.record.snapshot().RawDir != ""
-	return !exempt && w.settings.TraceQuota > 0 && userLayout(w.settings, w.env).IsOverQuota()
+	return w.isUnderQuota() && userLayout(w.settings, w.env).IsOverQuota()
 }
 
 // goUntraced returns the environment of a workload that this wrapper does not trace.

@@ -35,11 +35,14 @@ func TestEnvInEachForm(t *testing.T) {
 	Equal(t, "their source", listing.GPUs.Source, "Slurm")
 
 	environmentAfter := func(start string) string {
-		return u.shell(start + " env | grep -v -e ^_= -e ^SHLVL= | sort").Exits(0).Out.String()
+		// GPUWRAP_FAILURES names a socket of the wrapper's, so only a wrapper sets it.
+		const withoutInbox = `sed -e /^GPUWRAP_FAILURES=/d -e 's/&GPUWRAP_FAILURES=[^&]*//'`
+		return u.shell(start + " env | grep -v -e ^_= -e ^SHLVL= | " + withoutInbox + " | sort").Exits(0).Out.String()
 	}
 	const eval = `eval "$(gpuwrap env --eval)";`
 	Equal(t, "after eval, twice", environmentAfter(eval+eval), environmentAfter("gpuwrap --"))
 	Equal(t, "undone by an inner gpuwrap", environmentAfter("gpuwrap -- gpuwrap --no-adjust=all --"), environmentAfter(""))
+	Equal(t, "the inbox, undone", u.gpuwrap("-- gpuwrap --no-adjust=all -- printenv GPUWRAP_FAILURES").Exits(1).Out.String(), "")
 
 	Equal(t, "a runtime that is left out", u.gpuwrap("--no-adjust=threads -- printenv OMP_NUM_THREADS").Exits(1).Out.String(), "")
 	Equal(t, "one that is not", u.gpuwrap("--no-adjust=threads -- printenv PYTHON_CPU_COUNT").Exits(0).Out.String(), "1\n")

@@ -47,8 +47,8 @@ func TestTraceIsExactAndKeepsSecretsOutOfOurFiles(t *testing.T) {
 		Equal(t, "ranges in the .nsys-rep", u.report(r.Traces[0].Path).Totals.NVTXRanges, 42)
 		var names []string
 		for _, file := range Glob(u.home, "100%p/runs/*/*") {
-			// The usage over time is there only if the run lasted until its first sample.
-			if filepath.Base(file) != job.SeriesFile {
+			// The usage and the stacks are there only if the run lasted until their first samples.
+			if !slices.Contains([]string{job.SeriesFile, job.StacksFile, job.LastStacksFile}, filepath.Base(file)) {
 				names = append(names, filepath.Base(file))
 			}
 			if strings.Contains(filepath.Base(file), ".json") && strings.Contains(Content(t, file), "hunter2") {
