@@ -7,7 +7,7 @@ import device
 
 
 async def request():
-    time.sleep(0.03)  # planted: input-starved
+    time.sleep(0.03)  # noqa: ASYNC251  # planted: input-starved
 
 
 async def serve():

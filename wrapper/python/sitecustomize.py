@@ -13,7 +13,7 @@ def _start():  # type: () -> None
     try:
         sys.dont_write_bytecode = True
         _watch_endings()
-        if sys.version_info >= (3, 6) and "GPUWRAP_SHARE" in os.environ:  # noqa: UP036
+        if sys.version_info >= (3, 6) and "GPUWRAP_SHARE" in os.environ:
             import gpuwrap_share
 
             gpuwrap_share.install()
@@ -27,7 +27,7 @@ def _start():  # type: () -> None
 
 def _watch_endings():  # type: () -> None
     try:
-        if sys.version_info >= (3,) and os.environ.get("GPUWRAP_FAILURES"):  # noqa: UP036
+        if sys.version_info >= (3,) and os.environ.get("GPUWRAP_FAILURES"):
             import gpuwrap_endings
 
             gpuwrap_endings.install()

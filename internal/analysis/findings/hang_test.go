@@ -11,10 +11,10 @@ import (
 )
 
 func TestAHangComesBeforeTheEndThatItLedTo(t *testing.T) {
-	minute := func(count time.Duration) time.Time { return madeup.Start.Add(count * time.Minute) }
+	minute := func(count int) time.Time { return madeup.Start.Add(time.Duration(count) * time.Minute) }
 	for _, c := range []struct {
 		name, findings, summary string
-		cost                    time.Duration
+		minutes                 int64
 		change                  func(*job.Run)
 	}{
 		{"the time limit", "hang time-limit", "The job hung after 20m00s: rank 5 on n1", 40, func(run *job.Run) {
@@ -48,7 +48,7 @@ func TestAHangComesBeforeTheEndThatItLedTo(t *testing.T) {
 			Equal(t, "an escape in the verdict", strings.Contains(r.Verdict, "\x1b"), false)
 			Equal(t, "the rank", r.Findings[0].Rank, 5)
 			Equal(t, "the line", *r.Findings[0].Where, *worker.Where)
-			Equal(t, "the cost", r.Findings[0].CostNS, int64(c.cost*time.Minute))
+			Equal(t, "the cost", r.Findings[0].CostNS, c.minutes*int64(time.Minute))
 		})
 	}
 }

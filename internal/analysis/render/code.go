@@ -25,7 +25,7 @@ func (s *screen) codeSections(r *report.Report) {
 	var lines []string
 	for _, spot := range first(r.Hotspots, maxHotspotLines) {
 		if spot.Share >= leastShown {
-			line := fmt.Sprintf("%4s  %s", wholePercent(spot.Share), withCall(spot.Frame.String(), spot.Call))
+			line := fmt.Sprintf("%4s  %s", wholePercent(spot.Share), withCall(spot.String(), spot.Call))
 			lines = append(lines, text.Clip(text.Printable(line), screenWidth-2))
 		}
 	}
@@ -114,7 +114,7 @@ func hotspotTable(r *report.Report) *table {
 		if spot.Call != nil {
 			call = code.CallName(*spot.Call)
 		}
-		row := t.addRow(fmt.Sprintf("%.1f%%", 100*spot.Share), shortText(spot.Frame.String()), shortText(call))
+		row := t.addRow(fmt.Sprintf("%.1f%%", 100*spot.Share), shortText(spot.String()), shortText(call))
 		row[1].Hover = text.Clip(text.Printable(spot.File), 400)
 	}
 	return t.finish(len(r.Hotspots), remarks)

@@ -99,7 +99,8 @@ func (s Snapshot) Abridged() Snapshot {
 	room := 8000
 	s.Processes = slices.Clone(s.Processes)
 	fit := func(thread *Thread) {
-		if room -= len(thread.Frames); room < 0 {
+		room -= len(thread.Frames)
+		if room < 0 {
 			thread.Frames = nil
 		}
 	}

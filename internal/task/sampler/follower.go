@@ -84,7 +84,8 @@ func (f *follower) tick() time.Duration {
 	if othersWereDue {
 		f.othersDue = now.Add(jittered(others, f.host.chance))
 	}
-	if now = f.host.now(); now.Sub(f.spanStart) >= spanLength(now.Sub(f.started)) {
+	now = f.host.now()
+	if now.Sub(f.spanStart) >= spanLength(now.Sub(f.started)) {
 		f.closeSpan(now)
 	}
 	f.cpuAtSleep = f.host.cpuTime()

@@ -60,7 +60,8 @@ func (f *follower) readMain(p *process) bool {
 	if !p.isStuck() && (p.isDueToAttach(now) || !now.Before(p.reviewDue)) {
 		f.doChore(func() { f.getToKnow(p, now) })
 		// That took a while, and the state must be of the same moment as the stack.
-		if stat, isAlive = p.readStat(); !isAlive {
+		stat, isAlive = p.readStat()
+		if !isAlive {
 			return false
 		}
 	}
@@ -168,7 +169,8 @@ func (f *follower) readPythonThreads(p *process) {
 			continue
 		}
 		var hasRun bool
-		if turns[t.tid], hasRun = t.noteState(stat); !hasRun {
+		turns[t.tid], hasRun = t.noteState(stat)
+		if !hasRun {
 			unmoved[t.tid] = true
 			still = append(still, t)
 		}

@@ -63,7 +63,7 @@ func (w *Watch) readCounters(elapsed time.Duration) (isComparable bool) {
 			isComparable = isComparable && p.Role != stacks.RoleRank
 			continue
 		}
-		p.growth = p.counters.since(before, elapsed)
+		p.growth = p.grownSince(before, elapsed)
 		p.noteHabits()
 	}
 	return isComparable
@@ -85,7 +85,7 @@ func (w *Watch) countersOf(p *process, connections map[uint64]activity.Traffic) 
 	return now
 }
 
-func (c counters) since(before counters, elapsed time.Duration) growth {
+func (c counters) grownSince(before counters, elapsed time.Duration) growth {
 	grown := growth{
 		elapsed:     elapsed,
 		all:         c.reading.Since(before.reading.Counters),

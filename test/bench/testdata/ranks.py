@@ -18,7 +18,7 @@ def layer{0}(path, pause):
     return layer{1}(path, pause)
 """
 layers = {"layer30": lambda _, pause: time.sleep(pause)}
-exec(compile("".join(LAYER.format(i, i + 1) for i in range(30)), "model.py", "exec"), layers)
+exec(compile("".join(LAYER.format(i, i + 1) for i in range(30)), "model.py", "exec"), layers)  # noqa: S102
 
 
 def work(pause, depth=10):

@@ -87,8 +87,8 @@ def main():
     handling()
     # Each of these is likely to be at the address of the one before.
     for count in range(4):
-        exec(compile(f"def made{count}():\n{chr(10) * count}  stop('made')\nmade{count}()", f"/made/🐍{count}.py", "exec"), {"stop": stop})
-    exec(compile("x = 1\n" * 300 + "\n" * 5000 + "stop('far')", "far.py", "exec"), {"stop": stop})
+        exec(compile(f"def made{count}():\n{chr(10) * count}  stop('made')\nmade{count}()", f"/made/🐍{count}.py", "exec"), {"stop": stop})  # noqa: S102
+    exec(compile("x = 1\n" * 300 + "\n" * 5000 + "stop('far')", "far.py", "exec"), {"stop": stop})  # noqa: S102
     in_thread(stop, "thread")
     in_thread(stop, "thread")
     if sys.argv[1:] != ["contained"]:

@@ -7,7 +7,7 @@ import sys
 
 
 def report(code):
-    if sys.version_info >= (3, 10):
+    if sys.version_info >= (3, 10):  # noqa: UP036
         table = code.co_linetable
         lines = {offset // 2: line for start, end, line in code.co_lines() if line for offset in range(start, end, 2)}
     else:
