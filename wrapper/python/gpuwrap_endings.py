@@ -67,21 +67,22 @@ def watch_exit():  # type: () -> None
         return object.__new__(kind)
 
     members = {"__new__": notice, "__init__": sys.exit, "__module__": "sys", "__doc__": sys.exit.__doc__, "__wrapped__": sys.exit}
-    sys.exit = type("exit", (), members)  # type: ignore[assignment]
+    sys.exit = type("exit", (), members)
 
 
 def watch_child():  # type: () -> None
     """multiprocessing catches its child's exception, and then reads the process's name, to print it above the traceback."""
     base = getattr(sys.modules.get("multiprocessing.process"), "BaseProcess", None)  # type: Any
-    name = getattr(base, "name", None)  # type: Any
-    if not isinstance(name, property) or getattr(name.fget, "__module__", None) == __name__:
+    name = getattr(base, "name", None)
+    original = getattr(name, "fget", None)  # type: Any
+    if not isinstance(name, property) or getattr(original, "__module__", None) == __name__:
         return
 
     def get_name(process):  # type: (Any) -> Any
         caller = sys._getframe().f_back
         if caller and caller.f_code.co_name == "_bootstrap":
             tell("note_child", caller)
-        return name.fget(process)
+        return original(process)
 
     base.name = name.getter(get_name)
 
