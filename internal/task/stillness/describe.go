@@ -18,19 +18,19 @@ func (w *Watch) describeRank(p *process) job.StillRank {
 	rank.Loops = p.sideThreadLoops || p.rest.Wait == code.ForRay || rank.Loops && p.rest.Wait == code.ForThread
 	for _, helper := range w.helpersOf(p) {
 		worker := w.describe(helper)
-		// A worker with nothing to do runs none of the user's code, or waits for a queue.
-		isBetweenTasks := len(helper.rest.frames) > 0 && (helper.rest.Own == nil || helper.waitsForHelpers())
-		if isBetweenTasks && worker.Wait != job.WaitIdle || helper.Role == stacks.RoleSupport {
-			continue
-		}
-		rank.Computes = rank.Computes || worker.Computes
-		if rank.Worker == nil {
-			rank.Worker = &worker
-		}
 		if worker.Wait == job.WaitIdle && rank.Wait != job.WaitLoader {
 			rank.Wait = job.WaitIdle
 		}
+		isBetweenTasks := len(helper.rest.frames) > 0 && helper.rest.Own == nil
+		if isBetweenTasks || helper.Role == stacks.RoleSupport {
+			continue
+		}
+		rank.Computes = rank.Computes || worker.Computes
 		rank.Loops = rank.Loops || worker.Loops && rank.Wait != job.WaitLoader
+		// One that waits for another process may merely be waiting for a task.
+		if rank.Worker == nil || helper.rest.Wait != code.ForProcess {
+			rank.Worker = &worker
+		}
 	}
 	if threads := workingThreads(p.Process); rank.Worker == nil && len(threads) > 0 {
 		rank.Worker = &job.StillRank{Rank: rank.Rank, PID: p.PID, Wait: job.WaitUnknown}
@@ -105,5 +105,7 @@ func (w *Watch) isIdle(p *process) bool {
 	}
 	// Another program's threads have no frames to go by.
 	mayServe := call == activity.Poll || call == activity.Unknown || len(p.rest.frames) == 0
-	return mayServe && w.Kernel.Listens(p.PID, p.reading.Sockets)
+	// PyTorch's processes listen too, for their peers and their workers.
+	waitsForFamily := p.rest.Wait == code.ForProcess || p.rest.Wait == code.ForProgram
+	return mayServe && !waitsForFamily && w.Kernel.Listens(p.PID, p.reading.Sockets)
 }

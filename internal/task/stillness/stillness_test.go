@@ -159,6 +159,14 @@ func TestWhatCountsAsProgress(t *testing.T) {
 			s.rank.poll()
 			s.worker.frames = []job.Frame{own("load", 2)}
 		}},
+		{"a loader whose worker waits for an event", hung + " (DataLoader), with a worker stuck at train.py:2 in load (wait)", loader, func(s *scene) {
+			s.worker.frames = []job.Frame{library("threading.py", "wait"), own("load", 2)}
+		}},
+		{"a loader whose worker has no task, and listens", hung + " (DataLoader)", loader, func(s *scene) {
+			s.listens = true
+			s.worker.Call = activity.Poll
+			s.worker.frames = []job.Frame{library("selectors.py", "select"), library("multiprocessing/queues.py", "get"), library("torch/worker.py", "loop")}
+		}},
 		{"a loader whose worker is slow", "moves", loader, func(s *scene) {
 			s.rank.poll()
 			s.worker.frames = []job.Frame{own("load", 2)}
