@@ -34,7 +34,11 @@ func TestTrainingOnOneCPUKeepsEveryKernelHoweverItEnds(t *testing.T) {
 			Equal(t, "kernels on "+trace.Node+" after "+ending, trace.Kernels, 400)
 			Equal(t, "copies on "+trace.Node+" after "+ending, trace.Copies, 50)
 		}
-		Equal(t, "the first finding after "+ending, r.Findings[0].ID, "input-starved")
+		want := "failed input-starved"
+		if ending == "exit" || ending == "wait" {
+			want = "input-starved"
+		}
+		Equal(t, "the warnings after "+ending, warningsOf(r), want)
 	}
 }
 

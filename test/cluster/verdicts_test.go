@@ -15,11 +15,15 @@ const verdictWaiter = "gpuwrap --profile=off --label=waiter -- probe say up awai
 func verdictHasEnding(t *testing.T, r *report.Report, ending, finding string) {
 	t.Helper()
 	Equal(t, "the ending", r.Jobs[0].Ending(), ending)
-	var warnings []string
+	Equal(t, "the warnings", warningsOf(r), finding)
+}
+
+func warningsOf(r *report.Report) string {
+	var ids []string
 	for _, warning := range r.Warnings() {
-		warnings = append(warnings, warning.ID)
+		ids = append(ids, warning.ID)
 	}
-	Equal(t, "the warnings", strings.Join(warnings, " "), finding)
+	return strings.Join(ids, " ")
 }
 
 func TestAJobIsCalledPendingRunningAndCancelled(t *testing.T) {

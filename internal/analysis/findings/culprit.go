@@ -191,10 +191,12 @@ func (e *Ending) firstStop(isExplained bool) stop {
 // explains reports whether a failure may be the job's answer to being stopped. The other
 // way round is as common: srun and mpirun stop all tasks the moment that one fails.
 func (first stop) explains(s suspect) bool {
-	if first.at.IsZero() || s.member.StartedAt.After(first.at) {
+	own, isTerminated := s.member.TerminatedAt()
+	// Slurm gives whole seconds, by another clock, so a run that it has stopped may seem to have begun after that.
+	beganLater := s.member.StartedAt.After(first.at) && (!s.member.WasCutShort() || s.member.StartedAt.Sub(first.at) > clockSkew)
+	if first.at.IsZero() || beganLater {
 		return false
 	}
-	own, isTerminated := s.member.TerminatedAt()
 	switch {
 	case isTerminated && own.Sub(s.At) < noticeTime && (s.blame != ownFault || !own.After(s.At)), s.blame == vanishedTask:
 		return true
