@@ -196,6 +196,7 @@ func TestWhatEndedAJob(t *testing.T) {
 		{"a preemption, with a victim", []endedTask{stopped().bySlurm("PREEMPTED", 3600), taskEnding(1, 1, 3599, raisedBy(1, 3599, peerClosed))}, "preemption", ""},
 		{"a cancel that killed the wrapper", []endedTask{vanishedTask(0, 90).bySlurm("CANCELLED", 100)}, "cancel", ""},
 		{"a cancel that killed the workload", []endedTask{taskEnding(0, 137, 110).bySlurm("CANCELLED", 100)}, "cancel", ""},
+		{"a cancel in the run's first second", []endedTask{taskEnding(0, 143, 0.2).terminatedAt(0.2).bySlurm("CANCELLED", -0.5)}, "cancel", ""},
 		{"a cancel long after a kill", []endedTask{taskEnding(0, 137, 10).bySlurm("CANCELLED", 9000)}, "failure", "failed"},
 		{"a failure that left the rest waiting", []endedTask{stopped().bySlurm("CANCELLED", 3600), taskEnding(1, 1, 9)}, "cancel", "failed"},
 		{"a step's own limit", []endedTask{stopped().with(func(run *job.Run) {
