@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -55,4 +56,28 @@ func TestRanksThatWaitForOneAtWorkAreNotHung(t *testing.T) {
 	b := logIn(t).trainWithAnOddRank("evaluate")
 	Equal(t, "the ending", b.finish().Jobs[0].Ending(), "exit")
 	Equal(t, "lines about a hang", strings.Count(b.output(), "gpuwrap: hang:"), 0)
+}
+
+const hangingActors = `import ray, threading, time
+@ray.remote(num_cpus=1)
+class Trainer:
+    def step(self, is_odd):
+        time.sleep(3)
+        if is_odd: threading.Event().wait()
+ray.init()
+trainers = [Trainer.remote() for _ in range(2)]
+ray.get([trainer.step.remote(i == 1) for i, trainer in enumerate(trainers)])
+`
+
+func TestARayActorThatHangsIsNamed(t *testing.T) {
+	Lengthy(t)
+	u := logIn(t).withPython("3.12")
+	WriteFile(t, u.path("actors.py"), hangingActors)
+	b := u.sbatch(rayJob, "srun gpuwrap --profile=off --ray --hang-after=6s --on-hang=end -- python actors.py")
+	r := b.finish()
+	t.Log(b.output(), u.run("gpuwrap report "+b.id))
+	verdictHasEnding(t, r, "failure", "hang")
+	Equal(t, "the line", r.Findings[0].Where.String(), "actors.py:6 in step")
+	Contains(t, fmt.Sprint(r.Hotspots), "actors.py:5 in step", "actors.py:6 in step")
+	leavesNoRay(t)
 }

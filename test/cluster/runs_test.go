@@ -17,7 +17,9 @@ for batch in torch.utils.data.DataLoader(range(60), num_workers=1):
     time.sleep(pause)
     for _ in range(20):
         simgpu.launch(seconds=0.001)
-    simgpu.synchronize()
+    if pause:
+        simgpu.synchronize()
+simgpu.synchronize()
 `
 
 func TestASweepsElementsHaveTheirOutcomeAndStepTime(t *testing.T) {

@@ -200,6 +200,8 @@ func findEndings(e Evidence) []Finding {
 		f := rule.word(hits[0], e.Files)
 		if len(e.Endings) > 1 {
 			f.Summary = "Job " + hits[0].Job + ": " + f.Summary
+		}
+		if len(hits) > 1 {
 			f.Evidence += " Of " + units.Plural(len(e.Endings), "job") + ", " + units.Plural(len(hits)-1, "other") + " " + rule.deed + " too."
 		}
 		found = append(found, *f)
