@@ -67,3 +67,22 @@ exit $status'`)
 	Equal(t, "the rank", r.Findings[0].Rank, 1)
 	Equal(t, "lines on the kill", strings.Count(b.output(), "task 1 ran out of memory"), 1)
 }
+
+const leakingTraining = `import time, torch
+kept = []
+for batch in torch.utils.data.DataLoader(range(10**6), num_workers=1):
+    kept.append(torch.ones(1 << 20).share_memory_())
+    time.sleep(0.05)
+`
+
+func TestSharedTensorsThatPileUpAreCalledALeak(t *testing.T) {
+	Lengthy(t)
+	program := WriteFile(t, logIn(t).path("leak.py"), leakingTraining)
+	b := memoryJob(t, "--mem=1200M", "srun gpuwrap --profile=off -- "+Tools()+"/python-3.12/bin/python "+strings.TrimPrefix(program, dir))
+	r := b.finish()
+	t.Log(b.output(), b.run("gpuwrap report "+b.id))
+	verdictHasEnding(t, r, "out-of-memory", "out-of-memory")
+	Contains(t, b.output(), "ran out of memory")
+	Contains(t, r.Findings[0].Fix, "leak")
+	Equal(t, "the peak being within the limit", *r.Tasks[0].PeakMemoryBytes <= 1200<<20, true)
+}

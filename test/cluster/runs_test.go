@@ -17,6 +17,7 @@ for batch in torch.utils.data.DataLoader(range(60), num_workers=1):
     time.sleep(pause)
     for _ in range(20):
         simgpu.launch(seconds=0.001)
+    simgpu.launch("optimizer_step")
     if pause:
         simgpu.synchronize()
 simgpu.synchronize()

@@ -99,7 +99,7 @@ func TestGoToolPprofReadsARunsProfile(t *testing.T) {
 	workload, id := startLiveJob(u)
 	Eventually(t, "the line to be in the profile", func() bool {
 		u.gpuwrap("stacks --pprof out.pb.gz", id).Finish()
-		top, _ := exec.Command("go", "tool", "pprof", "-top", "-lines", "-tagfocus=rank=0", u.path("out.pb.gz")).CombinedOutput()
+		top, _ := exec.Command("go", "tool", "pprof", "-top", "-lines", "-tagfocus=rank=^0$", u.path("out.pb.gz")).CombinedOutput()
 		return strings.Contains(string(top), "live.wait_here ") && strings.Contains(string(top), "live.py:3\n")
 	})
 	Must(t, workload.Process.Signal(syscall.SIGTERM))

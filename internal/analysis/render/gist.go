@@ -21,7 +21,10 @@ func Gist(r *report.Report) []string {
 		lines = append(lines, "traced "+units.Plural(r.Totals.NVTXRanges, "NVTX range")+", and no GPU work")
 	}
 	verdict := r.Verdict
-	if r.Runs[0].Tasks > 1 {
+	run := r.Runs[0]
+	// The verdict on a hang is the whole step's.
+	speaksForStep := run.Hang != nil && run.Hang.Verdict != nil
+	if run.Tasks > 1 && !speaksForStep {
 		verdict = "judged by this task alone: " + verdict
 	}
 	switch {

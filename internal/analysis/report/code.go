@@ -134,7 +134,7 @@ func stackNotes(runs []archive.Run) []string {
 			continue
 		}
 		if run.Stacks.Off {
-			count("sampling was turned off")
+			count("--stacks=false turned sampling off")
 		}
 		for _, reason := range run.Stacks.Unread {
 			count(reason)
