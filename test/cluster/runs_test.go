@@ -15,9 +15,9 @@ pause = int(sys.argv[1]) / 1000
 simgpu.init()
 for batch in torch.utils.data.DataLoader(range(60), num_workers=1):
     time.sleep(pause)
+    simgpu.copy(1 << 20)
     for _ in range(20):
         simgpu.launch(seconds=0.001)
-    simgpu.launch("optimizer_step")
     if pause:
         simgpu.synchronize()
 simgpu.synchronize()

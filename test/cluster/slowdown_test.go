@@ -59,5 +59,7 @@ func TestASlowdownIsTracedToOneRanksLoader(t *testing.T) {
 	Equal(t, "the first finding", first.ID, "slowdown")
 	Equal(t, "its rank", first.Rank, 1)
 	Equal(t, "its line", first.Where.String(), "train.py:5 in __iter__")
+	Contains(t, first.Fix, "More workers would help")
+	Equal(t, "the victim's wait being a finding of its own", strings.Contains(warningsOf(r), "exposed-communication"), false)
 	Equal(t, "the windows being reported apart", len(r.Windows) > 1, true)
 }

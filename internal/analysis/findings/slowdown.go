@@ -45,7 +45,10 @@ func findSlowdowns(e Evidence, traced []Finding) []Finding {
 		return []Finding{*f}
 	}
 	f.Evidence += " A window from that time shows why: " + causes[0].Summary
-	f.Fix = "Find what changed at that time. " + causes[0].Fix
+	// A window's advice is on its own line, which may have been slow all along.
+	if f.Where == nil || causes[0].Where != nil && *causes[0].Where == *f.Where {
+		f.Fix = "Find what changed at that time. " + causes[0].Fix
+	}
 	f.Show = causes[0].Show
 	if f.Where == nil {
 		f.Where = causes[0].Where
@@ -172,15 +175,31 @@ func (s slowed) rank(e Evidence) int {
 	return s.run.Task
 }
 
-// causes applies the rules on traces to the run's first window in the slow time. Their costs are for that time alone.
-func (s slowed) causes(e Evidence) []Finding {
-	at := slices.IndexFunc(e.Windows, func(w Window) bool {
-		return w.Run == s.run && !w.OpenedAt.Before(s.low.start) && w.OpenedAt.Before(s.low.end)
+// workersIn returns those of each task's first window in the slow time. A rank of another task may be the cause.
+func (s slowed) workersIn(windows []Window) (workers []*Worker) {
+	during := slices.DeleteFunc(slices.Clone(windows), func(w Window) bool {
+		return len(w.Workers) == 0 || w.OpenedAt.Before(s.low.start) || !w.OpenedAt.Before(s.low.end)
 	})
-	if at < 0 {
+	own := slices.IndexFunc(during, func(w Window) bool { return w.Run == s.run })
+	if own < 0 {
 		return nil
 	}
-	e.Workers = e.Windows[at].Workers
+	taken := map[*job.Run]bool{}
+	for _, window := range during {
+		if !taken[window.Run] && window.Workers[0].Group == during[own].Workers[0].Group {
+			taken[window.Run] = true
+			workers = append(workers, window.Workers...)
+		}
+	}
+	for _, worker := range workers {
+		worker.Unseen = max(s.run.Tasks-len(taken), 0)
+	}
+	return workers
+}
+
+// causes applies the rules on traces to the windows of the slow time. Their costs are for that time alone.
+func (s slowed) causes(e Evidence) []Finding {
+	e.Workers = s.workersIn(e.Windows)
 	for _, worker := range e.Workers {
 		if worker.Steady != nil {
 			worker.Untraced = max(s.low.length()-time.Duration(worker.span()), 0)
