@@ -2,10 +2,7 @@ package series
 
 import (
 	"cmp"
-	"errors"
-	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
@@ -54,56 +51,17 @@ func (j *Journal) Digest(source string) (map[job.Metric]job.Stat, job.Profile) {
 }
 
 // Copy is how far one file has been written. It belongs to one goroutine.
-type Copy struct {
-	started    bool
-	generation int
-	// offset is how much of the journal's tail the file has.
-	offset int
-}
+type Copy = safefile.Copy
 
 // Flush brings a file up to date. The journal is not locked while the file is written,
 // as the storage may hang.
-func (j *Journal) Flush(path string, c *Copy) error {
-	data, isWhole, reached := j.missingFrom(*c)
-	if len(data) == 0 {
-		return nil
-	}
-	var err error
-	if isWhole {
-		err = safefile.Write(path, func(file *os.File) error {
-			_, err := file.Write(data)
-			return err
-		})
-	} else {
-		err = appendTo(path, data)
-	}
-	if err != nil {
-		*c = Copy{} // the next flush writes it afresh
-		return err
-	}
-	*c = reached
-	return nil
-}
+func (j *Journal) Flush(path string, c *Copy) error { return c.Apply(path, j.missingFrom(*c)) }
 
-// missingFrom returns the lines that a file lacks, or its whole content if it must be written afresh.
-func (j *Journal) missingFrom(c Copy) (data []byte, isWhole bool, reached Copy) {
+func (j *Journal) missingFrom(c Copy) safefile.Update {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	reached = Copy{started: true, generation: j.generation, offset: len(j.tail)}
-	switch {
-	case len(j.set) == 0:
-		return nil, false, c
-	case c.started && c.generation == j.generation:
-		return j.tail[c.offset:], false, reached
+	if len(j.set) == 0 {
+		return safefile.Update{}
 	}
-	return encodeSet(j.set), true, reached
-}
-
-func appendTo(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	return errors.Join(err, file.Close())
+	return c.Missing(j.generation, j.tail, func() []byte { return encodeSet(j.set) })
 }

@@ -3,11 +3,8 @@ package stacks
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"time"
-
-	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 )
 
 // Format is the version of the files that this release writes.
@@ -196,11 +193,4 @@ func Write(path string, recording *Recording) error {
 
 func entryOf(spent Spent) entry {
 	return entry{where{int32(spent.Stack), uint16(spent.Lane), stateNumber(spent.State)}, spent.Time}
-}
-
-func replace(path string, data []byte) error {
-	return safefile.Write(path, func(file *os.File) error {
-		_, err := file.Write(data)
-		return err
-	})
 }

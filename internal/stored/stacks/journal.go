@@ -1,14 +1,12 @@
 package stacks
 
 import (
-	"errors"
-	"os"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
@@ -172,55 +170,18 @@ func (j *Journal) extendTail() {
 }
 
 // Copy is how far one file has been written. It belongs to one goroutine.
-type Copy struct {
-	started    bool
-	generation int
-	// offset is how much of the journal's tail the file has.
-	offset int
-}
+type Copy = safefile.Copy
 
 // Flush brings a file up to date with the closed spans and all samples. The journal is not
 // locked while the file is written, as the storage may hang.
-func (j *Journal) Flush(path string, c *Copy) error {
-	data, isWhole, reached := j.missingFrom(*c)
-	if len(data) == 0 {
-		return nil
-	}
-	write := appendTo
-	if isWhole {
-		write = replace
-	}
-	if err := write(path, data); err != nil {
-		*c = Copy{} // the next flush writes it afresh
-		return err
-	}
-	*c = reached
-	return nil
-}
+func (j *Journal) Flush(path string, c *Copy) error { return c.Apply(path, j.missingFrom(*c)) }
 
-// missingFrom returns the lines that a file lacks, or its whole content if it must be written afresh.
-func (j *Journal) missingFrom(c Copy) (data []byte, isWhole bool, reached Copy) {
+func (j *Journal) missingFrom(c Copy) safefile.Update {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if len(j.spans) == 0 && len(j.samples) == 0 {
-		return nil, false, c
+		return safefile.Update{}
 	}
-	isWhole = !c.started || c.generation != j.generation
-	if isWhole || len(j.samples) > j.tailSamples {
-		j.extendTail()
-	}
-	reached = Copy{started: true, generation: j.generation, offset: len(j.tail)}
-	if isWhole {
-		return j.encode(), true, reached
-	}
-	return j.tail[c.offset:], false, reached
-}
-
-func appendTo(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	return errors.Join(err, file.Close())
+	j.extendTail()
+	return c.Missing(j.generation, j.tail, j.encode)
 }
