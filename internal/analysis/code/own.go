@@ -30,7 +30,7 @@ func placeAt(frames []job.Frame, own int) Place {
 	if own == len(frames) {
 		return Place{}
 	}
-	place := Place{Own: &frames[own]}
+	place := Place{Own: &frames[outOfComprehension(frames, own)]}
 	if own > 0 {
 		place.Call = &frames[own-1]
 	}
@@ -42,6 +42,15 @@ func placeAt(frames []job.Frame, own int) Place {
 		}
 	}
 	return place
+}
+
+// outOfComprehension keeps a line's time together, where a comprehension or a lambda in it has a frame of its own.
+func outOfComprehension(frames []job.Frame, at int) int {
+	for at+1 < len(frames) && hasWord("<genexpr> <listcomp> <dictcomp> <setcomp> <lambda>", frames[at].Function) &&
+		frames[at+1].File == frames[at].File && frames[at+1].Line == frames[at].Line {
+		at++
+	}
+	return at
 }
 
 func isDecorator(frame job.Frame) bool {

@@ -90,3 +90,13 @@ func TestLocate(t *testing.T) {
 		})
 	}
 }
+
+func TestAComprehensionBelongsToItsLine(t *testing.T) {
+	for frames, want := range map[string]string{
+		"/u/a.py:5:<lambda> /u/a.py:5:<genexpr> /u/a.py:5:load": "a.py:5 in load",
+		"/u/a.py:6:<genexpr> /u/a.py:5:load":                    "a.py:6 in <genexpr>",
+		"/u/a.py:5:<lambda> /u/b.py:5:load":                     "a.py:5 in <lambda>",
+	} {
+		Equal(t, "the line of "+frames, code.Locate(stackOf(frames)).Own.String(), want)
+	}
+}

@@ -40,7 +40,7 @@ func (c *Copy) Apply(path string, update Update) error {
 	}
 	write := appendTo
 	if update.isWhole {
-		write = replace
+		write = WriteBytes
 	}
 	if err := write(path, update.data); err != nil {
 		*c = Copy{}
@@ -50,7 +50,8 @@ func (c *Copy) Apply(path string, update Update) error {
 	return nil
 }
 
-func replace(path string, data []byte) error {
+// WriteBytes is Write for content that is at hand.
+func WriteBytes(path string, data []byte) error {
 	return Write(path, func(file *os.File) error {
 		_, err := file.Write(data)
 		return err

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 )
 
 // Format is the version of the files that this release writes.
@@ -188,7 +190,7 @@ func Write(path string, recording *Recording) error {
 	for _, one := range recording.Samples {
 		c.samples = append(c.samples, sample{one.At, entryOf(one.Spent)})
 	}
-	return replace(path, c.encode())
+	return safefile.WriteBytes(path, c.encode())
 }
 
 func entryOf(spent Spent) entry {

@@ -47,7 +47,8 @@ func (p *pace) isDue(now time.Time) bool { return !now.Before(p.nextLook) }
 // looked schedules the next regular look by what this one has cost.
 func (p *pace) looked(now time.Time, cost time.Duration) {
 	share := lookShare + earlyShare/(1+now.Sub(p.started).Seconds())
-	byCost := time.Duration(float64(cost) / share)
+	// One costly look, as at a fork, must not leave most of a short run unseen.
+	byCost := min(time.Duration(float64(cost)/share), now.Sub(p.started)/2)
 	// Glances come faster as memory fills, and looks should not follow them.
 	byAge := p.glanceInterval(now) * 3 / 4
 	p.nextLook = now.Add(min(max(byCost, byAge), longestInterval))

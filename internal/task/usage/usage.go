@@ -184,6 +184,10 @@ func (m *Meter) look(now time.Time) {
 	use := m.memory.measure(seen, m.usage.Disk, &m.pace)
 	m.notePeak(now, use)
 	m.notePeak(now, m.memory.spike(seen, m.usage.PeakMemory))
+	if len(living) == 0 {
+		// What an ended workload leaves says nothing of the time since the last look.
+		use = memoryUse{}
+	}
 	m.addToSeries(now, use)
 	m.latest = seen
 }

@@ -331,3 +331,16 @@ func TestANewHeightGetsALookOnceItIsLevel(t *testing.T) {
 	p.spendExtra(now, time.Second)
 	Equal(t, "with the budget spent", p.isWorthALook(900*mib, 0, now.Add(time.Minute)), false)
 }
+
+func TestWhatAnEndedWorkloadLeavesIsNotItsMemoryOverTime(t *testing.T) {
+	w := newWorld(t, true)
+	w.run(proc.Stat{PID: first}, 100, 0)
+	w.hold(110, 50)
+	w.sample()
+	w.living = nil
+	w.hold(10, 51)
+	w.now = w.now.Add(time.Minute)
+	w.meter.Finish(0)
+	stats, _ := w.meter.setup.Journal.Digest(series.Task)
+	Equal(t, "the mean", stats[job.Memory].Mean, 100*mib)
+}
