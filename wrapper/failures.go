@@ -122,11 +122,11 @@ func (w *wrapping) livingProcesses() (pids []int) {
 // recordFailures takes in the last of them, once the workload has ended.
 func (w *wrapping) recordFailures(workload *child.Process) {
 	w.recordTermination()
-	// What a task has survived is no failure, and its messages are not kept.
-	var kept []job.Failure
-	if workload.Status != 0 {
-		w.failures.Finish(workload.Status, w.env.Get("RANK"))
-		kept = w.failures.Failures()
+	w.failures.Finish(workload.Status, w.env.Get("RANK"))
+	kept := w.failures.Failures()
+	if workload.Status == 0 {
+		// What a task has survived is no failure, and its messages are not kept.
+		kept = failures.Hidden(kept, w.stacks.Load().Latest())
 	}
 	w.record.change(func(run *job.Run) { run.Failures = kept })
 }

@@ -75,11 +75,11 @@ func (w *wrapping) watchForHang(workload *child.Process) {
 		if time.Since(due) > suspension {
 			h.watch.Reset()
 		}
-		since := h.watch.Look(w.stacks.Load().LookClosely())
+		since := h.watch.Look(w.stacks.Load().LookClosely(stillness.Anchor))
 		if h.isOver() {
 			return
 		}
-		if time.Since(since) >= w.settings.HangAfter {
+		if time.Since(since) >= w.settings.HangAfter/2 {
 			h.noteStill(since)
 		} else {
 			h.noteMoving()
@@ -127,17 +127,23 @@ func cleared(verdict *job.HangVerdict) *job.HangVerdict {
 	return &ended
 }
 
+// noteStill records a standstill before it is overdue, since a collective's timeout may end the job first.
 func (h *hangWatch) noteStill(since time.Time) {
-	if !h.hang.Holds() {
+	isOverdue := time.Since(since) >= h.settings.HangAfter
+	if !h.hang.Holds() || h.hang.Overdue != isOverdue {
 		ranks := h.watch.Ranks()
 		h.keepsStacks = false
 		if hangs.Judge(ranks) != nil {
 			// The step may be ended before this task has heard the verdict.
 			h.keepStacks()
+		} else {
+			h.stacks.Load().Keep(stacks.Latest)
 		}
-		h.store(func(hang *job.Hang) { *hang = job.Hang{Since: since.UTC(), Ranks: ranks, Verdict: hang.Verdict} })
+		h.store(func(hang *job.Hang) {
+			*hang = job.Hang{Since: since.UTC(), Overdue: isOverdue, Ranks: ranks, Verdict: hang.Verdict}
+		})
 	}
-	if time.Now().Before(h.consultDue) {
+	if !isOverdue || time.Now().Before(h.consultDue) {
 		return
 	}
 	// A small step is judged at every look. A large one spares its storage, and so does a server that idles for days.

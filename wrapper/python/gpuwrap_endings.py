@@ -66,7 +66,10 @@ def watch_exit():  # type: () -> None
             tell("note_exit", status, sys._getframe().f_back)
         return object.__new__(kind)
 
-    members = {"__new__": notice, "__init__": sys.exit, "__module__": "sys", "__doc__": sys.exit.__doc__, "__wrapped__": sys.exit}
+    # unittest.mock takes the first parameter of __init__ for self, and so must be shown one more.
+    leave = __import__("_functools").partial(sys.exit)
+    leave.__wrapped__ = lambda self, status=None: None
+    members = {"__new__": notice, "__init__": staticmethod(leave), "__module__": "sys", "__doc__": sys.exit.__doc__, "__wrapped__": sys.exit}
     sys.exit = type("exit", (), members)
 
 

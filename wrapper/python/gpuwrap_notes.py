@@ -69,6 +69,10 @@ def note_exit(status, caller):  # type: (Any, Any) -> None
 
 def describe(error, traceback):  # type: (Any, Any) -> Fields
     frames = frames_of(traceback)
+    # A full GPU often makes the clean-up fail too.
+    if type(error.__context__).__name__ == "OutOfMemoryError":
+        error = error.__context__
+        frames = frames_of(error.__traceback__)
     while type(error).__name__.endswith("ExceptionGroup") and getattr(error, "exceptions", None):
         error = error.exceptions[0]
         frames = frames_of(error.__traceback__) + frames

@@ -52,6 +52,11 @@ func (s suspect) rank() int {
 	return s.member.Task
 }
 
+// ledToHang reports whether the failure came before its task stood still, and so is no answer to being ended for that.
+func (s suspect) ledToHang() bool {
+	return s.blame == ownFault && s.member.Hang != nil && s.At.Before(s.member.Hang.Since.Add(noticeTime))
+}
+
 func mentions(text string, words ...string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 }
@@ -88,24 +93,25 @@ func tellsOfChild(said string) bool {
 
 // suspectsOf returns the failures that had a part in a run's end, and not those that it survived.
 func suspectsOf(m Member) []suspect {
-	if !m.endedBadly() {
+	if !m.hasFailed() {
 		return nil
 	}
 	failures := m.Failures
 	// A record of an earlier release has only the exit status.
-	if m.Exit != nil && !slices.ContainsFunc(failures, func(f job.Failure) bool { return f.Command }) {
+	if m.Exit != nil && m.Exit.Code != 0 && !slices.ContainsFunc(failures, func(f job.Failure) bool { return f.Command }) {
 		failures = append(slices.Clone(failures), job.Failure{Command: true, At: m.Exit.At, Code: m.Exit.Code, Signal: m.Exit.Signal})
 	}
 	var suspects []suspect
 	// A parent ends after its child, so this comes to it first.
 	for _, f := range slices.Backward(failures) {
-		if f.Command && (m.Exit != nil || !f.Exited) || isRank(f) && !wasReplaced(f, failures) && mayBeFatal(f, m) {
+		isHidden := m.hidesFailure() && !f.Helper
+		if f.Command && (m.Exit != nil || !f.Exited) || isHidden || isRank(f) && !wasReplaced(f, failures) && mayBeFatal(f, m) {
 			suspects = append(suspects, suspect{f, m, blameOf(f)})
 		}
 	}
 	for _, f := range slices.Backward(failures) {
 		isPassedOn := slices.ContainsFunc(suspects, func(s suspect) bool { return passesOn(s, f) })
-		if !f.Command && !isRank(f) && isPassedOn && !wasReplaced(f, failures) {
+		if !f.Command && !isRank(f) && (f.Helper || !m.hidesFailure()) && isPassedOn && !wasReplaced(f, failures) {
 			suspects = append(suspects, suspect{f, m, blameOf(f)})
 		}
 	}

@@ -41,6 +41,11 @@ func (m Member) vanished() bool { return !m.Running && m.Exit == nil && !m.Finis
 
 func (m Member) endedBadly() bool { return m.vanished() || m.Exit != nil && m.Exit.Code != 0 }
 
+// hidesFailure reports whether a script has ended with status 0 after its program's crash.
+func (m Member) hidesFailure() bool { return m.Exit != nil && m.Exit.Code == 0 && len(m.Failures) > 0 }
+
+func (m Member) hasFailed() bool { return m.endedBadly() || m.hidesFailure() }
+
 func (m Member) wasEndedForHang() bool { return m.Hang != nil && m.Hang.Ended }
 
 // end is when the run ended, or was last heard of.
@@ -87,8 +92,11 @@ func (e *Ending) cause() string {
 	isOutOfMemory := e.any(func(m Member) bool { return m.endedBadly() && (m.OOMKilled() || slurmSawOOM) })
 	isEndedHang := e.any(Member.wasEndedForHang)
 	var culprit *suspect
-	if !isOutOfMemory && !isEndedHang {
+	if !isOutOfMemory {
 		culprit = e.findCulprit(bySlurm != "")
+	}
+	if isEndedHang && culprit != nil && !culprit.ledToHang() {
+		culprit = nil
 	}
 	// That a wrapper has vanished does not say why, so anything else may explain it.
 	if culprit != nil && culprit.blame != vanishedTask {
@@ -99,7 +107,7 @@ func (e *Ending) cause() string {
 		return bySlurm
 	case isOutOfMemory:
 		return ByOutOfMemory
-	case e.culprit != nil || isEndedHang:
+	case e.culprit != nil && e.any(Member.endedBadly) || isEndedHang:
 		return ByFailure
 	case e.any(e.stoppedAtLimit):
 		return ByTimeLimit
@@ -107,7 +115,7 @@ func (e *Ending) cause() string {
 		return ByOutOfMemory
 	case e.Terminated:
 		return ""
-	case culprit == nil:
+	case culprit == nil || !e.any(Member.endedBadly):
 		return ByExit
 	}
 	e.culprit = culprit

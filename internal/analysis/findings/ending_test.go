@@ -179,7 +179,8 @@ func TestWhatEndedAJob(t *testing.T) {
 		endedBy, finding string
 	}{
 		{"success", []endedTask{taskEnding(0, 0, 9)}, "exit", ""},
-		{"success after a helper's failure", []endedTask{taskEnding(0, 0, 9, raisedBy(2, 8, "E"))}, "exit", ""},
+		{"success after a helper's failure", []endedTask{taskEnding(0, 0, 9, asHelper(raisedBy(2, 8, "E")))}, "exit", ""},
+		{"a crash that a script hides", []endedTask{taskEnding(0, 0, 9, raisedBy(2, 8, "E"))}, "exit", "failed"},
 		{"a status", []endedTask{taskEnding(0, 2, 9)}, "failure", "failed"},
 		{"a failure just before the limit", []endedTask{taskEnding(0, 2, 3599).limitedTo(3600)}, "failure", "failed"},
 		{"a bare SIGTERM", []endedTask{stopped()}, "", ""},

@@ -42,6 +42,10 @@ func describeFailure(e Ending, files Files) *Finding {
 	f.Summary = strings.TrimSuffix(summary, ".") + "."
 	if isVictim {
 		f.Summary += " It had probably lost another rank."
+		victims = 0
+	}
+	if s.member.hidesFailure() {
+		f.Summary += " Its script went on, and ended with status 0."
 	}
 	f.Fix = s.remedy(e.outcome)
 	memory := gpuMemorySentence(e, s)
@@ -82,9 +86,9 @@ func (s suspect) subject() string {
 	return fmt.Sprint("Task ", s.rank())
 }
 
-// placePhrase gives a library's line where none is the user's. A sample is only where the process was some time before.
+// placePhrase gives a library's line where a traceback has none of the user's. A sample is only where the process was some time before.
 func (s suspect) placePhrase(place code.Place) string {
-	if len(s.Frames) == 0 {
+	if len(s.Frames) == 0 || place.Own == nil && !s.SeenAt.IsZero() {
 		return ""
 	}
 	frame := cmp.Or(place.Own, &s.Frames[0]).String()
@@ -190,7 +194,7 @@ func (e Ending) countOthers() (alike, victims, later int) {
 	culprit := *e.culprit
 	laterGroups := map[string]bool{}
 	for _, m := range e.members {
-		if !m.endedBadly() {
+		if !m.hasFailed() {
 			continue
 		}
 		if m.Group != culprit.member.Group {

@@ -2,7 +2,6 @@ package findings
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
@@ -95,7 +94,10 @@ func findFall(loads []stretch) (fall, bool) {
 
 // isHabit reports whether the load goes down and up again and again, as with evaluation in each epoch.
 func (f fall) isHabit(before, during, after []stretch) bool {
-	isLow := func(load float64) bool { return load < (f.before.load+f.low.load)/2 }
+	// A pause for a checkpoint is not the same thing as slow steps.
+	isLow := func(load float64) bool {
+		return load < (f.before.load+f.low.load)/2 && (load < idleLoad) == (f.low.load < idleLoad)
+	}
 	isAsBefore := func(load float64) bool { return load > f.before.load-leastFall/2 }
 	otherLow := max(longestTime(before, isLow), longestTime(after, isLow))
 	return 2*otherLow >= f.low.length() || longestTime(during, isAsBefore) >= max(leastHold, f.low.length()/10)
@@ -112,9 +114,31 @@ func (f fall) matters(whole time.Duration) bool {
 
 func isLongPause(length, whole time.Duration) bool { return length >= time.Minute && length >= whole/5 }
 
-// withoutIdleEnds leaves out the time before the GPU's first work, and that after its last unless it is long.
+// endOfStartUp returns where the load first holds at half of its best level, or -1 for no load.
+// Before that, a program may use the GPU for a moment, and then load or compile for minutes.
+func endOfStartUp(loads []stretch) int {
+	sums := newLoadSums(loads)
+	held := make([]float64, len(loads))
+	best := 0.0
+	for from := range loads {
+		to := from + 1
+		for to < len(loads) && sums.over(from, to).length() < leastHold {
+			to++
+		}
+		held[from] = sums.over(from, to).load
+		best = max(best, held[from])
+	}
+	for from, s := range loads {
+		if min(held[from], s.load) >= max(best/2, idleLoad) {
+			return from
+		}
+	}
+	return -1
+}
+
+// withoutIdleEnds leaves out the start-up, and the time after the GPU's last work unless that is long.
 func withoutIdleEnds(loads []stretch) []stretch {
-	first := slices.IndexFunc(loads, func(s stretch) bool { return s.load >= idleLoad })
+	first := endOfStartUp(loads)
 	if first < 0 {
 		return nil
 	}

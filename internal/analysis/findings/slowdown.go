@@ -99,7 +99,9 @@ func fallsInLoads(e Evidence) (found []slowed) {
 }
 
 // isTheHang reports whether the GPU idled because the run had stopped altogether.
-func (f fall) isTheHang(run *job.Run) bool { return run.Hang != nil && f.low.load < idleLoad }
+func (f fall) isTheHang(run *job.Run) bool {
+	return run.Hang != nil && run.Hang.Overdue && f.low.load < idleLoad
+}
 
 // fallsBetweenWindows compares the last window of each run whose GPUs gave no load with the busiest before it.
 func fallsBetweenWindows(windows []Window) (found []slowed) {

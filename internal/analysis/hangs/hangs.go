@@ -20,7 +20,7 @@ func Judge(ranks []job.StillRank) *job.HangVerdict {
 	groups := group(living)
 	// A spin is a wait only if there is something to wait for.
 	computesAlone := len(living) == 1 && living[0].Computes
-	if computesAlone || !slices.ContainsFunc(living, isStuck) && !waitAtDifferentLines(living, groups) {
+	if computesAlone || isIdleServer(living, groups) || !slices.ContainsFunc(living, isStuck) && !waitAtDifferentLines(living, groups) {
 		return nil
 	}
 	groups = blameFirst(groups)
@@ -35,6 +35,11 @@ func Judge(ranks []job.StillRank) *job.HangVerdict {
 		}
 	}
 	return &job.HangVerdict{Groups: groups[:min(len(groups), maxGroups)], Ranks: len(living) + len(exited)}
+}
+
+// Exited takes a task that has ended for one rank, whose number is the task's.
+func Exited(run *job.Run) job.StillRank {
+	return job.StillRank{Rank: run.Task, Node: run.Manifest.Node, Program: run.Program, Wait: job.WaitExited}
 }
 
 // splitOffExited sorts by rank. It drops a process that has ended if another has its rank, as after a restart.
@@ -55,6 +60,16 @@ func splitOffExited(ranks []job.StillRank) (living, exited []job.StillRank) {
 		}
 	}
 	return living, exited
+}
+
+// isIdleServer knows a server of several ranks: the first waits for clients, and all the others for its word.
+func isIdleServer(ranks []job.StillRank, groups []job.StillGroup) bool {
+	if len(groups) != 2 || ranks[0].Wait != job.WaitIdle || ranks[1].Wait == job.WaitIdle {
+		return false
+	}
+	return !slices.ContainsFunc(ranks[1:], func(rank job.StillRank) bool {
+		return !WaitsForRanks(rank) && rank.Wait != job.WaitInput && rank.Wait != job.WaitSpin
+	})
 }
 
 // isStuck reports whether a rank would be hung even if it were the only one.

@@ -56,7 +56,10 @@ func TestWhoIsToBlame(t *testing.T) {
 }
 
 func TestWhatIsNoHang(t *testing.T) {
-	for _, ranks := range []string{"", "exited", "idle:1", "idle:1 idle:2", "sleep:1~", "sleep:1~ sleep:1~", "spin:1", "stopped:1 stopped:2", "idle:1 exited"} {
+	for _, ranks := range []string{
+		"", "exited", "idle:1", "idle:1 idle:2", "sleep:1~", "sleep:1~ sleep:1~", "spin:1", "stopped:1 stopped:2", "idle:1 exited",
+		"idle:1 collective:2 collective:2", "idle:1 input:2",
+	} {
 		Equal(t, strconv.Quote(ranks)+" being a hang", Judge(standing(ranks)) != nil, false)
 	}
 }

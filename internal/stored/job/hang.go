@@ -2,10 +2,12 @@ package job
 
 import "time"
 
-// Hang is the last time in which none of a task's ranks made progress for as long as hang_after says.
+// Hang is the last time in which none of a task's ranks made progress for half of hang_after, or longer.
 // That alone is no fault, as the task may have waited for others that worked. Only a Verdict makes it one.
 type Hang struct {
 	Since time.Time `json:"since"`
+	// Overdue means that it has lasted for all of hang_after. A collective's own timeout may end it sooner.
+	Overdue bool `json:"overdue,omitempty"`
 	// ClearedAt is when the task moved again, or zero if it has not.
 	ClearedAt time.Time `json:"cleared_at,omitzero"`
 	// Ranks says where each of the task's ranks stood.

@@ -6,47 +6,51 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
-// Bearing is where the main thread is, with enough to tell a loop that gets on from one that only goes round.
+// Bearing is where a thread is, with enough to tell a loop that gets on from one that only goes round.
 type Bearing struct {
+	TID  int
+	Main bool
 	// Frames has the innermost first.
 	Frames []job.Frame
-	// Marks has a hash for each frame. It covers the callers, and the objects that the frame's variables and
-	// loops point to, but not the frame's own line. So it stays the same in a loop that only polls.
-	Marks []uint64
+	// Mark is a hash of one frame: of its callers, and of which objects its variables and loops point to.
+	// The frame's own line is left out, so a loop that only polls keeps its Mark. It is 0 for a very deep stack.
+	Mark uint64
 }
 
-// MainBearing costs more than Threads. The result is empty if the main thread has no frames, or its stack is very deep.
-func (p *Process) MainBearing() (Bearing, error) {
-	threads, err := p.Threads(func(_ int, main bool) bool { return main })
-	if err != nil || len(threads) == 0 {
-		return Bearing{}, err
-	}
-	main := p.threads[slices.IndexFunc(p.threads, func(state *threadState) bool { return state.main })]
-	frames := threads[0].Frames
-	if len(frames) > innermostKept {
-		return Bearing{}, nil
-	}
-	bearing := Bearing{Frames: slices.Clone(frames)}
-	hash := uint64(1)
-	for index := range slices.Backward(main.walked) {
-		frame := &main.walked[index]
-		if !frame.isShown {
-			continue
+// Bearings is Threads at a higher cost. choose returns the position of the frame to mark.
+func (p *Process) Bearings(choose func(frames []job.Frame) int) ([]Bearing, error) {
+	threads, err := p.Threads(nil)
+	var bearings []Bearing
+	for _, thread := range threads {
+		bearing := Bearing{TID: thread.TID, Main: thread.Main, Frames: slices.Clone(thread.Frames)}
+		if len(thread.Frames) <= innermostKept {
+			shown := slices.DeleteFunc(slices.Clone(thread.state.walked), func(frame rawFrame) bool { return !frame.isShown })
+			bearing.Mark = p.mark(shown[choose(bearing.Frames):])
 		}
-		hash = mix(p.mark(frame), hash)
-		bearing.Marks = append(bearing.Marks, hash)
-		hash = mix(hash, uint64(frame.line))
+		bearings = append(bearings, bearing)
 	}
-	slices.Reverse(bearing.Marks)
-	return bearing, nil
+	return bearings, err
 }
 
-func (p *Process) mark(frame *rawFrame) uint64 {
-	slots := p.slots(frame)
-	hash := mixWords(frame.codeAt, slots[:min(len(slots), frame.code.locals*wordSize)])
-	hash = mix(hash, p.hashIterators(frame))
-	if frame.code.function.name == moduleBody {
-		hash = mix(hash, p.hashGlobals(frame.globals))
+// mark takes a frame, followed by its callers. It hashes addresses and counts, and never a value.
+func (p *Process) mark(frames []rawFrame) uint64 {
+	const mostOpened, flagBits = 16, 3
+	hash := p.hashDict(frames[0].globals)
+	for index := range frames {
+		frame := &frames[index]
+		hash = mix(mixWords(mix(hash, frame.codeAt), p.variables(frame)), p.hashIterators(frame))
+		if index > 0 {
+			hash = mix(hash, uint64(frame.line))
+		}
+	}
+	// A loop may count its steps in self.step, or in a list.
+	for slot := range min(frames[0].code.locals, mostOpened) {
+		hash = mix(hash, p.hashContents(p.variables(&frames[0]).word(slot*wordSize)&^flagBits))
 	}
 	return hash
+}
+
+func (p *Process) variables(frame *rawFrame) record {
+	slots := p.slots(frame)
+	return slots[:min(len(slots), frame.code.locals*wordSize)]
 }

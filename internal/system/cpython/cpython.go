@@ -60,6 +60,8 @@ type Thread struct {
 	Frames []job.Frame
 	// Progress stays the same while the thread is within one call, and is likely to differ once it has left that call and come back.
 	Progress uint64
+
+	state *threadState
 }
 
 // LeftOut is the Function of the frame that stands for the middle of a very deep stack. That frame has no file.
@@ -104,7 +106,7 @@ func (p *Process) readThreads(wanted func(tid int, main bool) bool) ([]Thread, e
 		if state.frame == 0 || wanted != nil && !wanted(state.tid, state.main) {
 			continue
 		}
-		thread := Thread{TID: state.tid, Main: state.main}
+		thread := Thread{TID: state.tid, Main: state.main, state: state}
 		err := retry(func() error { return p.readStack(state, &thread) })
 		// Another thread may just have ended, which is no reason to lose the rest.
 		if err != nil && state.main {

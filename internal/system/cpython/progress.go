@@ -27,7 +27,7 @@ func (p *Process) progress(state *threadState, walked []rawFrame) uint64 {
 		now.iterators = p.hashIterators(&walked[body])
 		// Any other thread could change the globals while this one is stuck.
 		if len(p.threads) == 1 {
-			now.globals = p.hashGlobals(walked[body].globals)
+			now.globals = p.hashDict(walked[body].globals)
 		}
 	}
 	if differ(before.iterators, now.iterators) || differ(before.globals, now.globals) {
@@ -81,8 +81,8 @@ func (p *Process) isLoopType(kind uint64) bool {
 	return isLoop
 }
 
-// hashGlobals changes when a global variable is assigned.
-func (p *Process) hashGlobals(dict uint64) uint64 {
+// hashDict changes when an item of a dict is assigned.
+func (p *Process) hashDict(dict uint64) uint64 {
 	const entrySize, maxEntries, keysHeader = 16, 512, 32
 	view := &p.reader.view
 	// After its header, a dict has its length, its version and its keys.

@@ -128,18 +128,16 @@ func (f *follower) readPython(p *process, wanted func(tid int, main bool) bool) 
 	return found, err == nil
 }
 
-func (f *follower) takeBearings() map[int]cpython.Bearing {
-	bearings := map[int]cpython.Bearing{}
+func (f *follower) takeBearings(choose func([]job.Frame) int) map[int][]cpython.Bearing {
+	bearings := map[int][]cpython.Bearing{}
 	for _, p := range f.processes {
 		python := p.python
 		if python == nil || p.role == stacks.RoleSupport {
 			continue
 		}
-		var bearing cpython.Bearing
-		f.risk(p, func() { bearing, _ = python.MainBearing() }) // the next look finds out what is wrong
-		if len(bearing.Frames) > 0 {
-			bearings[p.stat.PID] = bearing
-		}
+		var found []cpython.Bearing
+		f.risk(p, func() { found, _ = python.Bearings(choose) }) // the next look finds out what is wrong
+		bearings[p.stat.PID] = found
 	}
 	return bearings
 }

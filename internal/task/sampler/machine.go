@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/system/cpython"
 	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 )
@@ -33,7 +34,7 @@ type attacher func(pid int) (python interpreter, version string, err error)
 // interpreter is a cpython.Process.
 type interpreter interface {
 	Threads(wanted func(tid int, main bool) bool) ([]cpython.Thread, error)
-	MainBearing() (cpython.Bearing, error)
+	Bearings(choose func([]job.Frame) int) ([]cpython.Bearing, error)
 	Variables(names ...string) ([]string, error)
 }
 

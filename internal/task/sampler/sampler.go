@@ -123,11 +123,11 @@ func (s *Sampler) Look() stacks.Snapshot {
 	return s.Latest()
 }
 
-// LookClosely is Look, with the bearing of each Python that could be read, by its process id.
-func (s *Sampler) LookClosely() (stacks.Snapshot, map[int]cpython.Bearing) {
-	bearings := ask(s, lookLimit, func(f *follower) map[int]cpython.Bearing {
+// LookClosely is Look, with the bearings of each Python that could be read, by its process id. choose picks the frame to mark.
+func (s *Sampler) LookClosely(choose func([]job.Frame) int) (stacks.Snapshot, map[int][]cpython.Bearing) {
+	bearings := ask(s, lookLimit, func(f *follower) map[int][]cpython.Bearing {
 		f.lookAtAll()
-		return f.takeBearings()
+		return f.takeBearings(choose)
 	})
 	return s.Latest(), bearings
 }

@@ -15,7 +15,8 @@ func (w *Watch) describeRank(p *process) job.StillRank {
 		return rank
 	}
 	// These waits poll, so only the helpers can tell whether anything loops. Ray's are on any node, and unknown.
-	rank.Loops = p.sideThreadLoops || p.rest.Wait == code.ForRay || rank.Loops && p.rest.Wait == code.ForThread
+	allThreadsLoop := p.waitsForThreads() && len(p.working) > 0 && p.stuckThread() == nil
+	rank.Loops = allThreadsLoop || p.rest.Wait == code.ForRay || rank.Loops && p.rest.Wait == code.ForThread && p.stuckThread() == nil
 	for _, helper := range w.helpersOf(p) {
 		worker := w.describe(helper)
 		if worker.Wait == job.WaitIdle && rank.Wait != job.WaitLoader {
@@ -32,16 +33,16 @@ func (w *Watch) describeRank(p *process) job.StillRank {
 			rank.Worker = &worker
 		}
 	}
-	if threads := workingThreads(p.Process); rank.Worker == nil && len(threads) > 0 {
+	if thread := p.stuckThread(); thread != nil && rank.Worker == nil && p.waitsForThreads() {
 		rank.Worker = &job.StillRank{Rank: rank.Rank, PID: p.PID, Wait: job.WaitUnknown}
-		locate(rank.Worker, threads[0].Frames)
+		locate(rank.Worker, thread.Frames)
 	}
 	return rank
 }
 
 func (w *Watch) describe(p *process) job.StillRank {
 	rank := job.StillRank{Rank: p.RankIn(w.Task), Node: w.Node, PID: p.PID, Program: p.Program, Wait: w.waitOf(p)}
-	rank.Loops = (p.loops || p.sideThreadLoops) && rank.Wait != job.WaitCollective
+	rank.Loops = p.loops && rank.Wait != job.WaitCollective
 	// CUDA spins while it waits for the GPU.
 	mayWaitForGPU := p.spins && p.reading != nil && p.reading.HasGPU
 	rank.Computes = p.computes && !mayWaitForGPU && rank.Wait != job.WaitCollective
@@ -100,7 +101,9 @@ func (w *Watch) waitOf(p *process) job.Wait {
 func (w *Watch) isIdle(p *process) bool {
 	call := p.reading.Call
 	serves := func(thread stacks.Thread) bool { return code.StanceOf(thread.Frames).Serves }
-	if call == activity.Accept || call == activity.Prompt || slices.ContainsFunc(p.Threads, serves) {
+	// A server in a side thread may only give out metrics, unless the main thread has nothing else to do.
+	leavesItToThreads := p.waitsForThreads() || call == activity.Sleep
+	if call == activity.Accept || call == activity.Prompt || p.rest.Serves || leavesItToThreads && slices.ContainsFunc(p.Threads, serves) {
 		return true
 	}
 	// Another program's threads have no frames to go by.

@@ -22,7 +22,8 @@ type process struct {
 	rest spot
 	// hasGoneOn means that the last look found it further than the one before. hasLeftCall is true of a poll too.
 	hasGoneOn, hasLeftCall bool
-	// sideThreadWentOn is hasGoneOn for any of its other threads that do the job's work.
+	// working has its other threads that do the job's work, and sideThreadWentOn is hasGoneOn for any of them.
+	working          []cpython.Bearing
 	sideThreadWentOn bool
 	counters
 	habits
@@ -30,8 +31,9 @@ type process struct {
 
 // habits are what a process has been seen to do since the task last moved.
 type habits struct {
-	// loops is about its main thread, and sideThreadLoops about the others that do the job's work.
-	loops, sideThreadLoops bool
+	// loops is about its main thread, and looping holds the working threads that have woken.
+	loops   bool
+	looping []int
 	// spins means that its main thread has used a CPU, and computes that any has.
 	spins, computes bool
 }
@@ -57,22 +59,19 @@ func (s spot) isRoundOf(other spot) bool {
 }
 
 // note takes in a look.
-func (p *process) note(seen stacks.Process, bearing cpython.Bearing) {
+func (p *process) note(seen stacks.Process, bearings []cpython.Bearing) {
 	before := p.Process
 	p.Process = seen
-	frames := seen.MainThread().Frames
-	if len(bearing.Frames) > 0 {
-		frames = bearing.Frames
+	main := cpython.Bearing{Frames: seen.MainThread().Frames}
+	if len(bearings) > 0 && bearings[0].Main {
+		main = bearings[0]
 	}
 	earlier := p.latest
-	p.latest = spot{frames: frames, Stance: code.StanceOf(frames)}
-	p.latest.isRunning = seen.MainThread().State == stacks.Running || !slices.Equal(frames, seen.MainThread().Frames)
-	if len(bearing.Frames) > 0 {
-		p.latest.mark = bearing.Marks[p.latest.Anchor]
-	}
+	p.latest = spot{frames: main.Frames, Stance: code.StanceOf(main.Frames), mark: main.Mark}
+	p.latest.isRunning = seen.MainThread().State == stacks.Running || !slices.Equal(main.Frames, seen.MainThread().Frames)
 	p.hasLeftCall = before.PID == 0 || !seen.SameCallSince.Equal(before.SameCallSince)
 	p.hasGoneOn = p.hasLeftCall && !p.latest.isRoundOf(earlier)
-	p.sideThreadWentOn = sideThreadWentOn(before, seen)
+	p.noteSideThreads(bearings)
 	switch {
 	case p.hasGoneOn:
 		p.settle()
@@ -104,27 +103,36 @@ func (p *process) goRound() {
 	p.rest = spot{frames: frames, Stance: code.StanceOf(frames), isRunning: true}
 }
 
-func sideThreadWentOn(before, now stacks.Process) bool {
-	return slices.ContainsFunc(workingThreads(now), func(thread stacks.Thread) bool {
-		at := slices.IndexFunc(before.Threads, func(old stacks.Thread) bool { return old.TID == thread.TID })
-		return at < 0 || !slices.Equal(beyondWait(before.Threads[at].Frames), beyondWait(thread.Frames))
+func (p *process) noteSideThreads(bearings []cpython.Bearing) {
+	before := p.working
+	p.working = slices.DeleteFunc(slices.Clone(bearings), func(thread cpython.Bearing) bool { return !isWorking(thread) })
+	p.sideThreadWentOn = slices.ContainsFunc(p.working, func(now cpython.Bearing) bool {
+		return !slices.ContainsFunc(before, func(old cpython.Bearing) bool { return old.TID == now.TID && old.Mark == now.Mark })
 	})
 }
 
-func beyondWait(frames []job.Frame) []job.Frame { return frames[code.StanceOf(frames).Anchor:] }
-
-// workingThreads returns the side threads that run the user's code or a pool's task, and are no heartbeat.
-func workingThreads(p stacks.Process) []stacks.Thread {
-	return slices.DeleteFunc(slices.Clone(sideThreads(p)), func(thread stacks.Thread) bool {
-		stance := code.StanceOf(thread.Frames)
-		isPools := slices.ContainsFunc(thread.Frames, func(frame job.Frame) bool {
-			return strings.HasSuffix(frame.File, "futures/thread.py") && frame.Function == "run"
-		})
-		return stance.Watches || stance.Own == nil && !isPools
+// isWorking reports whether a thread is a side thread that runs the user's code or a pool's task, and is no heartbeat.
+func isWorking(thread cpython.Bearing) bool {
+	stance := code.StanceOf(thread.Frames)
+	isPools := slices.ContainsFunc(thread.Frames, func(frame job.Frame) bool {
+		return strings.HasSuffix(frame.File, "futures/thread.py") && frame.Function == "run"
 	})
+	return !thread.Main && !stance.Watches && (stance.Own != nil || isPools)
 }
 
-func sideThreads(p stacks.Process) []stacks.Thread { return p.Threads[min(len(p.Threads), 1):] }
+// waitsForThreads is true of a wait for a pool too, which may be one of threads.
+func (p *process) waitsForThreads() bool {
+	return p.latest.Wait == code.ForThread || p.latest.Wait == code.ForPool
+}
+
+// stuckThread returns a working thread that has not woken, or nil.
+func (p *process) stuckThread() *cpython.Bearing {
+	at := slices.IndexFunc(p.working, func(thread cpython.Bearing) bool { return !slices.Contains(p.looping, thread.TID) })
+	if at < 0 {
+		return nil
+	}
+	return &p.working[at]
+}
 
 func (p *process) isIdleRayWorker() bool {
 	frames := p.latest.frames

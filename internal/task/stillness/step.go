@@ -28,7 +28,7 @@ type Opinion struct {
 	IsJudge bool
 }
 
-// Consult reads the other tasks' records, and may hang as their storage does. own must have a Hang that holds.
+// Consult reads the other tasks' records, and may hang as their storage does. own must have a Hang that holds, and is overdue.
 // A task without a record may be at work, so there is then no verdict.
 func Consult(own *job.Run, now time.Time) Opinion {
 	records := listRecords(own)
@@ -45,10 +45,10 @@ func Consult(own *job.Run, now time.Time) Opinion {
 		case task < own.Task && run.Hang != nil && run.Hang.Verdict.Holds() && (run.Hang.Ended || !isGone(run, now)):
 			return Opinion{Verdict: run.Hang.Verdict}
 		case task != own.Task && isGone(run, now):
-			ranks = append(ranks, exitedRanks(run)...)
+			ranks = append(ranks, hangs.Exited(run))
 		case task < own.Task:
 			return Opinion{}
-		case !run.Hang.Holds():
+		case !run.Hang.Holds() || !run.Hang.Overdue:
 			return Opinion{IsJudge: true}
 		default:
 			ranks = append(ranks, run.Hang.Ranks...)
@@ -68,11 +68,6 @@ func Consult(own *job.Run, now time.Time) Opinion {
 
 func isGone(run *job.Run, now time.Time) bool {
 	return run.Exit != nil || run.Finished || now.Sub(run.UpdatedAt) > silentHeartbeats*run.HeartbeatInterval()
-}
-
-// exitedRanks takes a task for one rank, whose number is the task's.
-func exitedRanks(run *job.Run) []job.StillRank {
-	return []job.StillRank{{Rank: run.Task, Node: run.Manifest.Node, Program: run.Program, Wait: job.WaitExited}}
 }
 
 // records knows the directories of the runs of one attempt of a job.

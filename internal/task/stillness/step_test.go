@@ -19,12 +19,14 @@ func recordOf(t *testing.T, archive, step string, task, tasks int, state string)
 	run := &job.Run{Format: job.Format, Archive: archive, Step: step, Task: task, Tasks: tasks, Invocation: "a", UpdatedAt: start}
 	run.Manifest.Job = "7"
 	waiting := job.StillRank{Rank: task, Wait: job.WaitCollective, Where: new(own("step", 1))}
-	run.Hang = &job.Hang{Since: start.Add(time.Duration(task) * time.Second), Ranks: []job.StillRank{waiting}}
+	run.Hang = &job.Hang{Since: start.Add(time.Duration(task) * time.Second), Overdue: true, Ranks: []job.StillRank{waiting}}
 	switch state {
 	case "absent":
 		return nil
 	case "works":
 		run.Hang = nil
+	case "pauses":
+		run.Hang.Overdue = false
 	case "resumed":
 		run.Hang.ClearedAt = start
 	case "stuck":
@@ -53,6 +55,7 @@ func TestAStepIsHungOnlyIfAllItsTasksAre(t *testing.T) {
 		{"waits stuck waits", "absent", 0, "judge: rank 1 stays"},
 		{"waits stuck waits", "absent", 1, "listener: none"},
 		{"waits works", "absent", 0, "judge: none"},
+		{"waits pauses", "absent", 0, "judge: none"},
 		{"waits resumed", "absent", 0, "judge: none"},
 		{"waits absent", "absent", 0, "listener: none"},
 		{"works stuck", "absent", 1, "listener: none"},

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/code"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/stored/stacks"
 	"github.com/gpuwrap/gpuwrap/internal/system/activity"
@@ -35,11 +36,14 @@ type Watch struct {
 	exited    []stacks.Process
 }
 
+// Anchor picks the frame whose mark a Watch compares.
+func Anchor(frames []job.Frame) int { return code.StanceOf(frames).Anchor }
+
 // Reset forgets all looks, as after a time in which the job was suspended.
 func (w *Watch) Reset() { w.processes = nil }
 
 // Look takes the next look, and returns since when the task has made no progress.
-func (w *Watch) Look(snapshot stacks.Snapshot, bearings map[int]cpython.Bearing) (since time.Time) {
+func (w *Watch) Look(snapshot stacks.Snapshot, bearings map[int][]cpython.Bearing) (since time.Time) {
 	now := snapshot.TakenAt
 	elapsed := now.Sub(w.lookedAt)
 	w.lookedAt = now
@@ -66,7 +70,7 @@ func isRaylet(p *process) bool  { return p.Program == "raylet" }
 func hasGoneOn(p *process) bool { return p.hasGoneOn }
 
 // follow reports whether the ranks are the ones of the last look.
-func (w *Watch) follow(snapshot stacks.Snapshot, bearings map[int]cpython.Bearing) (isSameFamily bool) {
+func (w *Watch) follow(snapshot stacks.Snapshot, bearings map[int][]cpython.Bearing) (isSameFamily bool) {
 	ranksBefore := w.livingRanks()
 	isFirst := w.processes == nil
 	known := map[int]*process{}
@@ -90,10 +94,21 @@ func (w *Watch) follow(snapshot stacks.Snapshot, bearings map[int]cpython.Bearin
 	return !isFirst && slices.Equal(ranksBefore, w.livingRanks())
 }
 
-// livingRanks leaves out Ray's workers that have nothing to do, which come and go.
+// livingRanks leaves out bystanders, and Ray's workers that have nothing to do, which come and go.
 func (w *Watch) livingRanks() []*process {
 	return slices.DeleteFunc(slices.Clone(w.processes), func(p *process) bool {
-		return p.Role != stacks.RoleRank || strings.HasPrefix(p.Program, "ray::IDLE") || p.isIdleRayWorker()
+		return p.Role != stacks.RoleRank || strings.HasPrefix(p.Program, "ray::IDLE") || p.isIdleRayWorker() || w.isBystander(p)
+	})
+}
+
+// isBystander knows a program that a script runs beside its ranks, such as a monitor.
+func (w *Watch) isBystander(p *process) bool {
+	if p.Role != stacks.RoleRank || p.Rank != nil || strings.HasPrefix(p.Program, "ray::") {
+		return false
+	}
+	return slices.ContainsFunc(w.processes, func(other *process) bool {
+		isMoreLikeARank := other.Rank != nil || other.Python != "" && p.Python == "" && p.Unread == ""
+		return other.Role == stacks.RoleRank && other.Parent != p.PID && isMoreLikeARank
 	})
 }
 

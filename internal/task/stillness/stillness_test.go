@@ -60,12 +60,10 @@ func (a *actor) poll() {
 	a.Main.Wakes++
 }
 
-func (a *actor) seen(pid, parent int, role stacks.Role, bearings map[int]cpython.Bearing) stacks.Process {
-	bearing := cpython.Bearing{Frames: a.frames}
-	for range a.frames {
-		bearing.Marks = append(bearing.Marks, a.mark+1)
+func (a *actor) seen(pid, parent int, role stacks.Role, bearings map[int][]cpython.Bearing) stacks.Process {
+	if len(a.frames) > 0 {
+		bearings[pid] = []cpython.Bearing{{TID: pid, Main: true, Frames: a.frames, Mark: a.mark + 1}}
 	}
-	bearings[pid] = bearing
 	main := stacks.Thread{TID: pid, State: stacks.Asleep, Frames: a.frames}
 	if a.Main.CPU > 0 {
 		main.State = stacks.Running
@@ -82,7 +80,7 @@ func (s *scene) play(each func()) string {
 	for range 10 {
 		s.now = s.now.Add(lookPause)
 		each()
-		bearings := map[int]cpython.Bearing{}
+		bearings := map[int][]cpython.Bearing{}
 		processes := []stacks.Process{s.rank.seen(rankPID, 1, stacks.RoleRank, bearings), s.worker.seen(workerPID, rankPID, stacks.RoleWorker, bearings)}
 		since = watch.Look(stacks.Snapshot{TakenAt: s.now, Processes: processes}, bearings)
 	}

@@ -31,6 +31,8 @@ type growth struct {
 	all, main, working activity.Counters
 	childrenCPU        time.Duration
 	received, sent     int64
+	// woken lists the working side threads that have woken.
+	woken []int
 }
 
 func (g growth) isBusy(cpu time.Duration) bool { return float64(cpu) >= busyShare*float64(g.elapsed) }
@@ -79,7 +81,7 @@ func (w *Watch) countersOf(p *process, connections map[uint64]activity.Traffic) 
 		now.traffic.Received += connections[inode].Received
 		now.traffic.Sent += connections[inode].Sent
 	}
-	for _, thread := range workingThreads(p.Process) {
+	for _, thread := range p.working {
 		now.threads[thread.TID] = w.Kernel.Thread(p.PID, thread.TID)
 	}
 	return now
@@ -97,8 +99,11 @@ func (c counters) grownSince(before counters, elapsed time.Duration) growth {
 	for tid, now := range c.threads {
 		thread := now.Since(before.threads[tid])
 		grown.working.CPU += thread.CPU
-		grown.working.Wakes += thread.Wakes
 		grown.working.Read += thread.Read
+		grown.working.Written += thread.Written
+		if thread.Wakes > 0 {
+			grown.woken = append(grown.woken, tid)
+		}
 	}
 	return grown
 }
@@ -109,14 +114,14 @@ func (p *process) noteHabits() {
 	p.computes = p.computes || g.isBusy(g.all.CPU) && g.all.CPU > 2*activity.Tick
 	// A thread that spins is put to sleep now and then too.
 	p.loops = p.loops || g.main.Wakes > 0 && !g.isBusy(g.main.CPU)
-	p.sideThreadLoops = p.sideThreadLoops || g.working.Wakes > 0
+	p.looping = slices.Compact(slices.Sorted(slices.Values(append(p.looping, g.woken...))))
 }
 
 // isAtWork looks for progress in a task whose ranks' main threads have got no further.
 func (w *Watch) isAtWork(ranks []*process) bool {
 	for _, p := range w.processes {
 		isCopying := p.Role != stacks.RoleSupport || p.Python == "" && !isRaylet(p) && p.Program != "gcs_server"
-		if isCopying && p.reading != nil && p.growth.elapsed > 0 && p.growth.movesMuchData() {
+		if isCopying && p.growth.elapsed > 0 && p.growth.movesMuchData() || w.isBystander(p) && p.isBusyOnItsOwn() {
 			return true
 		}
 	}
@@ -138,14 +143,25 @@ func (p *process) isAtWork() bool {
 	case wait == code.ForRanks:
 		// The libraries of collectives spin, and ask after each other.
 		return false
-	case p.sideThreadWentOn && (p.waitsForHelpers() || g.isBusy(g.working.CPU)):
+	case p.sideThreadWentOn && (p.waitsForThreads() || g.isBusy(g.working.CPU)):
 		return true
+	case p.waitsForThreads():
+		return g.isBusy(g.working.CPU) || len(g.woken) > 0 && g.working.Read+g.working.Written+g.received > 0
 	case p.waitsForHelpers():
-		return g.working.Wakes > 0 && g.working.Read+g.received > 0
+		return false
+	case g.main.Written > 0:
+		// A loop that prints may well be counting steps where no mark shows it.
+		return true
 	}
-	// However slow a download is, its thread wakes for each piece. A poll may read a file or print a line in each round.
+	// However slow a download is, its thread wakes for each piece. A poll may read a file in each round.
 	isTransferring := p.reading.Call == activity.Transfer || p.reading.Call == activity.Poll || p.reading.Call == activity.Unknown
-	return isTransferring && g.main.Wakes > 0 && g.main.Read+g.main.Written+g.received+g.sent > 0
+	return isTransferring && g.main.Wakes > 0 && g.main.Read+g.received+g.sent > 0
+}
+
+// isBusyOnItsOwn is what counts as work in a process that no rank is known to wait for.
+func (p *process) isBusyOnItsOwn() bool {
+	g := p.growth
+	return g.elapsed > 0 && g.isBusy(g.all.CPU) && (p.hasGoneOn || p.latest.Compiles)
 }
 
 func (p *process) waitsForHelpers() bool {
@@ -155,11 +171,10 @@ func (p *process) waitsForHelpers() bool {
 
 // isWorkingFor asks little of a helper that its rank waits for, and more of one that merely runs beside it.
 func (p *process) isWorkingFor(rank *process) bool {
-	g := p.growth
-	// A rank that sleeps or reads may be polling for its child, or reading what that prints.
+	// A rank that reads may be reading what its child prints.
 	isAwaited := rank.waitsForHelpers() || rank.latest.Wait == "" && rank.reading.Call == activity.Transfer
 	if !isAwaited {
-		return g.elapsed > 0 && g.isBusy(g.all.CPU) && (p.hasGoneOn || p.latest.Compiles)
+		return p.isBusyOnItsOwn()
 	}
-	return p.hasGoneOn || p.isAtWork() || len(p.latest.frames) == 0 && g.bytes() > 0
+	return p.hasGoneOn || p.isAtWork() || len(p.latest.frames) == 0 && p.growth.bytes() > 0
 }

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"os"
+	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/system/cgroup"
 	"github.com/gpuwrap/gpuwrap/internal/system/proc"
@@ -12,7 +13,8 @@ import (
 type company struct {
 	// anonymous is their memory together.
 	anonymous int64
-	helpers   []int
+	// helpers are nsys's processes.
+	helpers []int
 }
 
 // kinship is how a process is related to the wrapper.
@@ -22,6 +24,8 @@ const (
 	stranger kinship = iota
 	ancestor
 	descendant
+	// companion is a small helper that the wrapper starts and stops as it likes, and whose kills it counts itself.
+	companion
 	gone
 )
 
@@ -83,6 +87,9 @@ func (n *neighbours) kinshipOf(pid int) kinship {
 	case pid == 0:
 		return stranger
 	case n.isAtOrBelow(pid, os.Getpid()):
+		if slices.Contains([]string{"signal-canary", "oom-witness", "gpuwrap-gpu"}, n.procfs.Name(pid)) {
+			return companion
+		}
 		return descendant
 	// Outside Slurm, an ancestor is a terminal or a service that may do anything meanwhile.
 	case slurmJob != "" && n.isAtOrBelow(os.Getpid(), pid):
