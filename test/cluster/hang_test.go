@@ -9,7 +9,7 @@ import (
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
-const hangingTraining = `import os, sys, threading, time
+const hangingTraining = `import datetime, os, sys, threading, time
 import torch, torch.distributed as dist
 class Data(torch.utils.data.Dataset):
     def __len__(self): return 20
@@ -17,17 +17,19 @@ class Data(torch.utils.data.Dataset):
         if sys.argv[1] == "loader" and is_odd and i == 9: threading.Event().wait()
         return i
 is_odd = os.environ["RANK"] == "2"
-dist.init_process_group("gloo")
+dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=int(os.environ.get("TIMEOUT", 600))))
 for step, batch in enumerate(torch.utils.data.DataLoader(Data(), num_workers=2)):
     if sys.argv[1] == "branch" and is_odd and step == 9: dist.recv(batch, 0)
     if sys.argv[1] == "evaluate" and is_odd and step == 9: [time.sleep(0.1) for _ in range(120)]
     dist.all_reduce(batch)
 `
 
-func (u *user) trainWithAnOddRank(how string) batch {
+const endingHangs = "--hang-after=6s --on-hang=end"
+
+func (u *user) trainWithAnOddRank(flags, how string) batch {
 	const torchrun = "/python-3.12/bin/python -m torch.distributed.run --nnodes=2 --nproc-per-node=2 --master-addr=n1 --node-rank=$SLURM_NODEID"
 	WriteFile(u.t, u.path("train.py"), hangingTraining)
-	task := "exec gpuwrap --profile=off --hang-after=6s --on-hang=end -- " + Tools() + torchrun + " train.py " + how
+	task := "exec gpuwrap --profile=off " + flags + " -- " + Tools() + torchrun + " train.py " + how
 	return u.sbatch("-N2 --mem=3G", "GLOO_SOCKET_IFNAME=eth0 srun bash -c '"+task+"'")
 }
 
@@ -38,7 +40,7 @@ func TestTheRankThatHangsIsNamedAcrossNodes(t *testing.T) {
 				Lengthy(t)
 			}
 			u := logIn(t)
-			b := u.trainWithAnOddRank(how)
+			b := u.trainWithAnOddRank(endingHangs, how)
 			r := b.finish()
 			verdictHasEnding(t, r, "failure", "hang")
 			Equal(t, "lines about it", strings.Count(b.output(), "gpuwrap: hang:"), 1)
@@ -51,9 +53,20 @@ func TestTheRankThatHangsIsNamedAcrossNodes(t *testing.T) {
 	}
 }
 
+func TestACollectivesTimeoutDoesNotGetItsVictimBlamed(t *testing.T) {
+	Lengthy(t)
+	u := logIn(t)
+	u.env = []string{"TIMEOUT=12"}
+	r := u.trainWithAnOddRank("--hang-after=13s", "loader").finish()
+	t.Log(r.Verdict, r.Findings)
+	verdictHasEnding(t, r, "failure", "hang failed")
+	Equal(t, "the rank", r.Findings[0].Rank, 2)
+	Equal(t, "the line", r.Findings[0].Where.Line, 6)
+}
+
 func TestRanksThatWaitForOneAtWorkAreNotHung(t *testing.T) {
 	Lengthy(t)
-	b := logIn(t).trainWithAnOddRank("evaluate")
+	b := logIn(t).trainWithAnOddRank(endingHangs, "evaluate")
 	Equal(t, "the ending", b.finish().Jobs[0].Ending(), "exit")
 	Equal(t, "lines about a hang", strings.Count(b.output(), "gpuwrap: hang:"), 0)
 }

@@ -86,3 +86,9 @@ func TestSharedTensorsThatPileUpAreCalledALeak(t *testing.T) {
 	Contains(t, r.Findings[0].Fix, "leak")
 	Equal(t, "the peak being within the limit", *r.Tasks[0].PeakMemoryBytes <= 1200<<20, true)
 }
+
+func TestAnOOMKillIsNamedThoughTheScriptEndsWell(t *testing.T) {
+	b := memoryJob(t, "--mem=200M", "srun gpuwrap --quiet -- sh -c 'probe hold 600; echo done'")
+	Equal(t, "findings", Findings(b.finish()), "out-of-memory")
+	Contains(t, b.output(), "ran out of memory")
+}

@@ -117,6 +117,32 @@ except SystemExit:
 	Equal(t, "failures on record", len(u.awaitRun("the record", func(*job.Run) bool { return true }).Failures), 0)
 }
 
+func TestACrashThatAScriptHidesIsNamed(t *testing.T) {
+	for script, want := range map[string]string{
+		"$PYTHON crash.py | tee log":            "failed",
+		"$PYTHON crash.py; echo finished":       "failed",
+		"$PYTHON crash.py || $PYTHON second.py": "",
+	} {
+		u := newUser(t).with("PYTHON=" + failingPython(t, "3.12"))
+		WriteFile(t, u.path("crash.py"), "import time\ntime.sleep(0.2)\n1 / 0\n")
+		WriteFile(t, u.path("second.py"), "import time\ntime.sleep(0.3)\n")
+		u.gpuwrap("-- bash -c", script).Exits(0)
+		r := u.report()
+		Equal(t, "findings of "+script, Findings(r), want)
+		Equal(t, "its ending", failedEndedBy(r), "exit")
+		if want != "" {
+			Contains(t, r.Verdict, "crash.py:3 in <module>: ZeroDivisionError", "ended with status 0")
+		}
+	}
+}
+
+func TestSysExitCanStillBeMocked(t *testing.T) {
+	const program = "import sys\nfrom unittest import mock\nwith mock.patch('sys.exit', autospec=True) as m: sys.exit(3)\nm.assert_called_with(3)"
+	for _, version := range []string{"3.9", "3.13", "3.14"} {
+		newUser(t).gpuwrap("--", failingPython(t, version), "-W", "error", "-c", program).Exits(0)
+	}
+}
+
 func TestAFailureIsSavedBeforeSIGKILLCanCome(t *testing.T) {
 	u := newUser(t)
 	program := failingProgram{source: "import threading\nthreading.Thread(target=threading.Event().wait).start()\n1 / 0  # here", summary: "ZeroDivision"}

@@ -45,6 +45,8 @@ func TestAHangIsNamedAndEnded(t *testing.T) {
 		{"sleeps", "sleeps", 0},
 		{"locks", "locks", 0},
 		{"waits_with_a_heartbeat", "waits_with_a_heartbeat", 0},
+		{"locks_beside_a_timer", "locks", 0},
+		{"locks_beside_a_server", "locks", 0},
 		{"waits_for_a_pool", "sleeps", 0},
 		{"polls polls locks polls", "locks", 2},
 		{"polls sleeps_again_and_again polls", "sleeps_again_and_again", 1},
@@ -88,9 +90,9 @@ func isNoHang(t *testing.T, u *user, python, ways string) {
 
 func TestWorkAndIdlenessAreNoHang(t *testing.T) {
 	for _, ways := range []string{
-		"sleeps steps_slowly", "sleeps counts_slowly", "steps_in_a_thread", "sleeps steps_in_a_pool", "polls", "polls polls",
+		"sleeps steps_slowly", "sleeps counts_slowly", "sleeps steps_in_a_thread", "sleeps steps_in_a_pool", "polls", "polls polls",
 		"computes", "sleeps compile_model", "sleeps runs_a_compiler", "sleeps downloads", "sleeps downloads_in_a_pool",
-		"serves", "serves serves", "serves_in_a_thread", "serves_with_asyncio", "accepts",
+		"serves", "serves serves", "serves_in_a_thread", "serves_with_asyncio", "accepts", "accepts reads reads",
 	} {
 		hangScene(t, ways, func(t *testing.T, u *user) { isNoHang(t, u, failingPython(t, "3.12"), ways) })
 	}
@@ -98,13 +100,14 @@ func TestWorkAndIdlenessAreNoHang(t *testing.T) {
 
 func TestEachPythonsPollIsToldFromItsSlowLoop(t *testing.T) {
 	Lengthy(t)
-	for _, version := range []string{"3.9", "3.10", "3.11", "3.13", "3.14"} {
+	for _, version := range []string{"3.9", "3.10", "3.11", "3.12", "3.13", "3.14"} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			python := failingPython(t, version)
 			Contains(t, newUser(t).waiting(python, "--on-hang=end", "spins polls polls").Finish().Err.String(), "hang:", "rank 0")
-			isNoHang(t, newUser(t), python, "polls steps_slowly")
-			isNoHang(t, newUser(t), python, "polls counts_slowly")
+			for _, way := range []string{"steps_slowly", "counts_slowly", "counts_in_an_attribute", "counts_in_an_opened_attribute", "counts_in_a_list"} {
+				isNoHang(t, newUser(t), python, "polls "+way)
+			}
 		})
 	}
 }
@@ -124,4 +127,22 @@ func TestAHangIsOnlyReportedAndMayClear(t *testing.T) {
 	r := u.report()
 	Equal(t, "the ending", failedEndedBy(r), "exit")
 	Contains(t, r.Verdict, "stood still for", "then went on", "stall.py:2")
+}
+
+func TestAMonitorBesideTheProgramHidesNoHang(t *testing.T) {
+	Lengthy(t)
+	t.Parallel()
+	script := "vmstat 1 >/dev/null & " + failingPython(t, "3.12") + " " + InCheckout("test/e2e/testdata/waits.py") + " locks"
+	p := newUser(t).gpuwrap("--profile=off --hang-after=3s --on-hang=end -- bash -c", script).Finish()
+	Contains(t, p.Err.String(), "hang: no rank has made progress", "in locks")
+}
+
+func TestTheExceptionThatLedToAHangIsKept(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	program := WriteFile(t, u.path("p.py"), "import threading\nthreading.Thread(target=lambda: threading.Event().wait()).start()\n1 / 0\n")
+	u.gpuwrap(fmt.Sprint("--profile=off --on-hang=end --hang-after=", hangAfter, " --"), failingPython(t, "3.12"), program).Finish()
+	r := u.report()
+	Equal(t, "findings", Findings(r), "hang failed")
+	Contains(t, r.Findings[0].Evidence, "p.py:3 in <module>: ZeroDivisionError")
 }

@@ -75,3 +75,27 @@ func TestAnotherProgramHasItsThreadsStates(t *testing.T) {
 		Equal(t, fmt.Sprint("most of ", states, " being ", want), states[want] > 0.8, true)
 	}
 }
+
+func TestAWaitIsFollowedToTheHelperThatHoldsItUp(t *testing.T) {
+	const prologue = `import multiprocessing, os, queue, sys, threading, time
+def slow(*_): time.sleep(0.05)
+def upload_metrics():
+    while True: time.sleep(1)
+def produce(put):
+    for i in range(30): put(slow())
+def start(*work): threading.Thread(target=work[0], args=work[1:], daemon=True).start()
+for _ in range(3): start(upload_metrics)
+`
+	for name, program := range map[string]string{
+		"a pool":       "multiprocessing.get_context('fork').Pool(1).map(slow, range(30))",
+		"a queue in C": "q = queue.SimpleQueue(); start(produce, q.put)\nfor _ in range(30): q.get()",
+		"os.system":    "produce(id) if sys.argv[1:] else os.system(sys.executable + ' p.py child')",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			u := newUser(t)
+			u.gpuwrap("--profile=off -- python3", WriteFile(t, u.path("p.py"), prologue+program)).Exits(0)
+			Equal(t, "the first hot spot", u.report().Hotspots[0].String(), "p.py:2 in slow")
+		})
+	}
+}

@@ -35,15 +35,16 @@ type Activity struct {
 type activityRule struct {
 	name      string
 	libraries []pattern
-	// A function's name must have one of the words, or one of the verbs and one of the objects.
-	words, verbs, objects string
+	// A function's name must be one of names, have one of the words, or have one of the verbs and one of the objects.
+	names, words, verbs, objects string
 }
 
 // activityRules is in order of precedence: a compiler's imports are compiling, and an evaluation's loader is evaluation.
 func activityRules() []activityRule {
 	const lightningCheckpoints = "save_checkpoint load_checkpoint _restore_modules_and_callbacks restore_training_state"
+	const compiled = "model models module graph graphs kernel kernels step fn function extension code all"
 	return []activityRule{
-		{name: Compiling, words: "compile recompile autotune", libraries: []pattern{
+		{name: Compiling, names: "compile", words: "recompile autotune", verbs: "compile", objects: compiled, libraries: []pattern{
 			{"torch/__init__.py", "compile"}, {"torch/_dynamo/convert_frame.py", "_compile compile_inner"},
 			{"torch/_inductor/compile_fx.py", "compile_fx compile_fx_inner"}, {"torch/_inductor/async_compile.py", "wait"},
 			{"torch/_inductor/runtime/triton_heuristics.py", "precompile autotune_to_one_config"},
@@ -54,7 +55,8 @@ func activityRules() []activityRule {
 			{"tensorflow/python/framework/func_graph.py", "func_graph_from_py_func"}, {"cupy/cuda/compiler.py", "compile_using_nvrtc"},
 		}},
 		{
-			name: Checkpoints, verbs: "save write dump store load restore resume",
+			// Alone, "checkpoint" saves one. In "checkpoint_block" it recomputes activations.
+			name: Checkpoints, names: "checkpoint save snapshot", verbs: "save write dump store load restore resume",
 			objects: "checkpoint checkpoints ckpt snapshot state weights model", libraries: []pattern{
 				{"torch/serialization.py", "save"}, {"torch/distributed/checkpoint/", "save async_save load save_state_dict load_state_dict"},
 				{"safetensors/", "save_file save_model"}, {"transformers/trainer.py", "_save_checkpoint save_model _load_from_checkpoint"},
@@ -64,13 +66,14 @@ func activityRules() []activityRule {
 			},
 		},
 		{name: Imports},
-		{name: Evaluation, words: "eval evaluate evaluation validate validation val valid test", libraries: []pattern{
+		{name: Evaluation, words: "eval evaluate evaluation validate validation val test", libraries: []pattern{
 			{"transformers/trainer", "evaluate evaluation_loop"}, {"keras/", "evaluate"},
 			{"lightning/pytorch/loops/evaluation_loop.py", ""}, {"pytorch_lightning/loops/evaluation_loop.py", ""},
 		}},
 		{
-			name: Loading, words: "load loader dataloader getitem collate preprocess augment tokenize download prefetch",
-			verbs: "read fetch get next make prepare decode", objects: "batch batches data dataset sample samples shard image images",
+			name: Loading, names: "load loading", words: "loader dataloader getitem collate preprocess augment tokenize download prefetch",
+			verbs:   "load read fetch get next make prepare decode",
+			objects: "batch batches data dataset datasets sample samples shard shards image images file files item input inputs corpus audio video",
 			libraries: []pattern{
 				{"torch/utils/data/", ""}, {"torch/serialization.py", "load"}, {"torchvision/datasets/", ""}, {"torchdata/", ""}, {"webdataset/", ""},
 				{"datasets/", ""}, {"transformers/", "from_pretrained"}, {"safetensors/", "load_file"}, {"huggingface_hub/", "hf_hub_download"},
@@ -107,16 +110,14 @@ func (r *Reading) activityOf(frames []job.Frame, wait Wait) string {
 	return Other
 }
 
+// namesTraining is false for a name in which "train" only says which data is meant.
 func namesTraining(words []string) bool {
-	return hasAny("train training fit", words) && !hasAny("data dataset loader dataloader batch state checkpoint", words)
+	const aboutData = "data dataset loader dataloader batch batches images samples set state checkpoint"
+	return hasAny("train training fit", words) && !hasAny(aboutData, words) || hasAny("cross kfold", words) && hasAny("validate validation val", words)
 }
 
 func (rule activityRule) isNamedBy(words []string) bool {
-	// Alone, "checkpoint" saves one. In "checkpoint_block" it recomputes activations.
-	if rule.name == Checkpoints && len(words) == 1 && hasWord("checkpoint save snapshot", words[0]) {
-		return true
-	}
-	return hasAny(rule.words, words) || hasAny(rule.verbs, words) && hasAny(rule.objects, words)
+	return len(words) == 1 && hasWord(rule.names, words[0]) || hasAny(rule.words, words) || hasAny(rule.verbs, words) && hasAny(rule.objects, words)
 }
 
 func hasAny(list string, words []string) bool {
@@ -173,9 +174,14 @@ func (r *Reading) Activities() map[string]time.Duration {
 func (r *Reading) activeRanks(all []stacks.Spent) (active []stacks.Spent, sampled time.Duration) {
 	byLane := map[int]time.Duration{}
 	isActive := map[int]bool{}
+	// Before there is any rank, the time is the launcher's.
+	role := stacks.RoleSupport
+	if slices.ContainsFunc(all, r.isRank) {
+		role = stacks.RoleRank
+	}
 	for _, spent := range all {
 		m := r.meaningOf(spent.Stack)
-		if !r.isRank(spent) || m.innermost == nil {
+		if lane := &r.Lanes[spent.Lane]; lane.Role != role || !lane.Main || m.innermost == nil {
 			continue
 		}
 		active = append(active, spent)

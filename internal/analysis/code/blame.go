@@ -98,10 +98,10 @@ func (r Rank) Blame(moments, around []stacks.Spent) Blame {
 	if whole == nil {
 		return Blame{}
 	}
-	waits := team{forks: whole.forks}
+	waits := team{company: whole.company}
 	for _, spent := range moments {
 		if m := *r.meaningOf(spent.Stack); r.IsMain(spent) && m.innermost != nil {
-			m.wait = waits.waitOf(&m, spent.State)
+			m.wait = waits.waitOf(&m, spent)
 			waits.addMain(m.wait, spent.Time)
 			lines.add(&m, spent.State, spent.Time)
 		}
@@ -121,14 +121,30 @@ func (r Rank) Blame(moments, around []stacks.Spent) Blame {
 // helpers sums up the rank's workers, or its other threads, over a stretch of some length.
 func (r Rank) helpers(role stacks.Role, waits *team, all []stacks.Spent, length time.Duration) *Helpers {
 	lines := tally{}
+	programs := tally{}
+	awaitsPrograms := false
 	for _, spent := range all {
 		lane := &r.Lanes[spent.Lane]
 		m := r.meaningOf(spent.Stack)
-		if r.Owns(spent) && !r.IsMain(spent) && lane.Role == role && waits.workShare(lane, m, spent.State) >= 0.2 {
+		switch {
+		case !r.Owns(spent) || r.IsMain(spent) || lane.Role != role || waits.workShare(lane, m, spent) < 0.2:
+		case m.innermost == nil:
+			programs.add(m, spent.State, spent.Time)
+		default:
 			lines.add(m, spent.State, spent.Time)
+			awaitsPrograms = awaitsPrograms || m.wait == ForProgram
 		}
 	}
+	// A worker and the program that it waits for are one helper, at the worker's line and in the program's state.
+	program := programs.sum()
+	if !awaitsPrograms {
+		lines.addLine(program)
+	}
 	sum := lines.sum()
+	if awaitsPrograms {
+		sum.Running += program.Running
+		sum.Disk += program.Disk
+	}
 	count := func(spent time.Duration) float64 { return float64(spent) / float64(max(length, 1)) }
 	return &Helpers{
 		Lines: lines.top(blamedLines), Threads: role == stacks.RoleRank, Time: sum.Time,
@@ -136,11 +152,18 @@ func (r Rank) helpers(role stacks.Role, waits *team, all []stacks.Spent, length 
 	}
 }
 
-// AwaitsRanks reports whether a look at the main thread found it waiting for the other ranks.
-// DistributedDataParallel does that asleep at the end of backward, with no frame of its own.
-func (r Rank) AwaitsRanks(spent stacks.Spent, isDistributed bool) bool {
+// AwaitsRanks reports whether a look at the main thread found it waiting for the other ranks. DistributedDataParallel
+// does that asleep at the end of backward, and Work.wait in a lock. Neither has a frame of its own.
+func (r Rank) AwaitsRanks(spent stacks.Spent, isDistributed, hasThreads bool) bool {
 	m := r.meaningOf(spent.Stack)
-	return m.wait == ForRanks || isDistributed && m.backward && spent.State == stacks.Asleep
+	isInBareLock := spent.Sleep == stacks.InLock && m.Own != nil && m.Call == nil && !hasThreads
+	return m.wait == ForRanks || isDistributed && (m.backward && spent.State == stacks.Asleep || isInBareLock)
+}
+
+// HasThreads reports whether other threads of the rank's run the user's code in some time.
+func (r Rank) HasThreads(all []stacks.Spent) bool {
+	whole := r.teamsOf(all)[r.PID]
+	return whole != nil && whole.threads
 }
 
 // IsDistributed reports whether the rank shows signs of being one of several that train together.

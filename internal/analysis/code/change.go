@@ -77,14 +77,14 @@ func (r Rank) spendingIn(period Period) spending {
 		case m.innermost == nil:
 		case !r.IsMain(spent):
 			if m.Own != nil {
-				s.helpers.add(&m, spent.State, scale(spent.Time, team.workShare(&r.Lanes[spent.Lane], &m, spent.State)))
+				s.helpers.add(&m, spent.State, scale(spent.Time, team.workShare(&r.Lanes[spent.Lane], &m, spent)))
 			}
-		case r.AwaitsRanks(spent, isDistributed):
+		case r.AwaitsRanks(spent, isDistributed, team.threads):
 			s.whole += spent.Time
 			s.forRanks += spent.Time
 		default:
 			s.whole += spent.Time
-			m.wait = team.waitOf(&m, spent.State)
+			m.wait = team.waitOf(&m, spent)
 			s.main.add(&m, spent.State, spent.Time)
 		}
 	}

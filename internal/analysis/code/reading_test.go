@@ -47,7 +47,9 @@ func readingOf(threads ...thread) *code.Reading {
 	span := stacks.Span{Start: time.Unix(0, 0), End: time.Unix(100, 0)}
 	for i, th := range threads {
 		recording.Stacks = append(recording.Stacks, stackOf(th.stack))
-		span.Spent = append(span.Spent, stacks.Spent{Lane: th.lane, Stack: i, State: th.state, Time: time.Duration(th.percent) * time.Second})
+		state, sleep, _ := strings.Cut(string(th.state), ":")
+		length := time.Duration(th.percent) * time.Second
+		span.Spent = append(span.Spent, stacks.Spent{Lane: th.lane, Stack: i, State: stacks.State(state), Sleep: stacks.Sleep(sleep), Time: length})
 	}
 	recording.Spans = []stacks.Span{span}
 	return code.Read(recording)
@@ -55,6 +57,8 @@ func readingOf(threads ...thread) *code.Reading {
 
 func TestHotspotsAreOverTheWorkingThreads(t *testing.T) {
 	const asleep, running = stacks.Asleep, stacks.Running
+	forChild := stacks.ForChild.State()
+	dormant := stacks.Dormant.State()
 	for _, c := range []struct {
 		name, want string
 		threads    []thread
@@ -82,7 +86,18 @@ func TestHotspotsAreOverTheWorkingThreads(t *testing.T) {
 			{sideThread, 100, asleep, "/p/a.py:7:produce" + inThread},
 			{sideThread, 100, asleep, "/p/a.py:5:send_heartbeat" + inThread},
 		}},
-		{"a child of os.fork", "7:100%", []thread{{mainThread, 100, asleep, inScript}, {worker, 100, asleep, "/p/a.py:7:child" + inScript}}},
+		{"a child of os.fork", "7:100%", []thread{{mainThread, 100, forChild, inScript}, {worker, 100, asleep, "/p/a.py:7:child" + inScript}}},
+		{"a sleep beside such a child", "90:100%", []thread{{mainThread, 100, asleep, inScript}, {worker, 100, asleep, "/p/a.py:7:child" + inScript}}},
+		{"a Python under os.system", "7:100%", []thread{{mainThread, 100, forChild, inScript}, {worker, 100, asleep, "/p/b.py:7:<module>"}}},
+		{"a producer behind a queue in C, and timers", "7:100%", []thread{
+			{mainThread, 100, stacks.InLock.State(), inScript},
+			{sideThread, 100, asleep, "/p/a.py:7:produce" + inThread},
+			{sideThread, 300, dormant, "/p/a.py:5:upload" + inThread},
+		}},
+		{"a thread in one long sleep, with no other", "7:100%", []thread{
+			{mainThread, 100, asleep, awaitsQueue},
+			{sideThread, 100, dormant, "/p/a.py:7:produce" + inThread},
+		}},
 		{"a parent of ranks", "7:100%", []thread{
 			{mainThread, 100, asleep, "STD/multiprocessing/popen_fork.py:1:poll STD/multiprocessing/process.py:1:join" + inScript},
 			{otherRank, 100, running, "/p/a.py:7:train" + inProcess},
@@ -119,6 +134,14 @@ func TestActivities(t *testing.T) {
 		{"the user's checkpoint", "/p/a.py:1:save_ckpt /p/a.py:2:train", code.Checkpoints},
 		{"recomputed activations", "/p/a.py:1:checkpoint_block SITE/torch/utils/checkpoint.py:1:checkpoint", code.Other},
 		{"training below a test", "/p/a.py:1:train /p/a.py:2:test_model", code.Other},
+		{"a loss that is named for load", "/p/a.py:1:load_balancing_loss", code.Other},
+		{"metrics that are compiled", "/p/a.py:1:compile_metrics", code.Other},
+		{"a mask of what is valid", "/p/a.py:1:compute_valid_mask", code.Other},
+		{"cross-validation", "/p/a.py:1:step /p/a.py:2:cross_validate", code.Other},
+		{"loading what is trained on", "/p/a.py:1:load_train_images", code.Loading},
+		{"evaluating on it", "/p/a.py:1:eval_on_train_set", code.Evaluation},
+		{"a bare load", "/p/a.py:1:load", code.Loading},
+		{"compiling a model", "/p/a.py:1:compile_model", code.Compiling},
 		{"training at import", "/p/a.py:1:train /p/a.py:2:<module> " + importing, code.Other},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -158,4 +181,13 @@ func TestAWaitIsFollowedToItsHelpers(t *testing.T) {
 	Equal(t, "the wait", blame.Lines[0].Wait, code.ForLoader)
 	Equal(t, "the workers' line", blame.Helpers.Lines[0].Line, 7)
 	Equal(t, "workers that run", blame.Helpers.Running, 2)
+}
+
+func TestAWorkerAndTheProgramThatItRunsAreOneHelper(t *testing.T) {
+	r := readingOf(thread{mainThread, 100, stacks.Asleep, awaitsLoader},
+		thread{worker, 200, stacks.Asleep, "STD/subprocess.py:1:_try_wait /p/a.py:7:get" + inLoader}, thread{worker, 200, stacks.Running, ""})
+	rank, _ := r.FindRank(1, nil, true)
+	spent := rank.Between(time.Unix(10, 0), time.Unix(20, 0))
+	helpers := rank.Blame(spent, spent).Helpers
+	Equal(t, "their line, how many work and how many run", fmt.Sprint(helpers.Lines[0].Line, helpers.Busy, helpers.Running), "7 2 2")
 }

@@ -41,7 +41,10 @@ func StanceOf(frames []job.Frame) Stance {
 	stance.Serves = anyIs(all, pattern{"", "serve_forever wait_for_termination"}, pattern{"socket.py", "accept"},
 		pattern{"uvicorn/", "run"}, pattern{"tornado/", "start"}, pattern{"aiohttp/web.py", "run_app"}, pattern{"gradio/", "block_thread"},
 		pattern{"ray/serve/", "run wait_for_interrupt"}) && !anyIs(all, pattern{"multiprocessing/resource_sharer.py", ""})
-	stance.Watches = stance.Own != nil && namesWatcher(stance.Own.Function)
+	if stance.Own != nil {
+		name := stance.Own.Function
+		stance.Watches = namesWatcher(name) || hasAny("reporter logger metrics", wordsOf(name))
+	}
 	return stance
 }
 

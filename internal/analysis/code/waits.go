@@ -127,7 +127,7 @@ func namesCollective(function string) bool {
 // namesWatcher reports whether a function's name says that it sleeps beside the job, and wakes now and then.
 func namesWatcher(function string) bool {
 	return slices.ContainsFunc(wordsOf(function), func(word string) bool {
-		return hasWord("heartbeat heart beat keepalive watchdog watcher watch monitor ticker reporter logger progress idle idler", word)
+		return hasWord("heartbeat heart beat keepalive watchdog watcher watch monitor ticker idle idler", word)
 	})
 }
 

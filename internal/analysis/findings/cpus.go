@@ -41,7 +41,7 @@ func cpusUsed(run *job.Run) float64 { return float64(run.Usage.CPU) / float64(ma
 
 // findBusyCPUs gives the finding too-few-cpus, with the line that took most of the CPUs' time if one did.
 func findBusyCPUs(e Evidence, loads gpuLoads, explained bool) []Finding {
-	return worstWithStacks(e.Runs, "task", e.Files, func(run *job.Run, files Files) *Finding {
+	return worstWithStacks(e.Runs, "task", e.Files, together, func(run *job.Run, files Files) *Finding {
 		f := findTooFewCPUs(run, loads, explained)
 		if f != nil {
 			nameBusiestLine(f, files.Stacks(run))

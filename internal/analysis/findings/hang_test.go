@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	"github.com/gpuwrap/gpuwrap/test/traces/madeup"
@@ -51,6 +52,25 @@ func TestAHangComesBeforeTheEndThatItLedTo(t *testing.T) {
 			Equal(t, "the cost", r.Findings[0].CostNS, c.minutes*int64(time.Minute))
 		})
 	}
+}
+
+func TestAStandstillThatNCCLAbortsIsAHang(t *testing.T) {
+	var runs []archive.Run
+	for task := range 4 {
+		run := madeup.Run(task)
+		run.Exit.Code = 134
+		run.Exit.Signal = "SIGABRT"
+		stood := job.StillRank{Rank: task, Wait: job.WaitSpin, Where: &job.Frame{File: "train.py", Line: 9}}
+		if task == 2 {
+			stood = job.StillRank{Rank: task, Wait: job.WaitDisk, Where: &job.Frame{File: "data.py", Line: 4}}
+		}
+		run.Hang = &job.Hang{Since: run.Exit.At.Add(-10 * time.Minute), Ranks: []job.StillRank{stood}}
+		runs = append(runs, run)
+	}
+	healthy := madeup.Always(madeup.Healthy)
+	Contains(t, healthy.Report(runs...).Verdict, "The job hung after 50m00s: rank 2 stays at data.py:4")
+	runs[3].Hang = nil
+	Equal(t, "the first finding if one task went on", healthy.Report(runs...).Findings[0].ID, "failed")
 }
 
 func TestAStandstillWithoutAVerdictIsNoFinding(t *testing.T) {

@@ -64,7 +64,9 @@ func (w *Worker) noWorkersFix(line code.Line) string {
 }
 
 func threadsFix(threads *code.Helpers) string {
-	if 2*threads.Running < threads.Busy {
+	// Threads that wait for the GIL are asleep, so only about one of any number is seen to run.
+	const holdsTheGIL = 0.6
+	if threads.Running < holdsTheGIL && 2*threads.Running < threads.Busy {
 		return "More threads would help, as these mostly sleep or wait for data. Prefetch with several, or make that line wait less."
 	}
 	return "More threads would not help Python code, since they share the GIL. Use worker processes instead, or make that line cheaper."

@@ -30,17 +30,18 @@ func fromTraces(e Evidence) []Finding {
 	for _, w := range steady {
 		groups[w.Group] = append(groups[w.Group], w)
 	}
-	found := worstWithStacks(slices.Sorted(maps.Keys(groups)), "step", files, func(name string, files Files) *Finding {
+	found := worstWithStacks(slices.Sorted(maps.Keys(groups)), "step", files, together, func(name string, files Files) *Finding {
 		return findStraggler(groups[name], files)
 	})
 	for _, rule := range timeRules {
-		found = append(found, worstWithStacks(steady, "worker", files, rule.apply)...)
+		found = append(found, worstWithStacks(steady, "worker", files, func(w *Worker) string { return w.Group }, rule.apply)...)
 	}
 	return found
 }
 
 // worstWithStacks is worstOf for a rule that may read a run's stacks. Only the subject whose finding is kept gets to read them.
-func worstWithStacks[T comparable](subjects []T, noun string, files Files, rule func(T, Files) *Finding) []Finding {
+// It speaks only for its own group, since another run may have the same trouble at another line.
+func worstWithStacks[T comparable](subjects []T, noun string, files Files, group func(T) string, rule func(T, Files) *Finding) []Finding {
 	found := map[T]*Finding{}
 	var worst T
 	for _, subject := range subjects {
@@ -56,8 +57,13 @@ func worstWithStacks[T comparable](subjects []T, noun string, files Files, rule 
 	if len(found) > 0 {
 		found[worst] = rule(worst, files)
 	}
-	return worstOf(subjects, noun, func(subject T) *Finding { return found[subject] })
+	isKin := func(subject T) bool { return found[subject] != nil && group(subject) == group(worst) }
+	return worstOf(slices.DeleteFunc(slices.Clone(subjects), func(subject T) bool { return !isKin(subject) }), noun,
+		func(subject T) *Finding { return found[subject] })
 }
+
+// together puts all subjects in one group.
+func together[T any](T) string { return "" }
 
 func countSiblings(workers []*Worker) {
 	type process struct {

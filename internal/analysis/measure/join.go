@@ -166,8 +166,9 @@ func separateRankWaits(rank code.Rank, hostWork []stacks.Spent, steady *Account)
 	const leastLooks = 5
 	// Where the trace has the collectives, a backward pass that sleeps is only waiting for autograd's own thread.
 	inBackwardToo := steady.Collectives == 0 && rank.IsDistributed()
+	hasThreads := rank.HasThreads(hostWork)
 	rest = slices.DeleteFunc(slices.Clone(hostWork), func(spent stacks.Spent) bool {
-		return rank.IsMain(spent) && rank.AwaitsRanks(spent, inBackwardToo)
+		return rank.IsMain(spent) && rank.AwaitsRanks(spent, inBackwardToo, hasThreads)
 	})
 	waits := len(hostWork) - len(rest)
 	if waits < leastLooks {

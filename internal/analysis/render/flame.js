@@ -1,6 +1,8 @@
 // Draws the flame graphs. flameData in flametree.go describes the numbers. Names only ever become text, never markup.
 function showFlames(section) {
   const rowHeight = 20, leastPercent = 0.15;
+  // A sliver gets no boxes below it, or one rare and deep stack would set the height of its graph.
+  const leastPercentToOpen = 0.6;
   const data = JSON.parse(section.dataset.flames);
   const choice = section.querySelector("select"), everyFrame = section.querySelector("input");
   const detail = section.querySelector(".detail"), hint = detail.textContent;
@@ -81,6 +83,8 @@ function showFlames(section) {
         const width = 100 * child.total / zoomPath.at(-1).total;
         if (width >= leastPercent) {
           addBox([...path, child], left, width);
+        }
+        if (width >= leastPercentToOpen) {
           addChildren([...path, child], left);
         }
         left += width;

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -37,6 +38,9 @@ func sweepCells(row *report.SweepRow, showProgram bool) []string {
 	}
 	if row.Finding != nil {
 		finding = row.Finding.ID
+		if where := row.Finding.Where; where != nil {
+			finding += text.Clip(fmt.Sprintf(" at %s:%d", filepath.Base(where.File), where.Line), 40)
+		}
 	}
 	load := func(mean float64) string { return fmt.Sprintf("%.0f%%", mean) }
 	return []string{

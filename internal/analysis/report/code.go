@@ -13,6 +13,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/stored/stacks"
 )
 
@@ -40,15 +41,21 @@ type runCode struct {
 	profile    code.Profile
 	activities map[string]time.Duration
 	states     map[stacks.State]time.Duration
+	damaged    int
 }
 
 func (r *Report) sumUpCode() Code {
 	read := r.readCode()
 	var profiles []code.Profile
+	damaged := 0
 	for _, run := range read {
 		profiles = append(profiles, run.profile)
+		damaged += run.damaged
 	}
 	notes := stackNotes(r.Runs)
+	if damaged > 0 {
+		notes = append(notes, fmt.Sprintf("Some stacks are missing: %s of %s could not be read.", units.Plural(damaged, "line"), job.StacksFile))
+	}
 	if len(read) < len(r.Runs) && slices.ContainsFunc(profiles, func(p code.Profile) bool { return p.Time > 0 }) {
 		notes = append(notes, fmt.Sprintf("The stacks of %d of the %s were read, evenly spread.", len(read), units.Plural(len(r.Runs), "run")))
 	}
@@ -99,7 +106,7 @@ func (r *Report) codeOf(position int) runCode {
 		return runCode{position: position}
 	}
 	reading := code.Read(recording)
-	return runCode{position, reading.Profile(), reading.Activities(), reading.States()}
+	return runCode{position, reading.Profile(), reading.Activities(), reading.States(), recording.Damaged}
 }
 
 func sumStates(read []runCode, inPython time.Duration) map[stacks.State]float64 {

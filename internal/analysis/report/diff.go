@@ -43,6 +43,8 @@ type Side struct {
 	// Runs counts the runs that its figures are summed over.
 	Runs   int    `json:"runs"`
 	StepNS *int64 `json:"step_ns"`
+	// Outcome is that of its first job that did not complete, if any.
+	Outcome string `json:"outcome,omitempty"`
 }
 
 func sideOf(r *Report) Side {
@@ -57,6 +59,9 @@ func sideOf(r *Report) Side {
 		return side
 	}
 	first := r.Runs[0]
+	if at := slices.IndexFunc(r.Jobs, func(j Job) bool { return j.Outcome() != "completed" }); at >= 0 {
+		side.Outcome = r.Jobs[at].Outcome()
+	}
 	side.Runs = len(r.parts())
 	side.Name = first.Name()
 	switch {
@@ -266,7 +271,22 @@ func warningsOnlyIn(r, other *Report) []Finding {
 	return only
 }
 
+// verdict says first if a side did not run to its end, as its time then says little.
 func (d *Diff) verdict() string {
+	nameA, nameB := d.Names()
+	var outcomes string
+	for i, side := range []Side{d.A, d.B} {
+		if side.Outcome != "" {
+			outcomes += fmt.Sprintf("%s did not complete (%s). ", []string{nameA, nameB}[i], side.Outcome)
+		}
+	}
+	if outcomes != "" && !d.PerStep {
+		return outcomes + "So the times cannot be compared."
+	}
+	return outcomes + d.verdictOnTimes()
+}
+
+func (d *Diff) verdictOnTimes() string {
 	subject := "The traced steady state"
 	changes := d.Account
 	switch {

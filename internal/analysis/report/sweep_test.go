@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
@@ -70,4 +71,13 @@ func TestWindowsAreReportedApartOnlyIfTheyDiffer(t *testing.T) {
 			Equal(t, "its busy time", r.Windows[1].Steady.Busy(), int64(400*time.Millisecond))
 		}
 	}
+}
+
+func TestADiffSaysFirstThatASideFailed(t *testing.T) {
+	crashed := element(2)
+	crashed.Exit.Code = 3
+	crashed.Tracing = nil
+	healthy := madeup.Always(madeup.Healthy)
+	verdict := report.Compare(healthy.Report(element(1)), healthy.Report(crashed)).Verdict
+	Equal(t, "the verdict", verdict, "lr2 did not complete (failed). So the times cannot be compared.")
 }

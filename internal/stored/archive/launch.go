@@ -164,8 +164,8 @@ func nameLaunches(launches []*Launch, suffix func(*Launch) string) {
 const maxRecordsForAName = 256
 
 // NameInJob returns the argument that selects a run which has been archived: its job's id, unless the job has other launches.
-// If more are likely to follow, even the first gets a name of its own.
-func (l Layout) NameInJob(run Run, moreMayFollow bool) string {
+// If more are likely to follow, even the first gets a name of its own. Only the command that srun has started has its step to itself.
+func (l Layout) NameInJob(run Run, moreMayFollow, isStepsCommand bool) string {
 	entry := Entry{ID: run.JobID(), Dirs: []string{run.JobDir()}}
 	if run.Manifest.Cluster == job.LocalCluster || run.JobDir() == "" {
 		return entry.ID
@@ -185,14 +185,14 @@ func (l Layout) NameInJob(run Run, moreMayFollow bool) string {
 	switch {
 	case isAlone && !moreMayFollow:
 		return entry.ID
-	case ownsStep && isNumber(run.Step):
+	case ownsStep && isNumber(run.Step) && isStepsCommand:
 		return entry.ID + "." + run.Step
 	case isAlone:
 		return entry.ID + ":1"
 	case len(names) <= maxRecordsForAName:
 		for _, other := range new(Contents).readEntry(entry, dirCache{}) {
 			if other.DirName() == run.DirName() {
-				return other.Name()
+				return entry.ID + ":" + strconv.Itoa(other.Launch.Ordinal)
 			}
 		}
 	}

@@ -57,11 +57,11 @@ func TestRunsOfOneJobAreSelectedApart(t *testing.T) {
 
 func TestEachRunsNameSelectsIt(t *testing.T) {
 	f := newFixture(t)
-	Equal(t, "the name of a job's only run", f.NameInJob(f.launch(1, "shell", "fp32", 1), false), "7")
-	Equal(t, "its name if more may follow", f.NameInJob(f.runs("7")[0], true), "7:1")
+	Equal(t, "the name of a job's only run", f.NameInJob(f.launch(1, "shell", "fp32", 1), false, false), "7")
+	Equal(t, "its name if more may follow", f.NameInJob(f.runs("7")[0], true, false), "7:1")
 	f.shellSession()
 	for _, run := range f.runs("7") {
-		for _, name := range []string{run.Name(), f.NameInJob(run, false)} {
+		for _, name := range []string{run.Name(), f.NameInJob(run, false, true), f.NameInJob(run, false, false)} {
 			selected := f.runs(name)
 			Equal(t, "the tasks of "+name, len(selected), run.Tasks)
 			Equal(t, "their start", selected[0].StartedAt, run.StartedAt)

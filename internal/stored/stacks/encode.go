@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
@@ -56,6 +57,9 @@ type samplesLine struct {
 // states holds each State at the position that stands for it in a file.
 var states = [...]State{Running, Disk, Asleep, Stopped}
 
+// sleeps holds each Sleep that has a number of its own. Those follow the states.
+var sleeps = [...]Sleep{InLock, ForChild, Dormant}
+
 // entry is a Spent in a third of the memory.
 type entry struct {
 	where
@@ -79,11 +83,14 @@ type sample struct {
 }
 
 func stateNumber(state State) uint8 {
-	position := slices.Index(states[:], state)
-	if position < 0 {
-		return stateNumber(Asleep)
+	if position := slices.Index(states[:], state); position >= 0 {
+		return uint8(position)
 	}
-	return uint8(position)
+	_, sleep, _ := strings.Cut(string(state), ":")
+	if position := slices.Index(sleeps[:], Sleep(sleep)); position >= 0 {
+		return uint8(len(states) + position)
+	}
+	return stateNumber(Asleep)
 }
 
 // content is all that a file holds.
@@ -194,5 +201,9 @@ func Write(path string, recording *Recording) error {
 }
 
 func entryOf(spent Spent) entry {
-	return entry{where{int32(spent.Stack), uint16(spent.Lane), stateNumber(spent.State)}, spent.Time}
+	state := spent.State
+	if spent.Sleep != Plain {
+		state = spent.Sleep.State()
+	}
+	return entry{where{int32(spent.Stack), uint16(spent.Lane), stateNumber(state)}, spent.Time}
 }

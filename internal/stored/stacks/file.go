@@ -55,6 +55,8 @@ type decoder struct {
 	// tablesAreCut means that a line which may have lengthened the tables was damaged.
 	// All that later lines add to them would be at the wrong positions.
 	tablesAreCut bool
+	// isTorn means that the latest line could not be read. That is no damage if it is the last.
+	isTorn bool
 }
 
 func decode(file io.Reader, withSamples bool) (*Recording, error) {
@@ -82,9 +84,16 @@ func decode(file io.Reader, withSamples bool) (*Recording, error) {
 
 func (d *decoder) addLine(text []byte, withSamples bool) {
 	var l line
+	if d.isTorn {
+		d.Damaged++
+	}
+	d.isTorn = false
 	switch {
+	case len(bytes.TrimSpace(text)) == 0:
 	case json.Unmarshal(text, &l) != nil:
-		d.tablesAreCut = true
+		d.isTorn = true
+		holdsOnlyTime := bytes.HasPrefix(text, []byte(`{"span":`)) && !bytes.Contains(text, []byte(`"tables"`))
+		d.tablesAreCut = d.tablesAreCut || !holdsOnlyTime
 	case l.Tables != nil:
 		d.tablesAreCut = d.tablesAreCut || !d.addTables(l.Tables)
 	case l.Lane != nil:
@@ -174,11 +183,20 @@ func (d *decoder) addSamples(l *samplesLine) {
 }
 
 func (d *decoder) spent(n numbers, unit int64) (spent Spent, isPossible bool) {
-	if len(n) < 4 || !isWithin(n[0], d.Lanes) || !isWithin(n[1], d.Stacks) || !isWithin(n[2], states[:]) {
+	if len(n) < 4 || !isWithin(n[0], d.Lanes) || !isWithin(n[1], d.Stacks) {
 		return Spent{}, false
 	}
 	if unit <= 0 || n[3] < 0 || n[3] > int64(maxTime)/unit {
 		return Spent{}, false
 	}
-	return Spent{Lane: int(n[0]), Stack: int(n[1]), State: states[n[2]], Time: time.Duration(n[3] * unit)}, true
+	spent = Spent{Lane: int(n[0]), Stack: int(n[1]), State: Asleep, Time: time.Duration(n[3] * unit)}
+	switch sleep := n[2] - int64(len(states)); {
+	case isWithin(n[2], states[:]):
+		spent.State = states[n[2]]
+	case isWithin(sleep, sleeps[:]):
+		spent.Sleep = sleeps[sleep]
+	default:
+		return Spent{}, false
+	}
+	return spent, true
 }

@@ -31,7 +31,11 @@ func randomRecording(random *rand.Rand) *Recording {
 	}
 	length := func() time.Duration { return time.Duration(1+random.IntN(999)) << random.IntN(30) }
 	spent := func() Spent {
-		return Spent{random.IntN(len(recording.Lanes)), random.IntN(len(recording.Stacks)), states[random.IntN(len(states))], length()}
+		one := Spent{random.IntN(len(recording.Lanes)), random.IntN(len(recording.Stacks)), states[random.IntN(len(states))], length(), Plain}
+		if one.State == Asleep {
+			one.Sleep = append(sleeps[:], Plain)[random.IntN(len(sleeps)+1)]
+		}
+		return one
 	}
 	at := epoch
 	for range 1 + random.IntN(4) {
@@ -98,8 +102,8 @@ func TestTheStoredFormat(t *testing.T) {
 	Equal(t, "lanes", len(recording.Lanes), 1)
 	Equal(t, "the rank that was learnt later", *recording.Lanes[0].Rank, 3)
 	Equal(t, "stacks", fmt.Sprint(recording.Stacks), "[[train.py:4 in load train.py:9 in main] []]")
-	Equal(t, "time", fmt.Sprint(recording.Spans[0].Spent), "[{0 0 disk 700ms} {0 1 asleep 300ms}]")
-	Equal(t, "samples", fmt.Sprint(recording.Samples), "[{1500000000 {0 0 running 10ms}} {1512000000 {0 0 stopped 12ms}}]")
+	Equal(t, "time", fmt.Sprint(recording.Spans[0].Spent), "[{0 0 disk 700ms } {0 1 asleep 300ms }]")
+	Equal(t, "samples", fmt.Sprint(recording.Samples), "[{1500000000 {0 0 running 10ms }} {1512000000 {0 0 stopped 12ms }}]")
 }
 
 func TestAFileThatIsCutShortKeepsItsWholeLines(t *testing.T) {
@@ -123,7 +127,7 @@ func TestALostLineOfTablesNeverGivesTimeToAnotherStack(t *testing.T) {
 	for _, damaged := range []string{`{"tables":{"stac`, `{"tables":{"stacks":[99]}}`, `{"tables":{"calls":[3,0]}}`, `{"tables":{"frames":[0]}}`} {
 		recording, err := decode(strings.NewReader(formatOne+damaged+rest), false)
 		Must(t, err)
-		Equal(t, "the time after "+damaged, fmt.Sprint(recording.Spans[0].Spent), "[{0 0 running 5ns}]")
+		Equal(t, "the time after "+damaged, fmt.Sprint(recording.Spans[0].Spent), "[{0 0 running 5ns }]")
 	}
 }
 
@@ -171,4 +175,19 @@ func FuzzRead(f *testing.F) {
 			checkPositions(t, recording)
 		}
 	})
+}
+
+func TestADamagedSpanCostsOnlyItsOwnTimeAndIsCounted(t *testing.T) {
+	const tables = `{"format":1}
+{"lane":{"position":0,"role":"rank"}}
+{"tables":{"stacks":[0]}}
+{"span":{"start_ns":0,"end
+   
+{"tables":{"stacks":[0]}}
+{"span":{"start_ns":0,"end_ns":9,"unit_ns":1,"spent":[0,1,4,5]}}
+{"span":{"start_ns":9,"en`
+	recording, err := decode(strings.NewReader(tables), false)
+	Must(t, err)
+	Equal(t, "the time", recording.Spans[0].Spent[0], Spent{Stack: 1, State: Asleep, Time: 5, Sleep: InLock})
+	Equal(t, "damaged lines, without the torn last one", recording.Damaged, 1)
 }

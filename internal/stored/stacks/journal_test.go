@@ -88,7 +88,7 @@ func TestALaneKeepsItsTimeWhenItLearnsItsRank(t *testing.T) {
 	journal.CloseSpan(second(0), second(3))
 	recording := recordingOf(t, &journal)
 	Equal(t, "the rank", *recording.Lanes[0].Rank, 5)
-	Equal(t, "time", fmt.Sprint(recording.Spans[0].Spent), "[{0 0 running 3s}]")
+	Equal(t, "time", fmt.Sprint(recording.Spans[0].Spent), "[{0 0 running 3s }]")
 }
 
 func TestWhatIsTooDeepOrTooLongIsCutShort(t *testing.T) {

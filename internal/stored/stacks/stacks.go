@@ -19,6 +19,25 @@ const (
 	Stopped State = "stopped" // by a signal or a debugger
 )
 
+// Sleep is what more is known of a thread that is Asleep.
+type Sleep string
+
+// The kinds of sleep. InLock and ForChild are known only of a rank's main thread, and Dormant only of the others.
+const (
+	Plain    Sleep = ""
+	InLock   Sleep = "lock"
+	ForChild Sleep = "child"   // for a child's end, or in a read or a write
+	Dormant  Sleep = "dormant" // it wakes seldom and gets on with nothing, as a timer
+)
+
+// State is what a Journal is given for such a sleep. Readers get Asleep, and the Sleep beside it.
+func (s Sleep) State() State {
+	if s == Plain {
+		return Asleep
+	}
+	return Asleep + ":" + State(s)
+}
+
 // Role is what a process does in its task.
 type Role string
 
@@ -52,6 +71,7 @@ type Spent struct {
 	Lane, Stack int
 	State       State
 	Time        time.Duration
+	Sleep       Sleep
 }
 
 // Span is a stretch of the run. A lane's time in it, divided by its length, is that lane's count of threads.
@@ -76,4 +96,6 @@ type Recording struct {
 	Spans []Span
 	// Samples cover the trace windows, in order of time. Their time is in Spans too.
 	Samples []Sample
+	// Damaged counts the lines of its file that could not be read.
+	Damaged int
 }

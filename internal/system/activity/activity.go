@@ -65,10 +65,15 @@ func (fs FS) Process(pid int) (Process, error) {
 	process := parseStat(line)
 	process.Read, process.Written = readIO(dir)
 	process.Main = fs.Thread(pid, pid)
-	call, _ := proc.ReadKernelFile(filepath.Join(dir, "syscall"))
-	process.Call = parseCall(call)
+	process.Call = fs.Call(pid)
 	process.Sockets, process.HasGPU = fs.readDescriptors(pid)
 	return process, nil
+}
+
+// Call says what a process's main thread is doing.
+func (fs FS) Call(pid int) Call {
+	line, _ := proc.ReadKernelFile(filepath.Join(fs.dir(pid), "syscall"))
+	return parseCall(line)
 }
 
 // Thread reads one thread's own counters.

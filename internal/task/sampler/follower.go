@@ -184,20 +184,22 @@ func (f *follower) settle() {
 func (f *follower) account(p *process, t *thread, now time.Time) {
 	lane := p.lane(t)
 	spent := min(now.Sub(t.lookedAt), 2*longestInterval)
-	f.countUpTo(now, lane, t)
+	t.note(now, t.turns, t.progress)
+	f.countUpTo(now, p, t)
 	t.lookedAt = now
+	state := p.recordedState(t)
 	switch {
 	case p.role == stacks.RoleSupport || !f.tracing.isTraced:
 	case f.tracing.inWindow:
-		f.setup.Journal.AddSample(now, lane, t.stack, t.state, spent)
+		f.setup.Journal.AddSample(now, lane, t.stack, state, spent)
 	default:
-		f.held = append(f.held, heldLook{now, lane, t.stack, t.state, spent})
+		f.held = append(f.held, heldLook{now, lane, t.stack, state, spent})
 	}
 }
 
-func (f *follower) countUpTo(end time.Time, lane stacks.Lane, t *thread) {
+func (f *follower) countUpTo(end time.Time, p *process, t *thread) {
 	if spent := min(end.Sub(t.lookedAt), end.Sub(f.spanStart)); spent > 0 {
-		f.setup.Journal.Add(lane, t.stack, t.state, spent)
+		f.setup.Journal.Add(p.lane(t), t.stack, p.recordedState(t), spent)
 	}
 }
 
@@ -207,7 +209,7 @@ func (f *follower) closeSpan(end time.Time) {
 	for _, p := range f.processes {
 		for _, t := range p.threads {
 			if t.state != "" && p.role != "" && !p.hasEnded {
-				f.countUpTo(end, p.lane(t), t)
+				f.countUpTo(end, p, t)
 			}
 		}
 	}

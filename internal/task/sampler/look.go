@@ -73,6 +73,9 @@ func (f *follower) readMain(p *process) bool {
 	case !hasRun:
 	case p.python != nil:
 		f.readMainStack(p, turns)
+		if main.state == stacks.Asleep && p.role == stacks.RoleRank {
+			f.readMainSleep(p)
+		}
 	case p.version == "":
 		// Without frames, having run is the only sign of having left a call.
 		main.turns = turns
@@ -180,6 +183,7 @@ func (f *follower) readPythonThreads(p *process) {
 	for _, read := range found[:min(len(found), maxThreads-len(still))] {
 		t := f.sideThread(p, read.TID)
 		t.noteFrames(read.Frames)
+		t.progress = read.Progress
 		t.turns = turns[t.tid]
 		if t.state == "" {
 			t.state = t.readState()

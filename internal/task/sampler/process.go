@@ -40,6 +40,7 @@ type process struct {
 	// threads has the main thread first.
 	threads                                   []*thread
 	mainSeenAt, sameStackSince, sameCallSince time.Time
+	mainSleep                                 stacks.Sleep
 	posting                                   posting
 }
 
@@ -55,6 +56,7 @@ type thread struct {
 	progress  uint64
 	// turns is what the kernel said of its turns on a CPU just before stack was read, or "".
 	turns string
+	stirring
 }
 
 func (f *follower) newThread(p *process, tid int, since time.Time) *thread {

@@ -22,6 +22,8 @@ type process struct {
 	rest spot
 	// hasGoneOn means that the last look found it further than the one before. hasLeftCall is true of a poll too.
 	hasGoneOn, hasLeftCall bool
+	// hasNewMark may be another thread's doing, unless the main thread has run.
+	hasNewMark bool
 	// working has its other threads that do the job's work, and sideThreadWentOn is hasGoneOn for any of them.
 	working          []cpython.Bearing
 	sideThreadWentOn bool
@@ -71,6 +73,7 @@ func (p *process) note(seen stacks.Process, bearings []cpython.Bearing) {
 	p.latest.isRunning = seen.MainThread().State == stacks.Running || !slices.Equal(main.Frames, seen.MainThread().Frames)
 	p.hasLeftCall = before.PID == 0 || !seen.SameCallSince.Equal(before.SameCallSince)
 	p.hasGoneOn = p.hasLeftCall && !p.latest.isRoundOf(earlier)
+	p.hasNewMark = p.latest.mark != earlier.mark
 	p.noteSideThreads(bearings)
 	switch {
 	case p.hasGoneOn:

@@ -143,6 +143,8 @@ func (p *process) isAtWork() bool {
 	case wait == code.ForRanks:
 		// The libraries of collectives spin, and ask after each other.
 		return false
+	case p.hasNewMark && (g.main.Wakes > 0 || g.main.CPU > 0):
+		return true
 	case p.sideThreadWentOn && (p.waitsForThreads() || g.isBusy(g.working.CPU)):
 		return true
 	case p.waitsForThreads():

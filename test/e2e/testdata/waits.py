@@ -88,6 +88,43 @@ def counts_slowly():
         time.sleep(0.1)
 
 
+class Trainer:
+    def __init__(self):
+        self.step = 1000
+
+    def fit(self):
+        while True:
+            self.step += 1
+            time.sleep(0.1)
+
+
+def counts_in_an_attribute():
+    Trainer().fit()
+
+
+def counts_in_an_opened_attribute():
+    trainer = Trainer()
+    vars(trainer)["opened"] = True
+    trainer.fit()
+
+
+def counts_in_a_list():
+    losses = []
+    while True:
+        losses.append(None)
+        time.sleep(0.1)
+
+
+def locks_beside_a_timer():
+    threading.Thread(target=sleeps_again_and_again, daemon=True).start()
+    locks()
+
+
+def locks_beside_a_server():
+    threading.Thread(target=serves, daemon=True).start()
+    locks()
+
+
 def steps_in_a_thread():
     thread = threading.Thread(target=steps_slowly)
     thread.start()
