@@ -75,7 +75,7 @@ func (w *wrapping) watchForHang(workload *child.Process) {
 		if time.Since(due) > suspension {
 			h.watch.Reset()
 		}
-		since := h.watch.Look(w.stacks.Load().LookClosely(stillness.Anchor))
+		since := h.watch.Look(w.stacks.Load().LookClosely(stillness.Anchor, h.watch.IsInDoubt()))
 		if h.isOver() {
 			return
 		}

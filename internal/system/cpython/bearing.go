@@ -18,13 +18,17 @@ type Bearing struct {
 }
 
 // Bearings is Threads at a higher cost. choose returns the position of the frame to mark.
-func (p *Process) Bearings(choose func(frames []job.Frame) int) ([]Bearing, error) {
-	threads, err := p.Threads(nil)
+func (p *Process) Bearings(wanted func(tid int, main bool) bool, choose func(frames []job.Frame) int) ([]Bearing, error) {
+	threads, err := p.Threads(wanted)
 	var bearings []Bearing
 	for _, thread := range threads {
 		bearing := Bearing{TID: thread.TID, Main: thread.Main, Frames: slices.Clone(thread.Frames)}
 		if len(thread.Frames) <= innermostKept {
 			shown := slices.DeleteFunc(slices.Clone(thread.state.walked), func(frame rawFrame) bool { return !frame.isShown })
+			for _, needed := range thread.state.spans {
+				p.reader.view.want(needed)
+			}
+			p.reader.view.fetch()
 			bearing.Mark = p.mark(shown[choose(bearing.Frames):])
 		}
 		bearings = append(bearings, bearing)

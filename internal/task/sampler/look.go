@@ -131,15 +131,16 @@ func (f *follower) readPython(p *process, wanted func(tid int, main bool) bool) 
 	return found, err == nil
 }
 
-func (f *follower) takeBearings(choose func([]job.Frame) int) map[int][]cpython.Bearing {
+func (f *follower) takeBearings(choose func([]job.Frame) int, ofAll bool) map[int][]cpython.Bearing {
 	bearings := map[int][]cpython.Bearing{}
+	wanted := func(_ int, main bool) bool { return main || ofAll }
 	for _, p := range f.processes {
 		python := p.python
-		if python == nil || p.role == stacks.RoleSupport {
+		if python == nil || p.role == stacks.RoleSupport || p.role != stacks.RoleRank && !ofAll {
 			continue
 		}
 		var found []cpython.Bearing
-		f.risk(p, func() { found, _ = python.Bearings(choose) }) // the next look finds out what is wrong
+		f.risk(p, func() { found, _ = python.Bearings(wanted, choose) }) // the next look finds out what is wrong
 		bearings[p.stat.PID] = found
 	}
 	return bearings

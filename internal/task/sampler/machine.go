@@ -34,7 +34,7 @@ type attacher func(pid int) (python interpreter, version string, err error)
 // interpreter is a cpython.Process.
 type interpreter interface {
 	Threads(wanted func(tid int, main bool) bool) ([]cpython.Thread, error)
-	Bearings(choose func([]job.Frame) int) ([]cpython.Bearing, error)
+	Bearings(wanted func(tid int, main bool) bool, choose func([]job.Frame) int) ([]cpython.Bearing, error)
 	Variables(names ...string) ([]string, error)
 }
 

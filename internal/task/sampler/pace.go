@@ -40,6 +40,9 @@ func (s situation) pace() pace {
 		return pace{0.015, fastInterval}
 	case s.age < shortRun && s.processes <= fewProcesses:
 		return pace{0.012, fastInterval}
+	case s.age < youngAge && s.processes > fewProcesses:
+		// Getting to know many processes has cost a good part of their first minute's share.
+		return pace{0.0025, fastInterval}
 	case s.age < youngAge || s.inWindow:
 		return pace{0.004, fastInterval}
 	}

@@ -123,11 +123,17 @@ func (s *Sampler) Look() stacks.Snapshot {
 	return s.Latest()
 }
 
-// LookClosely is Look, with the bearings of each Python that could be read, by its process id. choose picks the frame to mark.
-func (s *Sampler) LookClosely(choose func([]job.Frame) int) (stacks.Snapshot, map[int][]cpython.Bearing) {
+// LookClosely is Look, with the bearings of each Python that could be read, by its process id. choose picks the
+// frame to mark. Unless atAll is set, it looks only at the ranks' main threads, which costs far less.
+func (s *Sampler) LookClosely(choose func([]job.Frame) int, atAll bool) (stacks.Snapshot, map[int][]cpython.Bearing) {
 	bearings := ask(s, lookLimit, func(f *follower) map[int][]cpython.Bearing {
-		f.lookAtAll()
-		return f.takeBearings(choose)
+		if atAll {
+			f.lookAtAll()
+		} else {
+			f.wakeUp()
+			f.lookAtRanks()
+		}
+		return f.takeBearings(choose, atAll)
 	})
 	return s.Latest(), bearings
 }

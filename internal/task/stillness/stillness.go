@@ -34,10 +34,14 @@ type Watch struct {
 	// processes has the living ones in the snapshot's order, and exited the ranks that have gone.
 	processes []*process
 	exited    []stacks.Process
+	isInDoubt bool
 }
 
 // Anchor picks the frame whose mark a Watch compares.
 func Anchor(frames []job.Frame) int { return code.StanceOf(frames).Anchor }
+
+// IsInDoubt reports whether the next look should take in all threads. Otherwise the ranks' main threads are enough.
+func (w *Watch) IsInDoubt() bool { return w.isInDoubt }
 
 // Reset forgets all looks, as after a time in which the job was suspended.
 func (w *Watch) Reset() { w.processes = nil }
@@ -51,6 +55,7 @@ func (w *Watch) Look(snapshot stacks.Snapshot, bearings map[int][]cpython.Bearin
 	ranks := w.livingRanks()
 	// Under Ray, a node may have no worker for a while. Any other task without a rank is between programs.
 	hasMoved := !isSameFamily || len(ranks) == 0 && !slices.ContainsFunc(w.processes, isRaylet) || slices.ContainsFunc(ranks, hasGoneOn)
+	w.isInDoubt = !hasMoved
 	if hasMoved {
 		// The kernel's counters cost more, and a healthy job never gets to them.
 		w.forgetCounters()

@@ -17,8 +17,9 @@ const (
 	longestInterval = 30 * time.Second
 
 	// Regular looks may take lookShare of a core, and earlyShare more, which fades with each second of the run.
-	lookShare  = 0.001
-	earlyShare = 0.006
+	lookShare    = 0.001
+	earlyShare   = 0.006
+	fewProcesses = 12
 	// Extra work, which catches peaks, may take extraShare of a core on top of extraAtStart.
 	extraShare   = 0.0004
 	extraAtStart = 20 * time.Millisecond
@@ -45,10 +46,13 @@ func (p *pace) glanceInterval(now time.Time) time.Duration {
 func (p *pace) isDue(now time.Time) bool { return !now.Before(p.nextLook) }
 
 // looked schedules the next regular look by what this one has cost.
-func (p *pace) looked(now time.Time, cost time.Duration) {
+func (p *pace) looked(now time.Time, cost time.Duration, processes int) {
 	share := lookShare + earlyShare/(1+now.Sub(p.started).Seconds())
-	// One costly look, as at a fork, must not leave most of a short run unseen.
-	byCost := min(time.Duration(float64(cost)/share), now.Sub(p.started)/2)
+	byCost := time.Duration(float64(cost) / share)
+	if processes <= fewProcesses {
+		// One costly look, as at a fork, must not leave most of a short run unseen.
+		byCost = min(byCost, now.Sub(p.started)/2)
+	}
 	// Glances come faster as memory fills, and looks should not follow them.
 	byAge := p.glanceInterval(now) * 3 / 4
 	p.nextLook = now.Add(min(max(byCost, byAge), longestInterval))

@@ -144,7 +144,8 @@ func (m *Meter) Sample() job.Usage {
 	isUrgent := m.limit.needsSave(now) || m.kills.isDue(now)
 	switch {
 	case m.pace.isDue(now):
-		m.pace.looked(now, cpuTimeOf(func() { m.look(now) }))
+		cost := cpuTimeOf(func() { m.look(now) })
+		m.pace.looked(now, cost, len(m.latest.processes))
 	case isUrgent || m.pace.isWorthALook(m.memory.groupHoldings().Total(), m.usage.PeakMemory, now):
 		m.pace.spendExtra(now, cpuTimeOf(func() { m.look(now) }))
 	}

@@ -315,7 +315,7 @@ func TestThePaceFollowsAgeAndCost(t *testing.T) {
 	} {
 		p := pace{started: time.Unix(0, 0)}
 		now := p.started.Add(c.age)
-		p.looked(now, c.cost)
+		p.looked(now, c.cost, 40)
 		Equal(t, name+": the next glance", p.glanceInterval(now), c.glance)
 		Equal(t, name+": the next look", p.nextLook.Sub(now).Round(500*time.Microsecond), c.look)
 	}
