@@ -28,8 +28,10 @@ func (b *bench) wrapper() {
 		check(command.Start())
 		time.Sleep(20 * time.Second)
 		peak := must(proc.Host.PeakMemory(command.Process.Pid))
+		own := proc.Host.Memory(command.Process.Pid).Anonymous
 		check(command.Wait())
-		b.goal("resident wrapper after 20 s, --profile="+profile, units.Size(peak), "under 20 MiB", peak < 20*units.MiB)
+		b.goal("resident wrapper after 20 s, --profile="+profile, units.Size(peak), "under 40 MiB", peak < 40*units.MiB)
+		b.goal("of that, its own and not its program's file", units.Size(own), "under 8 MiB", own < 8*units.MiB)
 	}
 }
 

@@ -192,8 +192,10 @@ func TestResidentWrapperIsSmall(t *testing.T) {
 		p := u.gpuwrap("-- probe tick 2000 say up await go").Await("up")
 		peak, err := proc.Host.PeakMemory(p.Process.Pid)
 		Must(t, err)
-		if peak >= 20<<20 {
-			t.Errorf("the wrapper has grown to %d KiB", peak>>10)
+		// The rest is its program's file, which all tasks share. The page cache decides how much of that is mapped.
+		own := proc.Host.Memory(p.Process.Pid).Anonymous
+		if peak >= 40<<20 || own >= 8<<20 {
+			t.Errorf("the wrapper has grown to %d KiB, of which %d KiB are its own", peak>>10, own>>10)
 		}
 		u.touch("go")
 		p.Exits(0)

@@ -315,7 +315,7 @@ func TestThePaceFollowsAgeAndCost(t *testing.T) {
 	} {
 		p := pace{started: time.Unix(0, 0)}
 		now := p.started.Add(c.age)
-		p.looked(now, c.cost, 40)
+		p.looked(now, c.cost, fewProcesses+1)
 		Equal(t, name+": the next glance", p.glanceInterval(now), c.glance)
 		Equal(t, name+": the next look", p.nextLook.Sub(now).Round(500*time.Microsecond), c.look)
 	}
@@ -343,4 +343,11 @@ func TestWhatAnEndedWorkloadLeavesIsNotItsMemoryOverTime(t *testing.T) {
 	w.meter.Finish(0)
 	stats, _ := w.meter.setup.Journal.Digest(series.Task)
 	Equal(t, "the mean", stats[job.Memory].Mean, 100*mib)
+}
+
+func TestOneCostlyLookAtFewProcessesHidesLittleOfAShortRun(t *testing.T) {
+	p := pace{started: time.Unix(0, 0)}
+	now := p.started.Add(2 * time.Second)
+	p.looked(now, 20*time.Millisecond, 3)
+	Equal(t, "the next look", p.nextLook.Sub(now), time.Second)
 }
