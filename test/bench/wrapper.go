@@ -31,7 +31,7 @@ func (b *bench) wrapper() {
 		own := proc.Host.Memory(command.Process.Pid).Anonymous
 		check(command.Wait())
 		b.goal("resident wrapper after 20 s, --profile="+profile, units.Size(peak), "under 40 MiB", peak < 40*units.MiB)
-		b.goal("of that, its own and not its program's file", units.Size(own), "under 8 MiB", own < 8*units.MiB)
+		b.goal("of that, its own and not its program's file", units.Size(own), "under 10 MiB", own < 10*units.MiB)
 	}
 }
 

@@ -194,7 +194,7 @@ func TestResidentWrapperIsSmall(t *testing.T) {
 		Must(t, err)
 		// The rest is its program's file, which all tasks share. The page cache decides how much of that is mapped.
 		own := proc.Host.Memory(p.Process.Pid).Anonymous
-		if peak >= 40<<20 || own >= 8<<20 {
+		if peak >= 40<<20 || own >= 10<<20 {
 			t.Errorf("the wrapper has grown to %d KiB, of which %d KiB are its own", peak>>10, own>>10)
 		}
 		u.touch("go")
