@@ -72,6 +72,13 @@ as_user "srun gpuwrap -- true" 2>/dev/null
 check "a job that cannot be archived waits" "eventually 'gpuwrap status | grep -q \"permission denied\"'"
 chmod 700 /home/user1/gpuwrap/vm
 check "systemd's timer archives it" "eventually '[ -z \"\$(ls /var/spool/gpuwrap)\" ]' && reports 5 'r[\"tasks\"]'"
+
+as_user "srun -c2 --mem=400M gpuwrap -- sh -c 'head -c 150M /dev/zero >/dev/shm/held'; rm /dev/shm/held" 2>/dev/null
+check "shared memory counts" "reports 6 '140 << 20 < r[\"tasks\"][0][\"peak_memory_bytes\"] < 200 << 20'"
+as_user "srun -c2 --mem=200M gpuwrap -- sh -c 'head -c 400M /dev/zero >/dev/shm/held'; rm /dev/shm/held" 2>/dev/null
+check "an OOM kill by shared memory is named" "reports 7 'r[\"jobs\"][0][\"ended_by\"] == \"out-of-memory\"'"
+as_user "srun -c2 --time=1 gpuwrap -- python3 -c 'import time; time.sleep(600)'" 2>/dev/null
+check "the time limit is named, with its line" "reports 8 '[(f[\"id\"], f[\"where\"][\"line\"]) for f in r[\"findings\"][:1]] == [(\"time-limit\", 1)]'"
 check "no node is drained" "sinfo | grep idle"
 
 check "the DEB is removed, with a warning about slurm.conf" "dpkg -r gpuwrap 2>&1 | grep 'still names the hooks' && [ ! -e /usr/libexec/gpuwrap ]"
