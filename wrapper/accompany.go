@@ -44,7 +44,7 @@ func (w *wrapping) accompany(workload *child.Process) {
 	w.hangEnding.await()
 	w.stopServing()
 	w.gpus.Stop()
-	guarded(w.stopStacks)
+	guarded(func() { w.stopStacks(workload) })
 	guarded(func() { w.recordFailures(workload) })
 	w.recordUsage(meter)
 	w.recordGPUUsage()

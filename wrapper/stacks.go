@@ -67,11 +67,15 @@ func (w *wrapping) keepStacksAtSigterm() {
 }
 
 // stopStacks is called once the workload has ended.
-func (w *wrapping) stopStacks() {
-	select {
-	case <-w.relay.Terminated:
+func (w *wrapping) stopStacks(workload *child.Process) {
+	_, isTerminated := w.relay.TerminatedAt()
+	hang := w.record.snapshot().Hang
+	switch {
+	case isTerminated:
 		w.keepStacksAtSigterm()
-	default:
+	case workload.Status == 0 && hang != nil && !hang.Overdue:
+		// That was only a pause.
+		w.stacks.Load().Keep(stacks.Latest)
 	}
 	w.stacks.Load().Stop()
 	w.workspace.flushSeries()

@@ -119,9 +119,10 @@ except SystemExit:
 
 func TestACrashThatAScriptHidesIsNamed(t *testing.T) {
 	for script, want := range map[string]string{
-		"$PYTHON crash.py | tee log":            "failed",
-		"$PYTHON crash.py; echo finished":       "failed",
-		"$PYTHON crash.py || $PYTHON second.py": "",
+		"$PYTHON crash.py | tee log":                            "failed",
+		"$PYTHON crash.py; echo finished":                       "failed",
+		"$PYTHON crash.py || $PYTHON second.py":                 "",
+		"$PYTHON second.py; $PYTHON -c 'import absent' || true": "",
 	} {
 		u := newUser(t).with("PYTHON=" + failingPython(t, "3.12"))
 		WriteFile(t, u.path("crash.py"), "import time\ntime.sleep(0.2)\n1 / 0\n")

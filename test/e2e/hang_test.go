@@ -47,6 +47,7 @@ func TestAHangIsNamedAndEnded(t *testing.T) {
 		{"waits_with_a_heartbeat", "waits_with_a_heartbeat", 0},
 		{"locks_beside_a_timer", "locks", 0},
 		{"locks_beside_a_server", "locks", 0},
+		{"joins_beside_a_beat", "locks", 0},
 		{"waits_for_a_pool", "sleeps", 0},
 		{"polls polls locks polls", "locks", 2},
 		{"polls sleeps_again_and_again polls", "sleeps_again_and_again", 1},
@@ -92,7 +93,7 @@ func TestWorkAndIdlenessAreNoHang(t *testing.T) {
 	for _, ways := range []string{
 		"sleeps steps_slowly", "sleeps counts_slowly", "sleeps steps_in_a_thread", "sleeps steps_in_a_pool", "polls", "polls polls",
 		"computes", "sleeps compile_model", "sleeps runs_a_compiler", "sleeps downloads", "sleeps downloads_in_a_pool",
-		"serves", "serves serves", "serves_in_a_thread", "serves_with_asyncio", "accepts", "accepts reads reads",
+		"serves", "serves serves", "serves_in_a_thread", "serves_with_asyncio", "accepts", "accepts reads reads", "waits_for_lines",
 	} {
 		hangScene(t, ways, func(t *testing.T, u *user) { isNoHang(t, u, failingPython(t, "3.12"), ways) })
 	}

@@ -70,8 +70,9 @@ def note_exit(status, caller):  # type: (Any, Any) -> None
 def describe(error, traceback):  # type: (Any, Any) -> Fields
     frames = frames_of(traceback)
     # A full GPU often makes the clean-up fail too.
-    if type(error.__context__).__name__ == "OutOfMemoryError":
-        error = error.__context__
+    cause = error.__context__
+    if cause is not None and type(cause).__name__ == "OutOfMemoryError" and isinstance(error, RuntimeError):
+        error = cause
         frames = frames_of(error.__traceback__)
     while type(error).__name__.endswith("ExceptionGroup") and getattr(error, "exceptions", None):
         error = error.exceptions[0]

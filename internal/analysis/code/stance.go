@@ -43,7 +43,9 @@ func StanceOf(frames []job.Frame) Stance {
 		pattern{"ray/serve/", "run wait_for_interrupt"}) && !anyIs(all, pattern{"multiprocessing/resource_sharer.py", ""})
 	if stance.Own != nil {
 		name := stance.Own.Function
-		stance.Watches = namesWatcher(name) || hasAny("reporter logger metrics", wordsOf(name))
+		words := wordsOf(name)
+		passesMetricsOn := hasAny("log report push export upload flush send", words) && hasAny("metrics stats", words)
+		stance.Watches = namesWatcher(name) || hasAny("reporter logger", words) || passesMetricsOn
 	}
 	return stance
 }

@@ -68,7 +68,10 @@ func isIdleServer(ranks []job.StillRank, groups []job.StillGroup) bool {
 		return false
 	}
 	return !slices.ContainsFunc(ranks[1:], func(rank job.StillRank) bool {
-		return !WaitsForRanks(rank) && rank.Wait != job.WaitInput && rank.Wait != job.WaitSpin
+		// A request is passed on by a broadcast or a message. These calls are a training's.
+		name := strings.ToLower(orZero(rank.Where).Function + orZero(rank.Innermost).Function)
+		trains := strings.Contains(name, "barrier") || strings.Contains(name, "reduce")
+		return trains || !WaitsForRanks(rank) && rank.Wait != job.WaitInput && rank.Wait != job.WaitSpin
 	})
 }
 

@@ -83,3 +83,9 @@ func TestTheOddRankOfManyIsNamedInASmallVerdict(t *testing.T) {
 		Equal(t, "ranks", verdict.Ranks, len(ranks))
 	}
 }
+
+func TestAFirstRankThatOnlyLooksIdleIsNamedIfTheOthersTrain(t *testing.T) {
+	ranks := standing("idle:1 collective:2")
+	ranks[1].Innermost = &job.Frame{Function: "all_reduce"}
+	Equal(t, "the rank that is named", Judge(ranks).Groups[0].First.Rank, 0)
+}

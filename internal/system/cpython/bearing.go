@@ -15,6 +15,8 @@ type Bearing struct {
 	// Mark is a hash of one frame: of its callers, and of which objects its variables and loops point to.
 	// The frame's own line is left out, so a loop that only polls keeps its Mark. It is 0 for a very deep stack.
 	Mark uint64
+	// Shared is a hash of what other threads could change too: that frame's globals, and what its variables hold.
+	Shared uint64
 }
 
 // Bearings is Threads at a higher cost. choose returns the position of the frame to mark.
@@ -29,7 +31,9 @@ func (p *Process) Bearings(wanted func(tid int, main bool) bool, choose func(fra
 				p.reader.view.want(needed)
 			}
 			p.reader.view.fetch()
-			bearing.Mark = p.mark(shown[choose(bearing.Frames):])
+			shown = shown[choose(bearing.Frames):]
+			bearing.Mark = p.mark(shown)
+			bearing.Shared = p.markShared(&shown[0])
 		}
 		bearings = append(bearings, bearing)
 	}
@@ -38,8 +42,7 @@ func (p *Process) Bearings(wanted func(tid int, main bool) bool, choose func(fra
 
 // mark takes a frame, followed by its callers. It hashes addresses and counts, and never a value.
 func (p *Process) mark(frames []rawFrame) uint64 {
-	const mostOpened, flagBits = 16, 3
-	hash := p.hashDict(frames[0].globals)
+	hash := uint64(1)
 	for index := range frames {
 		frame := &frames[index]
 		hash = mix(mixWords(mix(hash, frame.codeAt), p.variables(frame)), p.hashIterators(frame))
@@ -47,9 +50,15 @@ func (p *Process) mark(frames []rawFrame) uint64 {
 			hash = mix(hash, uint64(frame.line))
 		}
 	}
-	// A loop may count its steps in self.step, or in a list.
-	for slot := range min(frames[0].code.locals, mostOpened) {
-		hash = mix(hash, p.hashContents(p.variables(&frames[0]).word(slot*wordSize)&^flagBits))
+	return hash
+}
+
+// markShared is for a loop that counts its steps in a global, in self.step or in a list.
+func (p *Process) markShared(frame *rawFrame) uint64 {
+	const mostOpened, flagBits = 16, 3
+	hash := p.hashDict(frame.globals)
+	for slot := range min(frame.code.locals, mostOpened) {
+		hash = mix(hash, p.hashContents(p.variables(frame).word(slot*wordSize)&^flagBits))
 	}
 	return hash
 }

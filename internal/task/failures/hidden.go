@@ -12,7 +12,9 @@ import (
 func Hidden(all []job.Failure, last stacks.Snapshot) []job.Failure {
 	first := slices.IndexFunc(all, func(f job.Failure) bool {
 		isCrash := f.Exception != "" || slices.Contains([]string{"SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT"}, f.Signal)
-		return isCrash && !f.Helper && !f.Command
+		// Scripts stop their monitors with SIGINT, and try things out with python -c.
+		isMeant := f.Exception == "KeyboardInterrupt" || len(f.Frames) > 0 && f.Frames[len(f.Frames)-1].File == "<string>"
+		return isCrash && !isMeant && !f.Helper && !f.Command
 	})
 	if first < 0 || len(last.Processes) == 0 {
 		return nil

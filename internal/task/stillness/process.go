@@ -22,11 +22,11 @@ type process struct {
 	rest spot
 	// hasGoneOn means that the last look found it further than the one before. hasLeftCall is true of a poll too.
 	hasGoneOn, hasLeftCall bool
-	// hasNewMark may be another thread's doing, unless the main thread has run.
-	hasNewMark bool
-	// working has its other threads that do the job's work, and sideThreadWentOn is hasGoneOn for any of them.
-	working          []cpython.Bearing
-	sideThreadWentOn bool
+	// sharedChanged may be another thread's doing. hasOwnThreads means that another runs the user's code.
+	sharedChanged, hasOwnThreads bool
+	// working has its other threads that do the job's work, and changed lists those that are not as they were.
+	working []cpython.Bearing
+	changed []int
 	counters
 	habits
 }
@@ -44,9 +44,9 @@ type habits struct {
 type spot struct {
 	frames []job.Frame
 	code.Stance
-	// mark is that of the Anchor, or 0 if it is unknown.
-	mark      uint64
-	isRunning bool
+	// mark and shared are those of the Anchor, or 0 if they are unknown.
+	mark, shared uint64
+	isRunning    bool
 }
 
 func (s spot) line() int { return s.frames[s.Anchor].Line }
@@ -69,11 +69,11 @@ func (p *process) note(seen stacks.Process, bearings []cpython.Bearing) {
 		main = bearings[0]
 	}
 	earlier := p.latest
-	p.latest = spot{frames: main.Frames, Stance: code.StanceOf(main.Frames), mark: main.Mark}
+	p.latest = spot{frames: main.Frames, Stance: code.StanceOf(main.Frames), mark: main.Mark, shared: main.Shared}
 	p.latest.isRunning = seen.MainThread().State == stacks.Running || !slices.Equal(main.Frames, seen.MainThread().Frames)
 	p.hasLeftCall = before.PID == 0 || !seen.SameCallSince.Equal(before.SameCallSince)
 	p.hasGoneOn = p.hasLeftCall && !p.latest.isRoundOf(earlier)
-	p.hasNewMark = p.latest.mark != earlier.mark
+	p.sharedChanged = p.latest.shared != earlier.shared || p.latest.mark != earlier.mark
 	p.noteSideThreads(bearings)
 	switch {
 	case p.hasGoneOn:
@@ -109,18 +109,30 @@ func (p *process) goRound() {
 func (p *process) noteSideThreads(bearings []cpython.Bearing) {
 	before := p.working
 	p.working = slices.DeleteFunc(slices.Clone(bearings), func(thread cpython.Bearing) bool { return !isWorking(thread) })
-	p.sideThreadWentOn = slices.ContainsFunc(p.working, func(now cpython.Bearing) bool {
-		return !slices.ContainsFunc(before, func(old cpython.Bearing) bool { return old.TID == now.TID && old.Mark == now.Mark })
-	})
+	p.hasOwnThreads = slices.ContainsFunc(bearings, func(thread cpython.Bearing) bool { return !thread.Main && code.Locate(thread.Frames).Own != nil })
+	p.changed = nil
+	for _, now := range p.working {
+		isSame := func(old cpython.Bearing) bool {
+			return old.TID == now.TID && old.Mark == now.Mark && old.Shared == now.Shared && old.Frames[Anchor(old.Frames)] == now.Frames[Anchor(now.Frames)]
+		}
+		if !slices.ContainsFunc(before, isSame) {
+			p.changed = append(p.changed, now.TID)
+		}
+	}
 }
 
-// isWorking reports whether a thread is a side thread that runs the user's code or a pool's task, and is no heartbeat.
+// sideThreadWentOn asks that the thread has run, as any other may have changed what it shares.
+func (p *process) sideThreadWentOn() bool {
+	return slices.ContainsFunc(p.changed, func(tid int) bool { return slices.Contains(p.growth.woken, tid) })
+}
+
+// isWorking reports whether a thread is a side thread that runs a pool's task, or code of the user's that is no heartbeat.
 func isWorking(thread cpython.Bearing) bool {
 	stance := code.StanceOf(thread.Frames)
 	isPools := slices.ContainsFunc(thread.Frames, func(frame job.Frame) bool {
 		return strings.HasSuffix(frame.File, "futures/thread.py") && frame.Function == "run"
 	})
-	return !thread.Main && !stance.Watches && (stance.Own != nil || isPools)
+	return !thread.Main && (isPools || stance.Own != nil && !stance.Watches)
 }
 
 // waitsForThreads is true of a wait for a pool too, which may be one of threads.
@@ -128,9 +140,12 @@ func (p *process) waitsForThreads() bool {
 	return p.latest.Wait == code.ForThread || p.latest.Wait == code.ForPool
 }
 
-// stuckThread returns a working thread that has not woken, or nil.
+// stuckThread returns a working thread that has not woken, or nil. One that waits for work is not stuck while another loops.
 func (p *process) stuckThread() *cpython.Bearing {
-	at := slices.IndexFunc(p.working, func(thread cpython.Bearing) bool { return !slices.Contains(p.looping, thread.TID) })
+	at := slices.IndexFunc(p.working, func(thread cpython.Bearing) bool {
+		awaitsWork := len(p.looping) > 0 && code.StanceOf(thread.Frames).Wait.IsForHelpers()
+		return !slices.Contains(p.looping, thread.TID) && !awaitsWork
+	})
 	if at < 0 {
 		return nil
 	}

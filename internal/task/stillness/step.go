@@ -48,7 +48,7 @@ func Consult(own *job.Run, now time.Time) Opinion {
 			ranks = append(ranks, hangs.Exited(run))
 		case task < own.Task:
 			return Opinion{}
-		case !run.Hang.Holds() || !run.Hang.Overdue:
+		case !isOverdue(run):
 			return Opinion{IsJudge: true}
 		default:
 			ranks = append(ranks, run.Hang.Ranks...)
@@ -65,6 +65,8 @@ func Consult(own *job.Run, now time.Time) Opinion {
 	verdict.At = now
 	return Opinion{Verdict: verdict, IsJudge: true}
 }
+
+func isOverdue(run *job.Run) bool { return run.Hang.Holds() && run.Hang.Overdue }
 
 func isGone(run *job.Run, now time.Time) bool {
 	return run.Exit != nil || run.Finished || now.Sub(run.UpdatedAt) > silentHeartbeats*run.HeartbeatInterval()
@@ -123,6 +125,6 @@ func (r records) latestOf(task int) (latest *job.Run) {
 func (r records) hasWorkingTwin(own *job.Run, now time.Time) bool {
 	return slices.ContainsFunc(r.others, func(dir string) bool {
 		run := r.read(dir)
-		return run != nil && run.Program == own.Program && !isGone(run, now) && !run.Hang.Holds()
+		return run != nil && run.Program == own.Program && !isGone(run, now) && !isOverdue(run)
 	})
 }

@@ -63,6 +63,7 @@ func TestAStepIsHungOnlyIfAllItsTasksAre(t *testing.T) {
 		{"waits silent", "absent", 0, "judge: rank 1 has exited"},
 		{"ended waits", "absent", 1, "listener: rank 0 stays"},
 		{"waits waits", "works", 0, "judge: none"},
+		{"waits waits", "pauses", 0, "judge: none"},
 		{"waits waits", "stuck", 0, "judge: all 2 ranks wait"},
 		{"waits waits", "exited", 0, "judge: all 2 ranks wait"},
 		{"stuck waits", "works", 0, "judge: rank 0 stays"},

@@ -31,7 +31,7 @@ type growth struct {
 	all, main, working activity.Counters
 	childrenCPU        time.Duration
 	received, sent     int64
-	// woken lists the working side threads that have woken.
+	// woken lists the working side threads that have run.
 	woken []int
 }
 
@@ -101,7 +101,7 @@ func (c counters) grownSince(before counters, elapsed time.Duration) growth {
 		grown.working.CPU += thread.CPU
 		grown.working.Read += thread.Read
 		grown.working.Written += thread.Written
-		if thread.Wakes > 0 {
+		if thread.Wakes > 0 || thread.CPU > 0 {
 			grown.woken = append(grown.woken, tid)
 		}
 	}
@@ -143,9 +143,10 @@ func (p *process) isAtWork() bool {
 	case wait == code.ForRanks:
 		// The libraries of collectives spin, and ask after each other.
 		return false
-	case p.hasNewMark && (g.main.Wakes > 0 || g.main.CPU > 0):
+	case p.sharedChanged && (g.main.Wakes > 0 || g.main.CPU > 0) && (wait == "" || !p.hasOwnThreads):
+		// Within a library's wait, it is more likely a heartbeat that has changed something.
 		return true
-	case p.sideThreadWentOn && (p.waitsForThreads() || g.isBusy(g.working.CPU)):
+	case p.sideThreadWentOn() && (p.waitsForThreads() || g.isBusy(g.working.CPU)):
 		return true
 	case p.waitsForThreads():
 		return g.isBusy(g.working.CPU) || len(g.woken) > 0 && g.working.Read+g.working.Written+g.received > 0

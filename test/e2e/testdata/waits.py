@@ -115,6 +115,34 @@ def counts_in_a_list():
         time.sleep(0.1)
 
 
+def beat():
+    global beats
+    while True:
+        beats = time.time()
+        time.sleep(0.05)
+
+
+def joins_beside_a_beat():
+    threading.Thread(target=beat, daemon=True).start()
+    thread = threading.Thread(target=locks)
+    thread.start()
+    thread.join()
+
+
+def goes_from_line_to_line():
+    time.sleep(1.2)
+    time.sleep(1.2)
+    time.sleep(1.2)
+    time.sleep(1.2)
+    steps_slowly()
+
+
+def waits_for_lines():
+    threading.Thread(target=lambda: queue.Queue().get(), daemon=True).start()
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        pool.submit(goes_from_line_to_line).result()
+
+
 def locks_beside_a_timer():
     threading.Thread(target=sleeps_again_and_again, daemon=True).start()
     locks()
