@@ -89,12 +89,9 @@ func newAccount(t *testing.T) account {
 
 func (a account) path(name string) string { return filepath.Join(a.home, name) }
 
-// install writes a program. A parallel test that forked meanwhile would hold the file
-// open for writing, and so keep it from being run.
+// install writes a program.
 func (a account) install(name, content string) string {
 	a.t.Helper()
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
 	return WriteFile(a.t, a.path(name), content)
 }
 

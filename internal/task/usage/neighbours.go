@@ -24,8 +24,6 @@ const (
 	stranger kinship = iota
 	ancestor
 	descendant
-	// companion is a small helper that the wrapper starts and stops as it likes, and whose kills it counts itself.
-	companion
 	gone
 )
 
@@ -67,7 +65,7 @@ func (n *neighbours) survey(workload []process) *company {
 			return nil
 		}
 		// One that is new may be the workload's, and have started since the walk.
-		if kin == descendant && (isKnown || n.known == nil) {
+		if kin == descendant && (isKnown || n.known == nil) && !n.isCompanion(pid) {
 			found.helpers = append(found.helpers, pid)
 		}
 		known[pid] = kin
@@ -81,15 +79,18 @@ func (n *neighbours) survey(workload []process) *company {
 	return found
 }
 
+// isCompanion knows the small helpers that the wrapper starts and stops as it likes, and whose
+// kills it counts itself. Each is called "exe" for a moment, until it has named itself.
+func (n *neighbours) isCompanion(pid int) bool {
+	return slices.Contains([]string{"exe", "signal-canary", "oom-witness", "gpuwrap-gpu"}, n.procfs.Name(pid))
+}
+
 func (n *neighbours) kinshipOf(pid int) kinship {
 	slurmJob, _ := n.group.SlurmJob()
 	switch {
 	case pid == 0:
 		return stranger
 	case n.isAtOrBelow(pid, os.Getpid()):
-		if slices.Contains([]string{"signal-canary", "oom-witness", "gpuwrap-gpu"}, n.procfs.Name(pid)) {
-			return companion
-		}
 		return descendant
 	// Outside Slurm, an ancestor is a terminal or a service that may do anything meanwhile.
 	case slurmJob != "" && n.isAtOrBelow(os.Getpid(), pid):

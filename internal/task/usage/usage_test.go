@@ -351,3 +351,18 @@ func TestOneCostlyLookAtFewProcessesHidesLittleOfAShortRun(t *testing.T) {
 	p.looked(now, 20*time.Millisecond, 3)
 	Equal(t, "the next look", p.nextLook.Sub(now), time.Second)
 }
+
+func TestAHelperThatTheWrapperStopsExplainsNoKill(t *testing.T) {
+	for _, name := range []string{"exe", "signal-canary"} {
+		w := newWorld(t, true)
+		w.write("cgroup/job_7/cgroup.procs", "%d\n%d\n", os.Getpid(), second)
+		w.write(fmt.Sprint("proc/", second, "/stat"), "%d (%s) S %d 0 0 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 777 1000 5 0\n", second, name, os.Getpid())
+		w.write(fmt.Sprint("proc/", second, "/comm"), "%s\n", name)
+		w.run(proc.Stat{PID: first}, 1, 0)
+		w.sample()
+		w.living = nil
+		w.write("cgroup/job_7/cgroup.procs", "%d\n", os.Getpid())
+		w.countKills(1)
+		Equal(t, "kills beside "+name, *w.meter.Finish(0).OOMKills, 1)
+	}
+}
