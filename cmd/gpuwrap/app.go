@@ -37,7 +37,7 @@ func newApp() *cli.App {
 		Version: buildVersion(),
 		Flags:   settingFlags(),
 		Commands: []*cli.Command{
-			reportCommand(), diffCommand(), timelineCommand(), lsCommand(), envCommand(), summarizeCommand(),
+			reportCommand(), diffCommand(), timelineCommand(), packCommand(), lsCommand(), envCommand(), summarizeCommand(),
 			stacksCommand(), watchCommand(), captureCommand(), pruneCommand(), keepCommand(), statusCommand(), doctorCommand(), hookCommand(),
 		},
 		DisableSliceFlagSeparator: true,

@@ -15,7 +15,7 @@ func diffCommand() *cli.Command {
 		Usage:     "show what changed between two jobs or traces",
 		ArgsUsage: "A B",
 		Description: "A and B are each a job, an archive, a trace file or a directory of them.\n" +
-			"Times are per step where both mark their steps.",
+			"Times are per step where both have steps, and else per unit of work.",
 		Flags:  append(settingFlags("nsys"), jsonFlag()),
 		Action: runDiff,
 	}
@@ -27,11 +27,13 @@ func runDiff(c *cli.Context) error {
 	}
 	var sides [2]*report.Report
 	for i, arg := range c.Args().Slice() {
-		side, err := buildReport(c, arg)
+		side, cleanUp, err := buildReport(c, false, arg)
 		if err != nil {
 			return err
 		}
+		cleanUp()
 		warnAll(side.Unread())
+		warnAll(render.SkippedLines(side.Skipped))
 		sides[i] = side
 	}
 	diff := report.Compare(sides[0], sides[1])

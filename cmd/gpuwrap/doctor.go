@@ -59,7 +59,7 @@ func examineNode(c *cli.Context) (doctor.Result, error) {
 }
 
 func examineJob(c *cli.Context) (doctor.Result, error) {
-	r, err := buildReport(c, c.Args().Slice()...)
+	r, _, err := buildReport(c, false, c.Args().Slice()...)
 	if err != nil {
 		return doctor.Result{}, err
 	}

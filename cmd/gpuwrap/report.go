@@ -35,7 +35,8 @@ func reportCommand() *cli.Command {
 		Usage:     "show what a job was given and used, and what its traces hold",
 		ArgsUsage: "[JOB|PATH...]",
 		Description: "JOB is 123, 123_4, 123.2, 123:4 (its fourth run), a run's label or a local run's id. PATH is a\n" +
-			"job's archive, a trace file or a directory of them. With no argument, it reports on your latest job.",
+			"job's archive, a trace file, or a directory, tar or zip file of them. With no argument, it reports on\n" +
+			"your latest job.",
 		Flags:  append(settingFlags("nsys"), jsonFlag(), valueFlag("html", "write one self-contained page to `FILE`")),
 		Action: runReport,
 	}
@@ -46,10 +47,11 @@ func runReport(c *cli.Context) error {
 		// Whoever has just submitted a job would take the one before it for that.
 		warnOfPending(markPending(c.Context, nil))
 	}
-	r, err := buildReport(c, c.Args().Slice()...)
+	r, cleanUp, err := buildReport(c, c.IsSet("html"), c.Args().Slice()...)
 	if err != nil {
 		return err
 	}
+	defer cleanUp()
 	var saving sync.WaitGroup
 	defer saving.Wait()
 	saving.Go(func() { reportfile.KeepInArchive(r, c.Args().Slice()) })
@@ -67,38 +69,47 @@ func runReport(c *cli.Context) error {
 
 func wantsColour() bool { return text.IsTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" }
 
-// buildReport fails only if nothing at all can be read.
-func buildReport(c *cli.Context, args ...string) (*report.Report, error) {
+// buildReport fails only if nothing at all can be read. Otherwise the caller calls cleanUp, which removes what was unpacked.
+func buildReport(c *cli.Context, isForAPage bool, args ...string) (r *report.Report, cleanUp func(), err error) {
 	settings, err := loadSettings(c)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	ctx, stop := interruptible()
 	defer stop()
 	selection := selectArgs(args, settings)
 	if err := explainAbsence(ctx, selection, args); err != nil {
-		return nil, failure{err}
+		return nil, nil, failure{err}
 	}
 	newOutcomes().Add(ctx, &selection.Contents)
 	selection.AddUnrecorded(ctx, slurmClient())
 	summarizer := newSummarizer(settings)
+	summarizer.LooseExcerpts = isForAPage
+	summarizer.Progress.Doing("unpacking")
+	cleanUp = selection.Unpack(ctx, os.Getenv("TMPDIR"))
+	summarizer.Progress.Doing("")
 	summarizer.Expect(selection)
-	r := report.Build(ctx, selection, summarizer)
+	r = report.Build(ctx, selection, summarizer)
 	summarizer.Progress.Close()
 	if summarizer.HasStored() {
 		enforceQuota(settings)
 	}
 	if ctx.Err() != nil {
-		return nil, errInterrupted
+		cleanUp()
+		return nil, nil, errInterrupted
 	}
 	if err := r.Err(); err != nil {
-		return nil, failure{err}
+		cleanUp()
+		return nil, nil, failure{err}
+	}
+	if c.IsSet("nsys") {
+		r.AddToCommands("--nsys " + text.ShellWord(settings.Nsys))
 	}
 	// Only a job that ended badly is likely to have been requeued.
-	if len(r.Jobs) == 1 && r.Jobs[0].State != string(archive.Running) && r.Jobs[0].Outcome() != "completed" {
+	if len(r.Jobs) == 1 && r.Runs[0].Bundle == "" && r.Jobs[0].State != string(archive.Running) && r.Jobs[0].Outcome() != "completed" {
 		markPending(ctx, r.Jobs)
 	}
-	return r, nil
+	return r, cleanUp, nil
 }
 
 func slurmClient() slurm.Client { return slurm.Client{Env: os.Environ()} }

@@ -3,12 +3,14 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"runtime/debug"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/render"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/timeline"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
@@ -22,10 +24,10 @@ func timelineCommand() *cli.Command {
 		Name:      "timeline",
 		Usage:     "merge a job's traces onto one clock, in parts that viewers can open",
 		ArgsUsage: "[JOB|PATH...]",
-		Description: "PATH is a job's archive, an nsys or PyTorch trace, Ray's timeline JSON or task export, or a\n" +
-			"directory of them. Open the parts in ui.perfetto.dev or chrome://tracing.",
+		Description: "PATH is a job's archive, an nsys, PyTorch or JAX trace, Ray's timeline JSON or task export, or a\n" +
+			"directory, tar or zip file of them. Open the parts in ui.perfetto.dev or chrome://tracing.",
 		Flags: append(settingFlags("nsys"),
-			valueFlag("output", "write the parts, the overview and the index in `DIR`", "o"),
+			valueFlag("output", "write the parts, the overview and the index in `DIR` (default: timeline)", "o"),
 			valueFlag("max-size", "keep each part within `SIZE` before compression (default: 200MiB)"),
 			valueFlag("from", "leave out what ends before `TIME`: since the first event, or @ and Unix seconds"),
 			valueFlag("to", "leave out what starts after `TIME`"),
@@ -38,7 +40,7 @@ func timelineCommand() *cli.Command {
 }
 
 func timelineOptions(c *cli.Context) (timeline.Options, error) {
-	options := timeline.Options{Dir: c.String("output"), MaxSize: timeline.DefaultMaxSize}
+	options := timeline.Options{Dir: cmp.Or(c.String("output"), timeline.DefaultDir), MaxSize: timeline.DefaultMaxSize}
 	filter := &options.Filter
 	var shortest time.Duration
 	err := cmp.Or(
@@ -68,7 +70,9 @@ func runTimeline(c *cli.Context) error {
 	ctx, stop := interruptible()
 	defer stop()
 	selection := selectArgs(c.Args().Slice(), settings)
+	defer selection.Unpack(ctx, os.Getenv("TMPDIR"))()
 	warnOfProblems(selection.Problems)
+	warnAll(render.SkippedLines(selection.Skipped))
 	if len(selection.Runs)+len(selection.Files) == 0 {
 		return failure{timeline.ErrNothing}
 	}

@@ -89,7 +89,11 @@ func findTooFewCPUs(run *job.Run, loads gpuLoads, explained bool) *Finding {
 	f.Summary = "The task's CPUs were all busy while its GPU was not."
 	f.Evidence = fmt.Sprintf("It used %.1f of %s, and the GPU's load was %.0f%%. The cost is the time that twice as many CPUs could save.",
 		cpusUsed(run), units.Plural(run.Limits.CPUs, "CPU"), load)
-	f.Fix = fmt.Sprintf("Next time use --cpus-per-task=%d, with as many loader workers.", max(2*run.Limits.CPUs, 4))
+	users := "threads"
+	if runsPython(run) {
+		users = "loader workers"
+	}
+	f.Fix = fmt.Sprintf("Next time use --cpus-per-task=%d, with as many %s.", max(2*run.Limits.CPUs, 4), users)
 	return f
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
@@ -29,7 +30,11 @@ type Finding struct {
 	GPU  string `json:"gpu,omitempty"`
 	PID  int    `json:"pid,omitempty"`
 	// CostNS is wall-clock time on that rank, not a sum over ranks.
-	CostNS   int64  `json:"cost_ns"`
+	CostNS int64 `json:"cost_ns"`
+	// Saving is that cost as a share of the traced time, for a finding on a trace.
+	Saving float64 `json:"saving,omitempty"`
+	// LessSure means that it rests on three steps or fewer, or on a program that runs its work once.
+	LessSure bool   `json:"less_sure,omitempty"`
 	Summary  string `json:"summary"`
 	Evidence string `json:"evidence"`
 	Fix      string `json:"fix"`
@@ -40,6 +45,14 @@ type Finding struct {
 	Show string `json:"show,omitempty"`
 
 	Traits Traits `json:"-"`
+	Focus  Focus  `json:"-"`
+}
+
+// Focus says what a picture of a finding should show. It has no workers unless the finding rests on a trace.
+type Focus struct {
+	Workers []*Worker
+	// Category is that of the first worker's time which the finding is about.
+	Category measure.Category
 }
 
 // Evidence is all that the rules look at.

@@ -6,6 +6,8 @@ type Traits struct {
 	NoteShowsEvidence bool
 	// NeedsTrace means that it is found only in a trace's steady state. A job without one has not fixed it.
 	NeedsTrace bool
+	// LeadsIfLargest marks a note that the verdict must not pass over for a smaller warning.
+	LeadsIfLargest bool
 	// RunOrder, unless 0, marks a finding on how the run went. As warnings, those come before all others, lowest first.
 	RunOrder int
 }
@@ -41,6 +43,12 @@ var (
 	allocChurn           = declare("alloc-churn", Traits{NeedsTrace: true})
 	noTensorCores        = declare("no-tensor-cores", Traits{NeedsTrace: true})
 	exposedCommunication = declare("exposed-communication", Traits{NeedsTrace: true})
+	fullPrecision        = declare("full-precision", Traits{NeedsTrace: true})
+	unfusedKernels       = declare("unfused-kernels", Traits{NeedsTrace: true})
+	exposedCopy          = declare("exposed-copy", Traits{NeedsTrace: true})
+	smallGrid            = declare("small-grid", Traits{NeedsTrace: true})
+	smallCollectives     = declare("small-collectives", Traits{NeedsTrace: true})
+	unexplainedIdle      = declare("unexplained-idle", Traits{NeedsTrace: true, NoteShowsEvidence: true, LeadsIfLargest: true})
 
 	throttling      = declare("throttling", Traits{})
 	idleGPU         = declare("idle-gpu", Traits{})
@@ -54,6 +62,7 @@ var (
 	foreignProcesses = declare("foreign-processes", Traits{})
 	noCounters       = declare("no-counters", Traits{})
 	noCUDA           = declare("no-cuda", Traits{})
+	rankWithoutCUDA  = declare("rank-without-cuda", Traits{})
 	tracesPruned     = declare("traces-pruned", Traits{})
 )
 

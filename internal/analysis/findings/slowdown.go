@@ -50,6 +50,7 @@ func findSlowdowns(e Evidence, traced []Finding) []Finding {
 		f.Fix = "Find what changed at that time. " + causes[0].Fix
 	}
 	f.Show = causes[0].Show
+	f.Focus = causes[0].Focus
 	if f.Where == nil {
 		f.Where = causes[0].Where
 		f.Call = causes[0].Call

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 )
@@ -39,9 +40,9 @@ func findStraggler(group []*Worker, files Files) *Finding {
 		waited := max(w.share(wait.categories...)-unavoidable, 0)
 		w.blamed[wait.categories[0]] = int64(waited * float64(w.span()))
 	}
-	late.costCap = 0
+	late.savingCap = 0
 	f := late.warning(straggler, wait.share)
-	late.costCap = f.CostNS
+	late.savingCap = wait.share
 	why, fix := whyLate(late, others)
 	f.Summary = fmt.Sprintf("The other ranks wait %s of the time for rank %d: %s.", percent(wait.share), late.Rank, late.place())
 	f.Evidence = wait.evidence + " " + why
@@ -51,12 +52,13 @@ func findStraggler(group []*Worker, files Files) *Finding {
 	if f.Where != nil && !isSlowOnTheGPU(late, others) {
 		f.Fix = "That rank spends longer there than the others: spread its work, or its data, evenly. " + late.hostWorkFix(atFault)
 	}
-	f.Evidence += " " + late.costSentence(wait.share)
+	late.conclude(f, measure.Compute)
 	waiter := others[0]
 	longestWait := slices.MaxFunc(wait.categories, func(a, b measure.Category) int {
 		return cmp.Compare(waiter.Steady.Longest[a], waiter.Steady.Longest[b])
 	})
 	f.Show = waiter.timelineCommand(longestWait, late)
+	f.Focus = Focus{[]*Worker{waiter, late}, longestWait}
 	return f
 }
 
@@ -65,7 +67,7 @@ func findWaiting(group []*Worker) waiting {
 	if len(group) < 2 {
 		return waiting{}
 	}
-	for _, test := range []func([]*Worker) waiting{waitsLeast, arrivesLast, computesLongest, idlesElsewhere} {
+	for _, test := range []func([]*Worker) waiting{waitsLeast, entersLast, arrivesLast, computesLongest, idlesElsewhere} {
 		if wait := test(group); wait.share >= leastWait {
 			return wait
 		}
@@ -118,7 +120,7 @@ func waitsLeast(group []*Worker) waiting {
 	// Where only the stacks show the collectives, the last rank may leave them too soon to be seen in one.
 	waiters := slices.DeleteFunc(slices.Clone(group), func(w *Worker) bool { return !w.joined().AwaitedRanks })
 	takesPart := func(w *Worker) bool {
-		if w.Steady.Collectives >= leastRepeats || w.joined().AwaitedRanks {
+		if w.Steady.Collectives >= w.leastRepeats() || w.joined().AwaitedRanks {
 			return true
 		}
 		// Several may be waiting for each other, beside a rank that does something else.
@@ -135,13 +137,27 @@ func waitsLeast(group []*Worker) waiting {
 	}
 	evidence := fmt.Sprintf("The others spend %s of their time in communication, while rank %d spends only %s.",
 		percent(usual), late.Rank, percent(communicating(late)))
+	evidence = strings.TrimSpace(evidence + " " + MatchCollectives(group).sentence(late))
 	return waiting{late, usual - communicating(late), categories, evidence}
 }
 
-// inLockstep reports whether two workers ran the same loop at the same time.
+// inLockstep reports whether two workers went round their loops at one pace, and at the same time.
 func inLockstep(a, b *Worker) bool {
+	return ranTogether(a, b) && (runSameKernels(a, b) || haveSameStep(a, b))
+}
+
+func runSameKernels(a, b *Worker) bool {
 	rate := func(w *Worker) float64 { return float64(w.Steady.Kernels) / float64(w.span()) }
-	return ranTogether(a, b) && math.Abs(rate(a)-rate(b)) < 0.08*rate(a)
+	return math.Abs(rate(a)-rate(b)) < 0.08*rate(a)
+}
+
+// haveSameStep goes by the synchronisations where a worker shows no steps, as one that never pauses may not.
+func haveSameStep(a, b *Worker) bool {
+	if a.StepNS != nil && b.StepNS != nil {
+		return math.Abs(float64(*a.StepNS-*b.StepNS)) < 0.03*float64(*a.StepNS)
+	}
+	rate := func(w *Worker) float64 { return float64(w.Steady.Syncs) / float64(w.span()) }
+	return a.Steady.Syncs > leastRepeats && math.Abs(rate(a)-rate(b)) < 0.08*rate(a)
 }
 
 // ranTogether reports whether two workers' steady states were mostly at the same time.
@@ -214,19 +230,20 @@ func (w *Worker) awaited(arrivals []arrival) (late *Worker, share float64) {
 	return nil, 0
 }
 
-// computesLongest finds a slow GPU whose own pauses are too short to be listed.
+// computesLongest finds a rank with a slow GPU, or more work in each step, whose own pauses are too short to be listed.
 func computesLongest(group []*Worker) waiting {
 	late := slices.MaxFunc(group, func(a, b *Worker) int { return cmp.Compare(computing(a), computing(b)) })
-	// A run that merely waits less than its neighbours has kernels as quick as theirs.
+	// A run that merely waits less than its neighbours has as many kernels in a step, and as quick.
 	perKernel := func(w *Worker) float64 { return computing(w) * float64(w.span()) / float64(w.Steady.Kernels) }
 	quicker := slices.DeleteFunc(without(group, late), func(w *Worker) bool {
-		return !inLockstep(w, late) || perKernel(late) < 1.1*perKernel(w)
+		hasMoreKernels := haveSameStep(w, late) && !runSameKernels(w, late) && computing(late) >= 1.1*computing(w)
+		return !inLockstep(w, late) || perKernel(late) < 1.1*perKernel(w) && !hasMoreKernels
 	})
 	if 2*len(quicker) < len(group) {
 		return waiting{}
 	}
 	idle := func(w *Worker) float64 { return w.habitualShare(measure.IdleHostWork) }
 	share := min(computing(late)-medianOf(quicker, computing), medianOf(quicker, idle)-idle(late))
-	evidence := fmt.Sprintf("The others run the same kernels in step with rank %d, finish sooner, and idle until it is done.", late.Rank)
+	evidence := fmt.Sprintf("The others keep step with rank %d, finish sooner, and idle until it is done.", late.Rank)
 	return waiting{late, share, []measure.Category{measure.IdleHostWork}, evidence}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
@@ -18,12 +19,12 @@ const leastRepeats = 3
 func fromTraces(e Evidence) []Finding {
 	workers := e.Workers
 	steady := slices.DeleteFunc(slices.Clone(workers), func(w *Worker) bool { return w.Steady == nil })
-	if len(steady) == 0 {
-		return findStartupOnly(workers)
-	}
 	files := e.Files
 	if files == nil {
 		files = noFiles{}
+	}
+	if len(steady) == 0 {
+		return fromOnePass(workers)
 	}
 	countSiblings(steady)
 	groups := map[string][]*Worker{}
@@ -33,11 +34,49 @@ func fromTraces(e Evidence) []Finding {
 	found := worstWithStacks(slices.Sorted(maps.Keys(groups)), "step", files, together, func(name string, files Files) *Finding {
 		return findStraggler(groups[name], files)
 	})
-	for _, rule := range timeRules {
-		found = append(found, worstWithStacks(steady, "worker", files, func(w *Worker) string { return w.Group }, rule.apply)...)
+	found = append(found, applyRules(steady, timeRules, files)...)
+	for i := range found {
+		if f := &found[i]; f.ID == exposedCommunication.id {
+			f.Evidence = strings.TrimSpace(f.Evidence + " " + MatchCollectives(groups[f.Focus.Workers[0].Group]).sentence(nil))
+		}
+	}
+	return append(found, worstOf(steady, "worker", findUnexplained)...)
+}
+
+// applyRules applies some rules on time, and all those on work.
+func applyRules(workers []*Worker, onTime []timeRule, files Files) (found []Finding) {
+	groupOf := func(w *Worker) string { return w.Group }
+	for _, rule := range onTime {
+		found = append(found, worstWithStacks(workers, "worker", files, groupOf, rule.apply)...)
+	}
+	for _, rule := range workRules {
+		found = append(found, worstWithStacks(workers, "worker", files, groupOf, rule.apply)...)
 	}
 	return found
 }
+
+// fromOnePass judges a program without a loop by its GPU's work alone, as its idle time cannot be told from start-up.
+func fromOnePass(workers []*Worker) []Finding {
+	var whole []*Worker
+	for _, w := range workers {
+		if w.IsOnePass() {
+			once := *w
+			once.Steady = w.Once
+			once.isOnce = true
+			whole = append(whole, &once)
+		}
+	}
+	onCopies := slices.DeleteFunc(slices.Clone(timeRules), func(r timeRule) bool {
+		return r.categories[0] != measure.PageableCopy && r.categories[0] != measure.Copy
+	})
+	if found := applyRules(whole, onCopies, noFiles{}); len(found) > 0 {
+		return found
+	}
+	return findStartupOnly(workers)
+}
+
+// IsOnePass reports whether the trace holds all of a program that has no loop, and not only the start-up of one that has.
+func (w *Worker) IsOnePass() bool { return w.Once != nil && !w.RanOn }
 
 // worstWithStacks is worstOf for a rule that may read a run's stacks. Only the subject whose finding is kept gets to read them.
 // It speaks only for its own group, since another run may have the same trouble at another line.
@@ -86,10 +125,10 @@ func countSiblings(workers []*Worker) {
 func (r timeRule) apply(w *Worker, files Files) *Finding {
 	largest := slices.MaxFunc(r.categories, func(a, b measure.Category) int { return cmp.Compare(w.Steady.Times[a], w.Steady.Times[b]) })
 	saving := r.saving(w)
-	if w.Steady.Count[largest] < leastRepeats || saving == 0 {
+	if w.Steady.Count[largest] < w.leastRepeats() || saving == 0 {
 		return nil
 	}
-	lost := float64(w.Steady.Habitual(r.categories...) - w.blamed.Sum(r.categories...))
+	lost := float64(w.habitual(r.categories...) - w.blamed.Sum(r.categories...))
 	if largest >= measure.IdleHostWork {
 		lost *= w.unsharedIdleness()
 	}
@@ -106,8 +145,7 @@ func (r timeRule) apply(w *Worker, files Files) *Finding {
 			f.Fix = cmp.Or(w.hostWorkFix(atFault), f.Fix)
 		}
 	}
-	f.Evidence += " " + w.costSentence(share*saving)
-	f.Show = w.timelineCommand(largest, nil)
+	w.conclude(f, largest)
 	return f
 }
 
@@ -127,9 +165,12 @@ func findStartupOnly(workers []*Worker) []Finding {
 	}
 	w := slices.MaxFunc(workers, func(a, b *Worker) int { return cmp.Compare(a.Kernels, b.Kernels) })
 	f := startupOnly.on(w.Rank, w.Node, Note)
-	f.Summary = "The trace holds only start-up, or work that never repeats, so no conclusions are drawn from it."
+	f.Summary = "The trace holds only start-up, or work that never repeats, so its idle time is not judged."
 	f.Evidence = fmt.Sprintf("It has %s in %s, and they never settle into a loop.",
 		units.Plural(w.Kernels, "kernel"), duration(w.Startup.Sum()))
 	f.Fix = "Trace a later part with --delay and --duration, or with gpuwrap capture on the running job."
+	if w.IsFile {
+		f.Fix = "If the program has a loop, trace several of its steps, after the first."
+	}
 	return []Finding{*f}
 }

@@ -2,12 +2,14 @@ package findings
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
@@ -31,16 +33,64 @@ type Worker struct {
 	// Untraced is how long the task ran in steady state outside this trace.
 	Untraced time.Duration
 	// Unseen counts the tasks or files of its group that show no steady state.
-	Unseen int
-	// PlainKernel is the costliest kernel that lacks tensor cores.
-	PlainKernel string
+	Unseen   int
+	Examples Examples
+	// Program is zero for a summary that is too old to have it.
+	Program measure.Program
+	// RanOn means that its program went on after the trace, and RawIsGone that no timeline can be made of that any more.
+	RanOn, RawIsGone bool
+	// Excerpts reads those of its trace. It may be nil.
+	Excerpts func() []measure.Excerpt
 
 	// siblings counts its run's processes that have a steady state, itself among them.
 	siblings int
 	// blamed is the time that another finding has already explained.
 	blamed measure.Times
-	// costCap, unless 0, limits the cost of a straggler's other findings, so that the straggler finding comes first.
-	costCap int64
+	// savingCap, unless 0, limits what a straggler's other findings save: once it is as quick as the rest, they set the pace.
+	savingCap float64
+	// isOnce means that Steady stands for all the time of a program without a loop.
+	isOnce bool
+}
+
+// Examples has the short name of the costliest kernel of each kind in a trace.
+type Examples struct {
+	Plain, FullPrecision, Unfused string
+	// UnfusedNames counts the distinct unfused kernels.
+	UnfusedNames int
+}
+
+// StepCount is how many steps its steady state holds, or 0 if that is unknown.
+func (w *Worker) StepCount() int64 {
+	if w.Steady.Steps == 0 && w.StepNS != nil && *w.StepNS > 0 {
+		return max((w.span()+*w.StepNS/2) / *w.StepNS, 1)
+	}
+	return w.Steady.Steps
+}
+
+// IsLessSure reports whether the worker has too few steps to tell a habit from an incident.
+func (w *Worker) IsLessSure() bool {
+	const fewKernels = 12
+	if w.isOnce || w.Steady == nil {
+		return true
+	}
+	steps := w.StepCount()
+	return steps > 0 && steps <= leastRepeats || steps == 0 && w.Steady.Kernels < fewKernels
+}
+
+// leastRepeats is how often something must happen in this worker's trace. Of three steps, it may hold only the two waits between them.
+func (w *Worker) leastRepeats() int64 {
+	if w.IsLessSure() {
+		return max(w.StepCount()-1, 1)
+	}
+	return leastRepeats
+}
+
+// habitual is the time of some categories without one or two spells that dominate, such as checkpoints. With few steps, every spell counts.
+func (w *Worker) habitual(categories ...measure.Category) int64 {
+	if w.IsLessSure() {
+		return w.Steady.Times.Sum(categories...)
+	}
+	return w.Steady.Habitual(categories...)
 }
 
 // span is the length of its steady state.
@@ -50,9 +100,8 @@ func (w *Worker) share(categories ...measure.Category) float64 {
 	return float64(w.Steady.Times.Sum(categories...)) / float64(w.span())
 }
 
-// habitualShare is share without one or two spells that dominate, such as checkpoints.
 func (w *Worker) habitualShare(categories ...measure.Category) float64 {
-	return float64(w.Steady.Habitual(categories...)) / float64(w.span())
+	return float64(w.habitual(categories...)) / float64(w.span())
 }
 
 func (w *Worker) gpuName() string {
@@ -85,41 +134,70 @@ func (w *Worker) warning(k kind, share float64) *Finding {
 	f := k.on(w.Rank, w.Node, Warning)
 	f.GPU = w.gpuName()
 	f.PID = w.PID
-	f.CostNS = w.costOverRun(share)
-	if w.costCap > 0 {
-		f.CostNS = min(f.CostNS, w.costCap)
+	if w.savingCap > 0 {
+		share = min(share, w.savingCap)
 	}
+	f.Saving = math.Round(1000*share) / 1000
+	f.CostNS = w.costOverRun(share)
 	return f
 }
 
-// costSentence describes a finding's cost.
-func (w *Worker) costSentence(share float64) string {
-	traced := int64(share * float64(w.span()))
-	sentence := fmt.Sprintf("That is %s of the %s traced", duration(traced), duration(w.span()))
+// conclude ends a worded finding with its cost, how sure it is, and where to see it.
+func (w *Worker) conclude(f *Finding, shown measure.Category) {
 	if w.Untraced > 0 {
-		sentence += fmt.Sprintf(", and about %s of the run if the rest is alike", duration(w.costOverRun(share)))
+		f.Evidence += fmt.Sprintf(" The fix should save %s: about %s of the run, if the rest is like the %s traced.",
+			percent(f.Saving), duration(f.CostNS), duration(w.span()))
+	} else {
+		f.Evidence += fmt.Sprintf(" The fix should save %s: %s of the %s traced.", percent(f.Saving), duration(f.CostNS), duration(w.span()))
 	}
-	return sentence + "."
+	if w.IsLessSure() {
+		f.LessSure = true
+		f.Summary += " " + w.Doubt()
+	}
+	f.Show = w.timelineCommand(shown, nil)
+	f.Focus = Focus{[]*Worker{w}, shown}
+}
+
+// Doubt says why the worker IsLessSure.
+func (w *Worker) Doubt() string {
+	if w.isOnce || w.Steady == nil || w.StepCount() == 0 {
+		return "This is less sure, as the work does not repeat."
+	}
+	return "This is less sure, as it rests on " + units.Plural(w.StepCount(), "step") + "."
 }
 
 // timelineCommand shows the worker's longest spell of a category, with some time around it. beside is nil, or a worker to show with it.
 func (w *Worker) timelineCommand(category measure.Category, beside *Worker) string {
+	if w.RawIsGone {
+		return ""
+	}
 	start := w.Epoch + w.Steady.LongestAt[category]
 	length := w.Steady.Longest[category]
+	if length == 0 {
+		start = w.Epoch + w.Steady.Start
+	}
 	margin := max(length, int64(5*time.Millisecond))
 	ranks := strconv.Itoa(w.Rank)
-	sources := text.ShellWord(w.Source)
+	sources := asArgument(w.Source)
 	if beside != nil && beside.Rank != w.Rank {
 		ranks += "," + strconv.Itoa(beside.Rank)
 	}
 	if beside != nil && beside.Source != w.Source {
-		sources += " " + text.ShellWord(beside.Source)
+		sources += " " + asArgument(beside.Source)
 	}
 	command := "gpuwrap timeline -o timeline --from " + moment(start-margin) + " --to " + moment(start+length+margin)
 	if !w.IsFile {
 		command += " --ranks " + ranks
 	}
 	return command + " " + sources
+}
+
+// asArgument keeps a file's name from being taken for a flag.
+func asArgument(source string) string {
+	if strings.HasPrefix(source, "-") {
+		source = "./" + source
+	}
+	return text.ShellWord(source)
 }
 
 // moment writes Unix nanoseconds as --from and --to take them.

@@ -66,6 +66,12 @@ func (t *Times) Sum(categories ...Category) (sum int64) {
 // Busy is the time in which the GPU worked.
 func (t *Times) Busy() int64 { return t.Sum(Compute, PlainMath, Communication, PageableCopy, Copy) }
 
+// Largest is the category with the most.
+func (t *Times) Largest() Category { return Category(slices.Index(t[:], slices.Max(t[:]))) }
+
+// Key is the category's name in JSON.
+func (c Category) Key() string { return categoryKeys[c] }
+
 // Add accumulates other times.
 func (t *Times) Add(other *Times) {
 	for i := range t {
@@ -119,15 +125,20 @@ type Account struct {
 	PageableBytes int64 `json:"pageable_bytes"`
 	// Steps is 0 unless the program marks its steps.
 	Steps int64 `json:"steps"`
-	// HostRange is the NVTX range that covers the longest spell of IdleHostWork.
+	// HostRange is the range that holds most of IdleHostWork. In a summary without FigureHostRanges, it is the one around the longest spell.
 	HostRange string `json:"host_range,omitempty"`
+	// HostRanges has that range's time, and then that of a range within it which holds nearly as much.
+	HostRanges []RangeIdleness `json:"host_ranges,omitempty"`
+	// Work is nil in a summary without FigureWork.
+	Work *Work `json:"work"`
 	// Pauses holds the start and end of the first few long gaps, by which ranks are compared.
 	Pauses [][2]int64 `json:"pauses_ns,omitempty"`
 
-	// second becomes Second once the account is finished.
+	// second and work become Second and Work once the account is finished.
 	second Times
-	// stepRanges counts the ranges that mark a step, by their class.
-	stepRanges [iteration - profilerStep + 1]int64
+	work   Work
+	// idleByRange divides IdleHostWork among the ranges that were open.
+	idleByRange map[nameID]int64
 }
 
 const maxPauses = 24
@@ -171,17 +182,15 @@ func (a *Account) Habitual(categories ...Category) (sum int64) {
 
 // absorb adds a later stretch.
 func (a *Account) absorb(later *Account) {
-	if later.Longest[IdleHostWork] > a.Longest[IdleHostWork] {
-		a.HostRange = later.HostRange
+	for name, idle := range later.idleByRange {
+		a.addIdleIn(name, idle)
 	}
+	a.work.add(&later.work)
 	a.Times.Add(&later.Times)
 	a.Count.Add(&later.Count)
 	for category, length := range later.Longest {
 		a.keepIfLongest(Category(category), later.LongestAt[category], length)
 		a.second[category] = max(a.second[category], later.second[category])
-	}
-	for i := range a.stepRanges {
-		a.stepRanges[i] += later.stepRanges[i]
 	}
 	a.End = max(a.End, later.End)
 	a.Kernels += later.Kernels
@@ -193,15 +202,20 @@ func (a *Account) absorb(later *Account) {
 	a.Pauses = append(a.Pauses, later.Pauses[:fitting]...)
 }
 
+func (a *Account) addIdleIn(name nameID, idle int64) {
+	const mostRanges = 1024
+	if a.idleByRange == nil {
+		a.idleByRange = map[nameID]int64{}
+	}
+	if _, known := a.idleByRange[name]; known || len(a.idleByRange) < mostRanges {
+		a.idleByRange[name] += idle
+	}
+}
+
 // finish sets the figures that are known only once all the spells are in.
 func (a *Account) finish() {
 	a.Second = new(a.second)
-	// Where step ranges of several kinds nest, the outermost is the rarest.
-	for _, count := range a.stepRanges {
-		if count > 0 && (a.Steps == 0 || count < a.Steps) {
-			a.Steps = count
-		}
-	}
+	a.Work = new(a.work)
 }
 
 // move gives a share of each spell of one category to another, in a finished account.

@@ -22,12 +22,22 @@ type beats struct {
 	pairs   map[[2]int64]*pair
 	pauses  [pauseLengths]beat
 	uploads beat
+	// log holds the latest kernels. Once the step's beat is known, each step's length is read from it.
+	log ring[loggedKernel]
 
 	// previous is the pair that the last kernel ended, if that is followed.
 	previous     *pair
 	previousName int64
 	kernelsEnd   int64
 	hasUploaded  bool
+}
+
+type loggedKernel struct {
+	start int64
+	name  uint32
+	// pauses counts the lengths of pause that the wait before it reached.
+	pauses      uint8
+	afterUpload bool
 }
 
 // pair is one kernel's name after another's.
@@ -63,6 +73,7 @@ func (b *beats) addWork(e *sweepEvent) {
 		return
 	}
 	b.kernels++
+	logged := loggedKernel{start: e.start, name: uint32(e.nameHash), afterUpload: b.hasUploaded}
 	if b.hasUploaded {
 		b.uploads.occur(b.kernels, e.start)
 		b.hasUploaded = false
@@ -70,7 +81,9 @@ func (b *beats) addWork(e *sweepEvent) {
 	// What came before the first kernel counts as the longest of pauses.
 	for i := 0; i < pauseLengths && (b.kernels == 1 || e.start-b.kernelsEnd >= pauseLength(i)); i++ {
 		b.pauses[i].occur(b.kernels, e.start)
+		logged.pauses++
 	}
+	b.log.add(logged)
 	if b.kernels == 1 || e.end > b.kernelsEnd {
 		b.kernelsEnd = e.end
 	}

@@ -5,7 +5,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
@@ -137,10 +139,30 @@ func (j Judgement) Explain() (explanation, remedy string) {
 		wording.what = string(j.Cause)
 		wording.remedy = "A newer gpuwrap can explain this."
 	}
+	isOfNsys := j.Profiler == "" || j.Profiler == trace.Nsys
+	switch {
+	case j.Unsupported:
+		return "The file was not read: " + j.Detail + ".", ""
+	case j.Cause == job.CauseRecordsMissing && strings.HasSuffix(j.Detail, lostLaunches):
+		wording.what = "The profiler lost records"
+		wording.remedy = "Its buffers were full, or not saved. Trace fewer steps, and synchronise before the profiler stops."
+	case j.Cause == job.CauseNoCUDAProcess && !isOfNsys:
+		wording.what = "The trace holds no CUDA call and no GPU work"
+		wording.remedy = "If the program does use a GPU, have the profiler record that: in PyTorch, with ProfilerActivity.CUDA."
+	case j.Cause == job.CauseUnflushed && !isOfNsys:
+		wording.what = "The trace has launches, and none of their GPU work"
+		wording.remedy = "Check that the profiler could load CUPTI, that no other profiler held it, and that it was not set to collect counters."
+	}
 	if j.Detail != "" {
 		wording.what += " (" + j.Detail + ")"
 	}
 	return wording.what + ".", wording.remedy
+}
+
+const lostLaunches = "have no kernel record"
+
+func describeLostLaunches(d *Doubts) string {
+	return fmt.Sprintf("%s of %s launches, or %d%%, %s", units.Count(d.Lost), units.Count(d.Launches), 100*d.Lost/d.Launches, lostLaunches)
 }
 
 func describePIDs(pids []int) string {

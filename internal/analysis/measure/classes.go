@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/kernels"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 )
 
@@ -34,6 +35,9 @@ const (
 // What is counted, but has no time of its own in the account. profilerStep to iteration are ranges that mark a step.
 const (
 	blockingCopyCall class = timedClasses + iota // a copyCall that also waits for the GPU
+	captureBegins                                // of a CUDA graph, whose launches run nothing
+	captureEnds
+	operator
 	namedRange
 	profilerStep
 	trainingStep
@@ -43,6 +47,8 @@ const (
 	pythonCall // it goes to the stacks, and not to the sweep
 )
 
+func (c class) marksStep() bool { return c >= profilerStep && c <= iteration }
+
 func containsAny(name string, parts ...string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
 }
@@ -50,7 +56,7 @@ func containsAny(name string, parts ...string) bool {
 func classify(kind trace.Kind, name string) class {
 	switch kind {
 	case trace.Kernel:
-		return classifyKernel(strings.ToLower(name))
+		return classifyKernel(kernels.Describe(name))
 	case trace.Call:
 		return classifyCall(name)
 	case trace.Range:
@@ -63,43 +69,31 @@ func classify(kind trace.Kind, name string) class {
 	return copying
 }
 
-// Parts of the names that NCCL, cuBLAS, cuDNN, CUTLASS and others give their kernels, in lower case.
-var (
-	collectiveKernels = []string{
-		"ncclkernel", "nccldevkernel", "ncclsymk", "nvshmem", "msccl", "cross_device_reduce", "all_reduce_kernel", "deep_ep::",
-	}
-	// notPlainFP32Kernels use tensor cores already, or another type than FP32.
-	notPlainFP32Kernels = []string{
-		"tf32", "tensorop", "wmma", "hmma", "gmma", "s884", "s1688", "s16816", "h884", "h1688", "h16816",
-		"double", "dgemm", "zgemm", "igemm", "f64", "half", "bfloat16",
-	}
-	plainFP32Kernels = []string{
-		"sgemm", "scudnn", "_ffma", "_simt", "wgrad_alg0_engine", "wgrad_alg1_engine", "dgrad_engine", "dgrad2d_alg1",
-	}
-)
-
 var allocatingCalls = []string{
 	"Malloc", "MemAlloc", "HostAlloc", "Free", "HostRegister", "HostUnregister",
 	"cuMemCreate", "cuMemRelease", "cuMemMap", "cuMemUnmap", "cuMemSetAccess",
 }
 
-func classifyKernel(name string) class {
+func classifyKernel(traits kernels.Traits) class {
 	switch {
-	case containsAny(name, collectiveKernels...):
+	case traits.Class == kernels.Communication:
 		return collective
-	case containsAny(name, plainFP32Kernels...) && !containsAny(name, notPlainFP32Kernels...):
+	case traits.Precision == kernels.PlainFP32:
 		return plainMath
 	}
 	return compute
 }
 
-// LacksTensorCores reports whether a kernel multiplies matrices without them.
-func LacksTensorCores(kernel string) bool { return classify(trace.Kernel, kernel) == plainMath }
-
 func classifyCall(name string) class {
 	switch {
 	case containsAny(name, "ModuleLoad", "LibraryLoad", "cuInit", "CtxCreate", "PrimaryCtxRetain", "cuLink"):
 		return loading
+	case containsAny(name, "StreamBeginCapture"):
+		return captureBegins
+	case containsAny(name, "StreamEndCapture"):
+		return captureEnds
+	case containsAny(name, "GraphAdd", "NodeSetParams", "NodeGetParams"):
+		return ignored
 	case containsAny(name, "Synchronize"):
 		return syncing
 	case containsAny(name, "Memcpy") && containsAny(name, "Async"):
@@ -121,6 +115,9 @@ func AsksForWork(call string) bool {
 }
 
 func classifyRange(name string) class {
+	if isOperatorRange(name) {
+		return operator
+	}
 	bare := strings.Trim(name, "0123456789 #:=_-/[]()")
 	kind, isTraining := strings.CutPrefix(strings.Replace(bare, "training", "train", 1), "train")
 	switch strings.TrimLeft(kind, " _-") {
@@ -131,7 +128,7 @@ func classifyRange(name string) class {
 			return trainingStep
 		}
 		return step
-	case "iter", "iteration", "batch":
+	case "iter", "iteration", "batch", "minibatch":
 		return iteration
 	}
 	if namesCommunication(name, bare) {
@@ -140,11 +137,19 @@ func classifyRange(name string) class {
 	return namedRange
 }
 
+// isOperatorRange knows the ranges that PyTorch's emit_nvtx and nsys's --pytorch put around operators.
+func isOperatorRange(name string) bool {
+	return strings.HasPrefix(name, "aten::") || strings.HasPrefix(name, "autograd::engine") || strings.HasPrefix(name, "torch::autograd::")
+}
+
+// namesLoading reports whether a range is, by its name, a wait for the next batch.
+func namesLoading(name string) bool {
+	squeezed := strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(name))
+	return containsAny(squeezed, "dataload", "loaddata", "nextbatch", "getbatch", "loadbatch")
+}
+
 // namesCommunication takes a range's name, and the same without its numbers.
 func namesCommunication(name, bare string) bool {
-	if strings.HasPrefix(name, "aten::") {
-		return false
-	}
 	if strings.HasPrefix(name, "mpi_") || strings.HasPrefix(name, "gloo") || strings.HasSuffix(bare, "barrier") {
 		return true
 	}

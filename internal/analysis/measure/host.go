@@ -1,26 +1,38 @@
 package measure
 
-import "strings"
+import "slices"
 
 // host is one process's CPU side.
 type host struct {
+	shared *shared
 	// until is when the calls of each class that have begun will all have ended.
 	until   [timedClasses]int64
 	workers []*sweep
-	// loaded and early hold what happened before a worker's first GPU work.
-	loaded bool
-	early  Account
-	// issued is the correlation id of the latest call that asked for work.
-	issued int64
-	// ranges holds the latest long NVTX ranges, in a ring.
-	ranges    [16]sweepEvent
-	nextRange int
+	// loaded means that code was loaded, which matters before a worker's first GPU work.
+	loaded   bool
+	launches launches
+	marks    stepMarks
+
+	threads map[int64]*thread
+	// thread is that of the last event, and lane its id. annotated is the last to have opened a range and launched work.
+	thread, annotated *thread
+	lane              int64
+	// recent holds the ranges that a gap which is still to end may lie in.
+	recent      []recentRange
+	recentLimit int
 	// looks is nil for a process without stacks.
 	looks *looks
 }
 
-func newHost(start int64) *host {
-	h := &host{}
+type recentRange struct {
+	start, end int64
+	name       nameID
+	thread     *thread
+}
+
+func newHost(start int64, shared *shared) *host {
+	h := &host{shared: shared, threads: map[int64]*thread{}, launches: launches{room: &shared.launchRoom, workEnd: start}}
+	h.marks = stepMarks{room: &shared.stepRoom, workEnd: start}
 	for class := range h.until {
 		h.until[class] = start
 	}
@@ -29,10 +41,11 @@ func newHost(start int64) *host {
 
 // add takes a call or a range, and passes it on to the process's workers.
 func (h *host) add(e *sweepEvent) {
-	h.loaded = h.loaded || e.class == loading
-	if len(h.workers) == 0 && e.class >= profilerStep {
-		h.early.stepRanges[e.class-profilerStep]++
+	if e.class >= operator {
+		h.addRange(e)
+		return
 	}
+	h.loaded = h.loaded || e.class == loading
 	for _, w := range h.workers {
 		w.addHostEvent(e)
 	}
@@ -43,33 +56,109 @@ func (h *host) add(e *sweepEvent) {
 	if class == blockingCopyCall {
 		class = copyCall
 	}
-	if class == copyCall || class == launching {
-		h.issued = e.correlation
+	switch class {
+	case copyCall, launching:
+		h.addLaunch(e)
+	case messaging:
+		h.addRange(e)
+	case captureBegins:
+		h.launches.captures++
+	case captureEnds:
+		h.launches.endCapture()
+	default:
 	}
-	switch {
-	case class < timedClasses:
+	if class < timedClasses {
 		h.until[class] = max(h.until[class], e.end)
-	case class == namedRange:
-		kept := &h.ranges[h.nextRange%len(h.ranges)]
-		kept.start = e.start
-		kept.end = e.end
-		kept.name = append(kept.name[:0], e.name...)
-		h.nextRange++
 	}
 }
 
-// rangeOver names the shortest range that covers most of a gap.
-func (h *host) rangeOver(start, end int64) string {
-	var best *sweepEvent
-	for i := range h.ranges {
-		r := &h.ranges[i]
-		covered := min(r.end, end) - max(r.start, start)
-		if 2*covered > end-start && (best == nil || r.end-r.start < best.end-best.start) {
-			best = r
+// threadOf puts all threads beyond maxThreads in one.
+func (h *host) threadOf(lane int64) *thread {
+	if h.thread != nil && h.lane == lane {
+		return h.thread
+	}
+	h.lane = lane
+	if h.threads[lane] == nil && len(h.threads) >= maxThreads {
+		lane = -1
+	}
+	if h.threads[lane] == nil {
+		h.threads[lane] = &thread{}
+	}
+	h.thread = h.threads[lane]
+	return h.thread
+}
+
+func (h *host) addRange(e *sweepEvent) {
+	t := h.threadOf(e.lane)
+	h.shared.hostNS[e.name] += e.end - e.start
+	if e.class == operator {
+		h.shared.isOperator[e.name] = true
+		t.operators = openWithin(t.operators, e)
+	} else {
+		t.ranges = openWithin(t.ranges, e)
+	}
+	if e.class.marksStep() {
+		h.marks.add(e)
+		return
+	}
+	if e.end-e.start < shortRange || e.class == messaging {
+		return
+	}
+	if len(h.recent) >= h.recentLimit {
+		h.forgetRanges(e.start)
+	}
+	if len(h.recent) < h.recentLimit {
+		h.recent = append(h.recent, recentRange{e.start, e.end, e.name, t})
+	}
+}
+
+// forgetRanges drops those that have ended, once each idle worker has noted its time in them.
+func (h *host) forgetRanges(now int64) {
+	const fewest, most = 32, 4096
+	h.recent = slices.DeleteFunc(h.recent, func(r recentRange) bool {
+		if r.end > now {
+			return false
 		}
+		for _, w := range h.workers {
+			w.noteIdleIn(r, now)
+		}
+		return true
+	})
+	h.recentLimit = min(2*len(h.recent)+fewest, most)
+}
+
+func (h *host) addLaunch(e *sweepEvent) {
+	t := h.threadOf(e.lane)
+	t.hasLaunched = true
+	context := launchContext{path: t.pathAt(e.start, h.shared)}
+	t.operators = closeRanges(t.operators, e.start)
+	if len(t.operators) > 0 {
+		context.operator = t.operators[len(t.operators)-1].name
 	}
-	if best == nil {
-		return ""
+	switch {
+	case context.path != 0 && (h.annotated == nil || len(closeRanges(h.annotated.ranges, e.start)) == 0):
+		h.annotated = t
+	case context.path == 0 && e.isKernel && h.annotated != nil:
+		// The backward pass has a thread of its own, and the range around it is on the thread that waits for it.
+		context.path = h.annotated.pathAt(e.start, h.shared)
 	}
-	return strings.ToValidUTF8(string(best.name), "\ufffd")
+	if e.isKernel && h.launches.captures == 0 {
+		h.marks.addLaunch(e.start)
+	}
+	if early := h.launches.add(e, context); early.isEarly {
+		h.shared.addWork(context, early.end-early.start)
+		h.marks.addWork(e.start, &sweepEvent{start: early.start, end: early.end, isKernel: e.isKernel})
+	}
+}
+
+// addWork takes GPU work of the process, and returns the call that asked for it, or nil.
+func (h *host) addWork(e *sweepEvent) *launch {
+	asked := h.launches.find(e)
+	if asked == nil {
+		h.marks.addStrayWork(e, e.correlation > 0 && (h.launches.firstCorrelation == 0 || e.correlation < h.launches.firstCorrelation))
+		return nil
+	}
+	h.shared.addWork(asked.context, e.end-e.start)
+	h.marks.addWork(asked.start, e)
+	return asked
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 )
 
 // State says how much of a program's work a trace holds.
@@ -28,6 +30,9 @@ type Judgement struct {
 	// Gapless means that the file holds all the GPU work of the time that it covers. A file that
 	// has lost some would read as an idle GPU, whereas a lost tail only makes it shorter.
 	Gapless bool
+	// Unsupported means that the file is sound, and cannot be read as it is. Profiler is its maker, where known.
+	Unsupported bool
+	Profiler    trace.Profiler
 	// Absent lists the task's processes that used the GPU and are not in the trace.
 	Absent []job.GPUProcess
 	// UnusedGPU means that the task had a GPU, and none of its processes started CUDA.
@@ -50,10 +55,15 @@ func JudgeFile(summary *Summary, err error) Judgement {
 	case errors.Is(err, ErrDeferred):
 		return Judgement{State: Unreadable, Cause: job.CauseNotImported, Detail: err.Error()}
 	case err != nil:
-		return Judgement{State: Unreadable, Cause: job.CauseBadFile, Detail: err.Error()}
+		_, isUnsupported := errors.AsType[tracefile.Unsupported](err)
+		return Judgement{State: Unreadable, Cause: job.CauseBadFile, Detail: err.Error(), Unsupported: isUnsupported}
 	}
-	gapless := summary.Cause == "" || summary.Cause == job.CauseRecordsMissing
-	return Judgement{State: summary.State, Cause: summary.Cause, Detail: summary.Detail, Gapless: gapless}
+	j := Judgement{State: summary.State, Cause: summary.Cause, Detail: summary.Detail}
+	j.Gapless = summary.Cause == "" || summary.Cause == job.CauseRecordsMissing && !summary.Doubts.hasHoles()
+	if summary.Program != nil {
+		j.Profiler = summary.Program.Profiler
+	}
+	return j
 }
 
 // JudgeWindow is JudgeFile for a window of a run, where the wrapper may know more than the file shows.
@@ -78,7 +88,7 @@ func stateOf(summary *Summary, cause job.Cause) State {
 	switch {
 	case cause == "":
 		return Complete
-	case summary.HasGPUWork() || summary.NVTXRanges > 0:
+	case summary.HasGPUWork() || summary.NVTXRanges > 0 || cause == job.CauseRecordsMissing && summary.Doubts.lacksKernels():
 		return Partial
 	}
 	return Empty
@@ -118,9 +128,20 @@ func causeInFile(summary *Summary, all processes, diagnosed diagnostics) (cause 
 		return job.CauseUnflushed, describePIDs(summary.PIDs[:1])
 	case len(cutShort) > 0:
 		return job.CauseRecordsMissing, describePIDs(cutShort)
+	case summary.Doubts.lacksKernels():
+		return job.CauseRecordsMissing, describeLostLaunches(summary.Doubts)
 	}
 	return "", ""
 }
+
+// lacksKernels allows for the few launches that a profiler misses as it starts and stops. d may be nil.
+func (d *Doubts) lacksKernels() bool {
+	const few = 8
+	return d != nil && d.Lost > 0 && (d.Lost == d.Launches || d.Lost >= few && 50*d.Lost >= d.Launches)
+}
+
+// hasHoles reports whether so much is lost before the trace's end that the GPU would seem to idle. d may be nil.
+func (d *Doubts) hasHoles() bool { return d.lacksKernels() && 10*d.LostInside >= d.Launches-d.Lost }
 
 // isUnflushed recognises a process that died with its records in CUPTI's buffers. Such a
 // process leaves launches without kernels, or only a context and the one call that precedes buffering.

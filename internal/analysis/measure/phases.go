@@ -1,17 +1,20 @@
 package measure
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
 
-// maxStretches is how many of the largest stretches are kept apart.
-const maxStretches = 8
+const (
+	// maxStretches is how many of the longest stretches are kept apart.
+	maxStretches = 16
+	// fewKernels is the least that a loop has.
+	fewKernels = 4
+)
 
 // phases tells start-up from steady state. A moment of start-up, or break, is when code
 // is loaded, or when a kernel runs for the first time after a wait. Each break ends a
-// stretch, and the stretches that hold most of the kernels are the steady state.
+// stretch, and the loops that take most of the time are the steady state.
 type phases struct {
 	// stretch is the present one. While no kernel runs, time goes to between instead,
 	// which joins the stretch only if the next kernel is not a break.
@@ -20,6 +23,8 @@ type phases struct {
 	holding   bool
 	stretches []Account
 	startup   Times
+	// whole has all the time, for a program without a loop.
+	whole Account
 	// steadyTimes holds the start and end of each stretch of the steady state, once that is known.
 	steadyTimes [][2]int64
 
@@ -69,9 +74,6 @@ func (p *phases) addKernel(start, nameHash int64) {
 		p.hold(start)
 		p.endStretch()
 		p.stretch = Account{Start: start}
-		if !isBreak {
-			p.stretch.stepRanges = p.between.stepRanges // the host may be steps ahead
-		}
 	} else if p.holding {
 		p.stretch.absorb(&p.between)
 	}
@@ -86,12 +88,14 @@ func (p *phases) addKernel(start, nameHash int64) {
 }
 
 func (p *phases) endStretch() {
+	p.whole.absorb(&p.stretch)
+	p.whole.absorb(&p.between)
 	p.startup.Add(&p.between.Times)
 	p.stretches = append(p.stretches, p.stretch)
 	if len(p.stretches) > maxStretches {
 		least := 0
 		for i := range p.stretches {
-			if p.stretches[i].Kernels < p.stretches[least].Kernels {
+			if p.weight(&p.stretches[i]) < p.weight(&p.stretches[least]) {
 				least = i
 			}
 		}
@@ -103,15 +107,15 @@ func (p *phases) endStretch() {
 // finish returns the steady state, if there is one, and all the other time.
 func (p *phases) finish(now int64) (steady *Account, startup Times) {
 	p.hold(now)
-	// The host closes its last step after the GPU's last kernel.
-	p.stretch.absorb(&Account{stepRanges: p.between.stepRanges})
 	p.endStretch()
-	largest := slices.MaxFunc(p.stretches, func(a, b Account) int { return cmp.Compare(a.Kernels, b.Kernels) })
-	repeats := p.repeats(&largest)
+	loops := p.loops()
+	var longest int64
+	for _, loop := range loops {
+		longest = max(longest, loop.Times.Sum())
+	}
 	for i := range p.stretches {
 		stretch := &p.stretches[i]
-		isLarge := 4*stretch.Kernels >= largest.Kernels
-		isSteady := repeats && isLarge && (stretch.Start == largest.Start || p.repeats(stretch))
+		isSteady := slices.Contains(loops, stretch) && 4*stretch.Times.Sum() >= longest
 		if isSteady {
 			p.steadyTimes = append(p.steadyTimes, [2]int64{stretch.Start, stretch.End})
 		}
@@ -131,10 +135,36 @@ func (p *phases) finish(now int64) (steady *Account, startup Times) {
 	return steady, p.startup
 }
 
+// weight is a stretch's time, if it has kernels enough for a loop.
+func (p *phases) weight(stretch *Account) int64 {
+	if stretch.Kernels < fewKernels {
+		return 0
+	}
+	return stretch.Times.Sum()
+}
+
+// loops returns the stretches that repeat. Slow as it may be, a stretch is still start-up if the GPU
+// does next to nothing in it, beside another: that is how weights are loaded.
+func (p *phases) loops() (loops []*Account) {
+	var mostKernels, mostComputing int64
+	computing := func(stretch *Account) int64 { return stretch.Times.Sum(Compute, PlainMath, Communication) }
+	for i := range p.stretches {
+		mostKernels = max(mostKernels, p.stretches[i].Kernels)
+		mostComputing = max(mostComputing, computing(&p.stretches[i]))
+	}
+	for i := range p.stretches {
+		stretch := &p.stretches[i]
+		isSlight := 4*stretch.Kernels < mostKernels && 4*computing(stretch) < mostComputing
+		if !isSlight && p.repeats(stretch) {
+			loops = append(loops, stretch)
+		}
+	}
+	return loops
+}
+
 // repeats reports whether a stretch is a loop. The first pass through a deep model is not:
 // its layers repeat too, but it is short beside the start-up around it.
 func (p *phases) repeats(stretch *Account) bool {
-	const fewKernels = 4
 	const longEnough = int64(500 * time.Millisecond)
 	length := stretch.Times.Sum()
 	if p.breaks == 0 || length < longGap {
@@ -145,5 +175,6 @@ func (p *phases) repeats(stretch *Account) bool {
 	}
 	isLongBesideStartup := 4*length >= stretch.Start-p.firstKernel && 4*stretch.Kernels >= p.kernels
 	hasMostKernels := 4*stretch.Kernels >= 3*p.kernels
-	return length >= longEnough || isLongBesideStartup || hasMostKernels
+	hasMostTime := 2*length >= p.whole.Times.Sum()
+	return length >= longEnough || isLongBesideStartup || hasMostKernels || hasMostTime
 }

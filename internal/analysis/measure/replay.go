@@ -1,15 +1,22 @@
 package measure
 
-import "github.com/gpuwrap/gpuwrap/internal/analysis/spill"
+import "github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 
 // replay takes the sorted records through each worker's sweep.
 type replay struct {
+	shared  *shared
+	gpus    map[int]trace.GPU
 	hosts   map[int]*host
 	sweeps  map[workerKey]*sweep
 	devices map[int]*device
 	// looks is by pid, and has only the processes with stacks. python is nil unless the trace itself has those.
 	looks  map[int]*looks
 	python *pythonStacks
+	// onGap is for each sweep.
+	onGap func(category Category, start, end int64)
+	// events counts the records, and kernels those of kernels.
+	events, kernels int64
+	event           sweepEvent
 	// The rest belong to the last record. The next one usually shares them, which saves looking them up.
 	pid    int
 	host   *host
@@ -28,47 +35,46 @@ func (d *device) add(start, end int64) {
 	}
 }
 
-func newReplay() *replay {
-	return &replay{hosts: map[int]*host{}, sweeps: map[workerKey]*sweep{}, devices: map[int]*device{}}
+func newReplay(names *nameTable, info trace.Info) *replay {
+	return &replay{shared: newShared(names), gpus: info.GPUs, hosts: map[int]*host{}, sweeps: map[workerKey]*sweep{}, devices: map[int]*device{}}
 }
 
-// visit takes a record that collector.addRecord wrote.
+// visit takes a record from the sorter.
 func (r *replay) visit(start int64, _ int, record []byte) error {
-	tag := record[0]
-	fields := spill.Fields(record[1:])
-	e := sweepEvent{class: class(tag % isKernel), start: start, end: start + fields.Next()}
-	if e.class == pythonCall {
+	e := &r.event
+	if fields := e.decode(start, record); e.class == pythonCall {
 		r.python.add(e.start, e.end, fields)
-		return nil
-	}
-	if pid := int(fields.Next()); r.host == nil || pid != r.pid {
-		r.switchHost(pid, start)
-	}
-	e.correlation = fields.Next()
-	if e.class >= gpuClasses {
-		e.name = fields
-		r.host.add(&e)
-		return nil
-	}
-	if key := (workerKey{r.pid, int(fields.Next())}); r.sweep == nil || key != r.key {
-		r.switchWorker(key, start)
-	}
-	e.isKernel = tag&isKernel != 0
-	e.fromHost = tag&fromHost != 0
-	e.toHost = tag&toHost != 0
-	if e.isKernel {
-		e.nameHash = fields.Next()
 	} else {
-		e.bytes = fields.Next()
+		r.add(e)
 	}
-	r.sweep.addWork(&e)
-	r.device.add(start, e.end)
 	return nil
 }
 
+func (r *replay) add(e *sweepEvent) {
+	r.events++
+	if r.host == nil || e.pid != r.pid {
+		r.switchHost(e.pid, e.start)
+	}
+	if e.class >= gpuClasses {
+		r.host.add(e)
+		return
+	}
+	if key := (workerKey{r.pid, e.device}); r.sweep == nil || key != r.key {
+		r.switchWorker(key, e.start)
+	}
+	if e.isKernel {
+		r.kernels++
+	}
+	r.sweep.addWork(e, r.host.addWork(e))
+	r.device.add(e.start, e.end)
+}
+
+// eventsPerKernel counts one more for the gap before each.
+func (r *replay) eventsPerKernel() float64 { return 1 + float64(r.events)/float64(max(r.kernels, 1)) }
+
 func (r *replay) switchHost(pid int, start int64) {
 	if r.hosts[pid] == nil {
-		r.hosts[pid] = newHost(start)
+		r.hosts[pid] = newHost(start, r.shared)
 		r.hosts[pid].looks = r.looks[pid]
 	}
 	r.pid = pid
@@ -78,6 +84,8 @@ func (r *replay) switchHost(pid int, start int64) {
 func (r *replay) switchWorker(key workerKey, start int64) {
 	if r.sweeps[key] == nil {
 		r.sweeps[key] = newSweep(r.host, start)
+		r.sweeps[key].narrow.sms = r.gpus[key.device].SMs
+		r.sweeps[key].onGap = r.onGap
 	}
 	if r.devices[key.device] == nil {
 		r.devices[key.device] = &device{first: start, reached: start}

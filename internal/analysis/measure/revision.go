@@ -12,6 +12,17 @@ const (
 	FigureStepTime      Figure = "workers.step_ns"
 	FigureLines         Figure = "workers.lines"
 	FigureCode          Figure = "code"
+	FigureSteps         Figure = "workers.steps"
+	FigureWork          Figure = "workers.steady.work"
+	FigureHostRanges    Figure = "workers.steady.host_ranges"
+	FigureOnce          Figure = "workers.once"
+	FigureNarrow        Figure = "workers.narrow_kernel"
+	FigureCollectives   Figure = "workers.last_collectives"
+	FigureKernelClasses Figure = "kernel_classes"
+	FigureRangeWork     Figure = "range_work"
+	FigureOperatorWork  Figure = "operator_work"
+	FigureProgram       Figure = "program"
+	FigureDoubts        Figure = "doubts"
 )
 
 // addedFigures lists the figures in the order in which they were added. Only append to it:
@@ -24,6 +35,17 @@ var addedFigures = [...]Figure{
 	FigureStepTime,
 	FigureLines,
 	FigureCode,
+	FigureSteps,
+	FigureWork,
+	FigureHostRanges,
+	FigureOnce,
+	FigureNarrow,
+	FigureCollectives,
+	FigureKernelClasses,
+	FigureRangeWork,
+	FigureOperatorWork,
+	FigureProgram,
+	FigureDoubts,
 }
 
 // Revision is that of the summaries which this release makes. Format changes only when

@@ -29,40 +29,61 @@ type rhythm struct {
 	support int
 	// These say what else comes at this rate. A gap is a pause of any length, even one too short for the host to work in.
 	uploads, pauses, gaps, syncs, isGraph bool
+	// isBeat recognises an occurrence in the log.
+	isBeat func(previous, kernel loggedKernel) bool
 }
 
-// stepOf returns the mean time from one step's start to the next, or nil if the steady state shows no steps.
-func (b *beats) stepOf(worker *Worker) *int64 {
+// stepsOf returns nil if the steady state shows no steps. steadyTimes are its stretches.
+func (b *beats) stepsOf(worker *Worker, steadyTimes [][2]int64) *Steps {
 	steady := worker.Steady
 	if steady == nil {
 		return nil
 	}
 	rhythms := b.rhythms(steady)
-	if steady.Steps > 0 {
-		return new(markedStep(steady, rhythms))
-	}
 	if len(rhythms) > 0 {
 		rhythms[0].isGraph = rhythms[0].usual == 1 && 2*worker.Kernels < b.kernels
 	}
-	step := b.chooseStep(rhythms, steady)
-	if step == nil {
+	chosen := b.chooseStep(rhythms, steady)
+	if chosen == nil || chosen.period < 1 {
 		return nil
 	}
-	return new(int64(step.period))
+	timed := b.timeSteps(chosen, steadyTimes)
+	if len(timed) == 0 {
+		timed = []timedStep{{start: steady.Start, length: int64(chosen.period)}}
+	}
+	steps := sumUpSteps(timed)
+	// The log holds only the end of a long trace.
+	if b.log.hasWrapped() {
+		steps.MeanNS = int64(chosen.period)
+		steps.Count = int64(math.Round(float64(steady.Times.Sum()) / chosen.period))
+	}
+	return steps
 }
 
-// markedStep divides the steady state by its marked steps. That runs from kernel to kernel, and so lacks one step's
-// wait for data. Where steps are few and waits long, the rhythm that has as many beats gives the better figure.
-func markedStep(steady *Account, rhythms []rhythm) int64 {
-	steps := float64(steady.Steps)
-	mean := float64(steady.Times.Sum()) / steps
-	for _, r := range rhythms {
-		isTheStep := math.Abs(float64(steady.Kernels)/r.spacing-steps) <= 1 && r.usual >= 0.9*r.spacing
-		if isTheStep && math.Abs(r.period-mean) > 0.02*mean {
-			return int64(r.period)
+// timeSteps goes from each of a rhythm's beats in the log to the next.
+func (b *beats) timeSteps(r *rhythm, steadyTimes [][2]int64) (timed []timedStep) {
+	var previous, begun loggedKernel
+	// kernels counts from the beat that has begun a step, and is 0 until one has.
+	kernels := 0.0
+	for kernel := range b.log.all() {
+		isBeat := r.isBeat(previous, kernel) && (kernels == 0 || kernels >= 0.6*r.usual)
+		previous = kernel
+		if isBeat && kernels > 0 && areInOneStretch(steadyTimes, begun.start, kernel.start) {
+			timed = append(timed, timedStep{number: int64(len(timed) + 1), start: begun.start, length: kernel.start - begun.start})
+		}
+		if isBeat {
+			begun = kernel
+			kernels = 0
+		}
+		if isBeat || kernels > 0 {
+			kernels++
 		}
 	}
-	return int64(mean)
+	return timed
+}
+
+func areInOneStretch(stretches [][2]int64, first, last int64) bool {
+	return slices.ContainsFunc(stretches, func(stretch [2]int64) bool { return stretch[0] <= first && last <= stretch[1] })
 }
 
 // rhythms lists the rates at which anything recurs regularly, fastest first.
@@ -73,16 +94,19 @@ func (b *beats) rhythms(steady *Account) []rhythm {
 			found = append(found, kind)
 		}
 	}
-	for _, name := range b.names {
-		add(name, rhythm{support: 1})
+	for name, followed := range b.names {
+		add(followed, rhythm{support: 1, isBeat: func(_, k loggedKernel) bool { return k.name == uint32(name) }})
 	}
-	for _, names := range b.pairs {
-		add(&names.beat, rhythm{support: 1})
+	for names, followed := range b.pairs {
+		isPair := func(previous, k loggedKernel) bool {
+			return previous.name == uint32(names[0]) && k.name == uint32(names[1])
+		}
+		add(&followed.beat, rhythm{support: 1, isBeat: isPair})
 	}
 	for i := range b.pauses {
-		add(&b.pauses[i], rhythm{gaps: true, pauses: pauseLength(i) >= inputGap})
+		add(&b.pauses[i], rhythm{gaps: true, pauses: pauseLength(i) >= inputGap, isBeat: func(_, k loggedKernel) bool { return int(k.pauses) > i }})
 	}
-	add(&b.uploads, rhythm{uploads: true})
+	add(&b.uploads, rhythm{uploads: true, isBeat: func(_, k loggedKernel) bool { return k.afterUpload }})
 	slices.SortFunc(found, func(a, b rhythm) int {
 		return cmp.Or(cmp.Compare(a.spacing, b.spacing), cmp.Compare(a.usual, b.usual), cmp.Compare(a.period, b.period))
 	})
@@ -132,6 +156,7 @@ func (r *rhythm) absorb(other rhythm) {
 		r.spacing = other.spacing
 		r.period = other.period
 		r.regularity = other.regularity
+		r.isBeat = other.isBeat
 	}
 	r.support += other.support
 	r.uploads = r.uploads || other.uploads

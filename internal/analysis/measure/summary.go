@@ -2,11 +2,14 @@
 // worker's time, and judges whether the trace holds what its program did.
 //
 // Summarize counts the events as they are read, sorts them by time, and sweeps
-// once through each worker's. Every decision on a trace's state is in judge.go.
+// once through each worker's, tying its GPU work to the calls that launched it.
+// Every decision on a trace's state is in judge.go.
 package measure
 
 import (
 	"github.com/gpuwrap/gpuwrap/internal/analysis/code"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/kernels"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
@@ -77,6 +80,35 @@ type Summary struct {
 	TopRanges  []Tally  `json:"top_ranges,omitempty"`
 	// Code is nil unless the trace itself has stacks, as one of the PyTorch profiler can.
 	Code *code.Profile `json:"code,omitempty"`
+	// KernelClasses divides KernelNS.
+	KernelClasses *ClassTimes `json:"kernel_classes,omitempty"`
+	// RangeWork and OperatorWork have the GPU time that was launched inside each. Count is of kernels, copies and memsets.
+	RangeWork    []Tally  `json:"range_work,omitempty"`
+	OperatorWork []Tally  `json:"operator_work,omitempty"`
+	Program      *Program `json:"program,omitempty"`
+	Doubts       *Doubts  `json:"doubts,omitempty"`
+
+	// Excerpts is nil unless asked for. It is stored in a file of its own; see ReadExcerpts.
+	Excerpts []byte `json:"-"`
+}
+
+// Program says what was traced, so that advice can fit it.
+type Program struct {
+	Profiler trace.Profiler `json:"profiler,omitempty"`
+	Origin   kernels.Origin `json:"origin,omitempty"`
+	UsesMPI  bool           `json:"uses_mpi,omitempty"`
+}
+
+// Doubts counts what is wrong with a trace's records.
+type Doubts struct {
+	// SetAside counts the records with impossible times, which are in no other figure.
+	SetAside int64 `json:"set_aside,omitempty"`
+	// Lost is how many of the Launches have no GPU record, and LostInside how many of those came before one that has.
+	Launches   int64 `json:"launches,omitempty"`
+	Lost       int64 `json:"lost_launches,omitempty"`
+	LostInside int64 `json:"lost_inside,omitempty"`
+	// WithoutCUDA lists the processes that have the same ranges as those with GPU work, and no CUDA record.
+	WithoutCUDA []int `json:"without_cuda,omitempty"`
 }
 
 // GPU is one GPU's part of a trace.
@@ -104,6 +136,14 @@ type Worker struct {
 	Startup Times    `json:"startup_ns"`
 	// StepNS is the mean time from one step's start to the next in the steady state, or nil if no steps were found.
 	StepNS *int64 `json:"step_ns"`
+	// Steps has StepNS as its mean.
+	Steps *Steps `json:"steps"`
+	// Once is the account of all its time, and is set only if it has no steady state.
+	Once *Account `json:"once,omitempty"`
+	// Narrow is its costliest kernel with a small grid, if any.
+	Narrow *NarrowKernel `json:"narrow_kernel,omitempty"`
+	// LastCollectives is encoded; see Collectives.
+	LastCollectives []byte `json:"last_collectives,omitempty"`
 	// Lines is nil without a steady state, and where no stacks were sampled in it.
 	Lines *Lines `json:"lines,omitempty"`
 	// Profile is the share of each moment that it spent computing or copying.

@@ -14,18 +14,6 @@ const (
 	refillOps = 8
 )
 
-// sweepEvent is an event, reduced to what the sweep needs. Events come in order of start.
-type sweepEvent struct {
-	class      class
-	start, end int64
-	// isKernel includes graphs. fromHost and toHost describe a copy.
-	isKernel, fromHost, toHost bool
-	correlation, bytes         int64
-	// nameHash is a hash of a kernel's name, and name a range's.
-	nameHash int64
-	name     []byte
-}
-
 // sweep follows one worker through time.
 type sweep struct {
 	host  *host
@@ -36,8 +24,8 @@ type sweep struct {
 
 	// gap splits the present idle spell by what the host was doing.
 	gap [timedClasses]int64
-	// issuedAtDrain is the value of host.issued when that spell began.
-	issuedAtDrain int64
+	// idleInRanges has that spell's time in the ranges that the host has already forgotten.
+	idleInRanges map[nameID]int64
 	// drainedBy is the kind of call that last made the host wait for the GPU.
 	// Short gaps are blamed on it for the next refill operations.
 	drainedBy Category
@@ -46,6 +34,11 @@ type sweep struct {
 	phases  phases
 	profile profile
 	beats   beats
+	narrow  narrowKernels
+	// collectives holds the latest, by which ranks are matched.
+	collectives ring[Collective]
+	// onGap, if set, is told of each idle spell and its main category.
+	onGap func(category Category, start, end int64)
 	// idleLooks is nil for a process without stacks.
 	idleLooks *idleLooks
 }
@@ -56,7 +49,9 @@ func newSweep(h *host, start int64) *sweep {
 		w.until[class] = start
 	}
 	w.phases = phases{seen: map[int64]struct{}{}, holding: true, loaded: h.loaded}
-	w.phases.between.stepRanges = h.early.stepRanges
+	w.phases.whole.Start = start
+	w.collectives.limit = maxCollectives
+	w.beats.log.limit = h.shared.takeLogRoom()
 	if h.looks != nil {
 		w.idleLooks = &idleLooks{times: h.looks.times, categories: make([]Category, len(h.looks.times))}
 	}
@@ -73,7 +68,6 @@ func (w *sweep) advance(to int64) {
 				w.spend(Category(class), end)
 			}
 		}
-		w.issuedAtDrain = w.host.issued
 	}
 	for class := loading; class < timedClasses && w.now < to; class++ {
 		if end := min(w.host.until[class], to); end > w.now {
@@ -119,22 +113,23 @@ func (w *sweep) addHostEvent(e *sweepEvent) {
 		w.blameDrainOn(IdleSync)
 	case messaging:
 		open.Collectives++
-	case profilerStep, trainingStep, step, iteration:
-		open.stepRanges[e.class-profilerStep]++
 	default:
 	}
 }
 
 // addWork takes a kernel, graph, copy or memset.
-func (w *sweep) addWork(e *sweepEvent) {
+// asked is the call that asked for it, or nil.
+func (w *sweep) addWork(e *sweepEvent, asked *launch) {
 	w.advance(e.start)
 	if e.start > w.drained {
-		w.closeGap(e)
+		w.closeGap(e, asked)
 	}
 	w.refill--
 	w.beats.addWork(e)
 	if e.isKernel {
 		w.phases.addKernel(e.start, e.nameHash)
+		w.phases.stretch.work.addKernel(e)
+		w.narrow.add(e, &w.phases.stretch.work)
 		w.kernelsEnd = max(w.kernelsEnd, e.end)
 	}
 	switch e.class {
@@ -142,6 +137,9 @@ func (w *sweep) addWork(e *sweepEvent) {
 		w.phases.open().PageableBytes += e.bytes
 	case collective:
 		w.phases.open().Collectives++
+		w.collectives.add(Collective{Start: e.start, Length: e.end - e.start, Kind: uint16(e.nameHash)})
+	case copying:
+		w.phases.open().work.addCopy(e)
 	default:
 	}
 	// A copy to pageable memory blocks the host, whatever the call is named.
@@ -151,51 +149,4 @@ func (w *sweep) addWork(e *sweepEvent) {
 	}
 	w.until[e.class] = max(w.until[e.class], e.end)
 	w.drained = max(w.drained, e.end)
-	w.issuedAtDrain = w.host.issued
-}
-
-// closeGap divides the idle spell that e ends among the idle categories.
-func (w *sweep) closeGap(e *sweepEvent) {
-	start := w.drained
-	length := e.start - w.drained
-	if length >= queuedGap {
-		w.phases.hold(start)
-	}
-	open := w.phases.open()
-	gap := w.gap
-	w.gap = [timedClasses]int64{}
-	if length >= longGap && len(open.Pauses) < maxPauses {
-		open.Pauses = append(open.Pauses, [2]int64{start, e.start})
-	}
-	// Work that was asked for long before is held up by another stream or process.
-	wasIssued := e.correlation > 0 && e.correlation <= w.issuedAtDrain
-	wasStillBeingIssued := e.correlation == w.issuedAtDrain && gap[launching]+gap[copyCall] >= length/2
-	if length > queuedGap && wasIssued && !wasStillBeingIssued && e.class != pageableCopy {
-		open.addSpell(IdleQueued, start, length)
-		return
-	}
-	if e.class != pageableCopy {
-		gap[copyCall] = 0
-	}
-	open.addSpell(IdleLoading, start, gap[loading])
-	open.addSpell(IdleAlloc, start, gap[allocating])
-	open.addSpell(IdleMessage, start, gap[messaging])
-	open.addSpell(IdleCopy, start, gap[copyCall])
-	rest := length - gap[loading] - gap[allocating] - gap[messaging] - gap[copyCall]
-	outsideCUDA := rest - gap[syncing] - gap[launching]
-	category := IdleLaunch
-	switch {
-	case outsideCUDA >= longGap || outsideCUDA >= inputGap && e.fromHost:
-		if rest > open.Longest[IdleHostWork] {
-			open.HostRange = w.host.rangeOver(start, e.start)
-		}
-		category = IdleHostWork
-	case w.refill > 0:
-		category = w.drainedBy
-	}
-	open.addSpell(category, start, rest)
-	if w.idleLooks != nil && 2*rest > length {
-		w.idleLooks.addGap(category, start, e.start)
-	}
-	w.phases.waited += length
 }

@@ -3,14 +3,13 @@ package pprof
 import (
 	"bytes"
 	"compress/gzip"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 
-	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 )
 
 // Save is Write to a path that the user named. It refuses to replace a trace, and leaves no
@@ -20,18 +19,10 @@ func Save(path string, runs []archive.Run) (written Written, err error) {
 		written, err = Write(file, runs)
 		return err
 	}
-	if _, err := trace.Sniff(path); err == nil && !isProfile(path) {
+	if tracefile.MayBeOne(path) && !isProfile(path) {
 		return written, fmt.Errorf("%s is a trace, and is not overwritten; name a new file", path)
 	}
-	if info, err := os.Lstat(path); err != nil || info.Mode().IsRegular() {
-		err = safefile.Write(path, write)
-		return written, err
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return written, err
-	}
-	err = errors.Join(write(file), file.Close())
+	err = safefile.WriteNamed(path, write)
 	return written, err
 }
 

@@ -34,12 +34,23 @@ type chartGroup struct {
 	Legend   []legendEntry
 	NotDrawn int
 	Charts   []chart
+	// Start is the moment from which the charts' times count.
+	Start      string
+	HasWindows bool
 }
 
 type chart struct {
-	Title, Peak, Top string
-	Start, Length    string
-	Curves           []curve
+	Title, Peak string
+	// Values labels the vertical axis from the top, and Times the other from the left, at even distances.
+	Values, Times []string
+	Curves        []curve
+	Windows       []band
+}
+
+// band marks a time that was traced.
+type band struct {
+	X, Width int
+	Title    string
 }
 
 // curve holds the SVG paths of one task or GPU.
@@ -49,6 +60,8 @@ type curve struct{ Colour, Peaks, Means string }
 type chartSource struct {
 	label  string
 	points []series.Point
+	// run is the one that it was sampled by.
+	run *job.Run
 	// memoryLimit is a task's, or 0.
 	memoryLimit float64
 }
@@ -125,13 +138,13 @@ func readChartSources(r *report.Report, labels runLabels) (tasks, gpus []chartSo
 		set, _ := series.Read(filepath.Join(run.Dir, job.SeriesFile)) // a short run has none
 		for _, source := range slices.Sorted(maps.Keys(set)) {
 			if source == series.Task {
-				task := chartSource{label: "task " + labels.of(report.KeyOf(run.Run)), points: set[source].Points}
+				task := chartSource{label: "task " + labels.of(report.KeyOf(run.Run)), points: set[source].Points, run: run.Run}
 				if run.Limits.MemoryBytes != nil {
 					task.memoryLimit = float64(*run.Limits.MemoryBytes)
 				}
 				tasks = append(tasks, task)
 			} else if len(gpus) < maxSources {
-				gpus = append(gpus, chartSource{label: run.Manifest.Node + " " + text.Clip(source, 16), points: set[source].Points})
+				gpus = append(gpus, chartSource{label: run.Manifest.Node + " " + text.Clip(source, 16), points: set[source].Points, run: run.Run})
 			}
 		}
 	}
@@ -145,6 +158,9 @@ func newChartGroup(title string, sources []chartSource, total int, specs []chart
 		group.Legend = append(group.Legend, legendEntry{sourceColours[i], source.label})
 	}
 	start, length := extent(sources)
+	group.Start = start.UTC().Format("Jan 2 15:04:05 MST")
+	windows := axes{start: start, length: length}.bands(sources)
+	group.HasWindows = len(windows) > 0
 	for _, spec := range specs {
 		peak, known := peakOf(sources, spec.metric)
 		if !known {
@@ -152,8 +168,9 @@ func newChartGroup(title string, sources []chartSource, total int, specs []chart
 		}
 		axes := axes{start: start, length: length, top: topOf(sources, spec, peak)}
 		c := chart{
-			Title: spec.title, Peak: spec.format(peak), Top: spec.format(axes.top),
-			Start: start.UTC().Format("Jan 2 15:04:05 MST"), Length: units.Duration(length),
+			Title: spec.title, Peak: spec.format(peak), Windows: windows,
+			Values: []string{spec.format(axes.top), spec.format(axes.top / 2), "0"},
+			Times:  []string{"0", units.Duration(length / 2), units.Duration(length)},
 		}
 		for i, source := range sources {
 			peaks, means := axes.paths(source, spec.metric)
@@ -214,6 +231,22 @@ func (a axes) x(moment time.Time) int {
 }
 
 func (a axes) y(value float64) float64 { return chartHeight * (1 - value/a.top) }
+
+// bands has one for each window. Those of several tasks at the same time are drawn once.
+func (a axes) bands(sources []chartSource) (bands []band) {
+	const narrowest, most = 4, 32
+	for _, source := range sources {
+		for _, window := range cmp.Or(source.run.Tracing, &job.Tracing{}).Windows {
+			from := max(a.x(window.OpenedAt), 0)
+			to := min(a.x(cmp.Or(window.ClosedAt, a.start.Add(a.length))), chartWidth)
+			isDrawn := slices.ContainsFunc(bands, func(b band) bool { return b.X <= (from+to)/2 && (from+to)/2 <= b.X+b.Width })
+			if !window.OpenedAt.IsZero() && to >= from && !isDrawn && len(bands) < most {
+				bands = append(bands, band{from, max(to-from, narrowest), fmt.Sprintf("window %d (%s)", window.Index, window.Kind)})
+			}
+		}
+	}
+	return bands
+}
 
 // paths draws a level step for each point, and leaves a gap where the metric is unknown.
 func (a axes) paths(source chartSource, metric job.Metric) (peaks, means string) {

@@ -15,6 +15,8 @@ func Diff(out io.Writer, d *report.Diff, colour bool) error {
 	basis := ", per worker (no steps were found)"
 	if d.PerStep {
 		basis = ", per step"
+	} else if d.PerKernel != "" {
+		basis = ", per run of " + text.Printable(text.Clip(d.PerKernel, labelWidth))
 	}
 	changedKernels := slices.DeleteFunc(slices.Clone(d.Kernels), func(c report.Change) bool { return c.Delta() == 0 })
 

@@ -40,6 +40,7 @@ func headingLines(r *report.Report) (lines []string) {
 	if line := recordingLine(r.Traces); line != "" {
 		lines = append(lines, line)
 	}
+	lines = append(lines, setAsideLines(r.Traces)...)
 	if r.MixesKernels() {
 		return lines
 	}

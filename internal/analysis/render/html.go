@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/kernels"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
@@ -29,24 +30,36 @@ var (
 	flameStyle string
 	//go:embed flame.js
 	flameScript string
+	//go:embed evidence.html
+	evidenceSource string
+	//go:embed evidence.css
+	evidenceStyle string
+	//go:embed evidence.js
+	evidenceScript string
 )
 
 // pageTemplate is parsed only when needed, because every wrapped task starts this program.
-var pageTemplate = sync.OnceValue(func() *template.Template { return template.Must(template.New("page").Parse(flameSource + pageSource)) })
+var pageTemplate = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("page").Parse(flameSource + evidenceSource + pageSource))
+})
 
 // These bound the page's size; the JSON form has everything.
 const (
 	maxPageRows    = 512
 	maxAccountRows = 4096
 	maxRemarkWidth = 1000
+	pageNameWidth  = 110
 )
 
 // page is what page.html shows; it skips a nil part. html/template escapes every value but those of its
 // own types, such as template.CSS. Give those types only to what is made of constants and numbers.
 type page struct {
-	Title, Verdict  string
-	Heading         []string
-	Findings        []taggedFinding
+	Title, Verdict string
+	Heading        []string
+	Findings       []taggedFinding
+	// TypicalSteps is shown if no finding has a view. Evidence is JSON for all views.
+	TypicalSteps    *evidenceView
+	Evidence        string
 	Sweep, Accounts *table
 	// Detail names the run of a sweep that the code's tables and flame graphs are about.
 	Detail      string
@@ -66,7 +79,9 @@ type page struct {
 
 type taggedFinding struct {
 	report.Finding
-	Tag, Place string
+	// Title is the summary, unless the page's headline has just said that.
+	Title, Tag, Place string
+	View              *evidenceView
 }
 
 type legendEntry struct{ Colour, Label string }
@@ -90,7 +105,7 @@ func newPage(r *report.Report) page {
 	if r.MixesKernels() {
 		scope = ", of all runs together"
 	}
-	script := pageScript + flameScript
+	script := pageScript + flameScript + evidenceScript
 	scriptHash := sha256.Sum256([]byte(script))
 	p := page{
 		Title:       "gpuwrap report",
@@ -98,19 +113,21 @@ func newPage(r *report.Report) page {
 		Heading:     boundRemarks(headingLines(r)),
 		Sweep:       sweepTable(r.Sweep),
 		Accounts:    accountTable(r),
-		CodeTables:  append([]*table{windowTable(detail.Windows)}, codeTables(detail)...),
+		CodeTables:  append([]*table{windowTable(detail.Windows), collectiveTable(detail.Communication)}, codeTables(detail)...),
 		FlameGraphs: newFlameGraphs(detail),
 		HeatMaps:    []*heatMap{tracedHeatMap(r), sampledHeatMap(r)},
 		UsageTables: []*table{taskTable(r.Tasks, labels), gpuTable(r)},
 		ChartGroups: chartGroups(r, labels),
 		TraceTables: []*table{
-			tallyTable("kernels", "Kernels"+scope, r.TopKernels, report.ShortKernelName),
-			tallyTable("nvtx", "NVTX ranges"+scope, r.TopRanges, asIs),
+			classTable(r.KernelClasses, scope),
+			tallyTable("kernels", "Kernels"+scope, r.TopKernels, kernels.ShortName),
+			tallyTable("operators", "GPU time by operator"+scope, r.OperatorWork, asIs),
+			rangeTable(r, scope),
 			tallyTable("copies", "Copies"+scope, r.Copies, asIs),
 			traceTable(r.Traces, labels),
 		},
-		Missing:    boundRemarks(append(lossLines(r.Traces, labels, math.MaxInt), r.Problems...)),
-		Style:      template.CSS(pageStyle + flameStyle),
+		Missing:    boundRemarks(slices.Concat(lossLines(r.Traces, labels, math.MaxInt), r.Problems, SkippedLines(r.Skipped))),
+		Style:      template.CSS(pageStyle + flameStyle + evidenceStyle),
 		Script:     template.JS(script),
 		ScriptHash: base64.StdEncoding.EncodeToString(scriptHash[:]),
 	}
@@ -124,10 +141,23 @@ func newPage(r *report.Report) page {
 	if detailed != nil && hasDetail {
 		p.Detail = detailLine(detailed)
 	}
-	for _, f := range r.Findings {
-		p.Findings = append(p.Findings, taggedFinding{f, findingTag(r, f), whereLine(f)})
-	}
+	p.addFindings(r, detail)
 	return p
+}
+
+func (p *page) addFindings(r, detail *report.Report) {
+	views := newEvidence()
+	for _, f := range r.Findings {
+		card := taggedFinding{Finding: f, Title: f.Summary, Tag: findingTag(r, f), Place: whereLine(f), View: views.viewOf(f.Focus)}
+		if strings.Contains(r.Verdict, f.Summary) {
+			card.Title = ""
+		}
+		p.Findings = append(p.Findings, card)
+	}
+	if len(views.Excerpts) == 0 {
+		p.TypicalSteps = views.viewOf(typicalFocus(detail))
+	}
+	p.Evidence = views.data()
 }
 
 func boundRemarks(remarks []string) (bounded []string) {

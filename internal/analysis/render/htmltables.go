@@ -91,6 +91,7 @@ var partColours = map[measure.Category]string{
 	measure.IdleLaunch:    "#e8c547",
 	measure.IdleAlloc:     "#a8683a",
 	measure.IdleLoading:   "#98a0a8",
+	measure.IdleQueued:    "#5d6875",
 }
 
 func colourOf(part report.Part) string { return partColours[part.Categories[0]] }
@@ -136,7 +137,10 @@ func accountTable(r *report.Report) *table {
 		row[barColumn].SortBy = row[busyColumn].SortBy
 		row[barColumn].Bar = stackedBar(times)
 	}
-	return t.finish(len(steady), nil)
+	if isMixed {
+		return t.finish(len(steady), nil)
+	}
+	return t.finish(len(steady), workSentences(r))
 }
 
 // stackedBar leaves out the parts below 0.1%.
@@ -178,7 +182,7 @@ func gpuTable(r *report.Report) *table {
 func tallyTable(id, title string, tallies []measure.Tally, shorten func(string) string) *table {
 	t := newTable(id, title, []string{">TIME", ">COUNT", ">MEAN", "NAME"})
 	for _, tally := range tallies {
-		name := text.Clip(shorten(tally.Name), 110)
+		name := text.Clip(shorten(tally.Name), pageNameWidth)
 		if tally.Bytes > 0 {
 			name += ", " + units.Size(tally.Bytes)
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/kernels"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
@@ -43,11 +44,12 @@ func Text(out io.Writer, r *report.Report, colour bool) error {
 	s.section("Incomplete traces", lossLines(r.Traces, labels, screenWidth-4))
 	s.section("Notes", noteLines(r.Notes()))
 	if !r.MixesKernels() {
-		s.section("Top kernels", tallyLines(r.TopKernels, "KERNEL", report.ShortKernelName))
+		s.section("Top kernels", append(tallyLines(r.TopKernels, "KERNEL", kernels.ShortName), classesSentence(r.KernelClasses)...))
+		s.section("GPU time by operator", tallyLines(r.OperatorWork, "OPERATOR", asIs))
 		s.section("Copies", tallyLines(r.Copies, "DIRECTION", asIs))
-		s.section("NVTX ranges", tallyLines(r.TopRanges, "RANGE", asIs))
+		s.section("NVTX ranges", rangeLines(r))
 	}
-	s.section("Not read", append(printable(first(r.Problems, maxProblems)), leftOut(len(r.Problems)-maxProblems)...))
+	s.section("Not read", slices.Concat(printable(first(r.Problems, maxProblems)), leftOut(len(r.Problems)-maxProblems), SkippedLines(r.Skipped)))
 	return s.writeTo(out)
 }
 
@@ -55,7 +57,11 @@ func Text(out io.Writer, r *report.Report, colour bool) error {
 func (s *screen) detail(whole *report.Report) {
 	r, row := whole.Detail()
 	sections := screen{colour: s.colour}
-	sections.section(accountTitle(r), s.accountLines(r.Account))
+	account := s.accountLines(r.Account)
+	for _, sentence := range workSentences(r) {
+		account = append(account, wrapIndented(sentence)...)
+	}
+	sections.section(accountTitle(r), account)
 	sections.section(windowsTitle, windowLines(r.Windows))
 	sections.codeSections(r)
 	if row != nil && sections.content.Len() > 0 {
@@ -68,7 +74,7 @@ func (s *screen) detail(whole *report.Report) {
 func (s *screen) verdict(r *report.Report) {
 	warnings := r.Warnings()
 	if len(warnings) == 0 {
-		s.add("", s.paint(bold, text.Printable(r.Verdict)))
+		s.headline(bold, r.Verdict)
 	}
 	for i, f := range warnings {
 		if i == 0 {

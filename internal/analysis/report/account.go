@@ -43,5 +43,6 @@ var Parts = []Part{
 	{"idle: host synchronising", []measure.Category{measure.IdleSync}},
 	{"idle: host launching", []measure.Category{measure.IdleLaunch}},
 	{"idle: host allocating", []measure.Category{measure.IdleAlloc}},
-	{"idle: loading or held up", []measure.Category{measure.IdleLoading, measure.IdleQueued}},
+	{"idle: host loading code", []measure.Category{measure.IdleLoading}},
+	{"idle: unexplained", []measure.Category{measure.IdleQueued}},
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/kernels"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
@@ -24,8 +24,13 @@ type Diff struct {
 	A Side `json:"a"`
 	B Side `json:"b"`
 	// PerStep means that times in Account and Kernels are for one step, and not for the whole trace.
-	PerStep bool   `json:"per_step"`
-	Verdict string `json:"verdict"`
+	PerStep bool `json:"per_step"`
+	// PerKernel, if set, means that they are for one run of this kernel, which stands for a unit of work where there are no steps.
+	PerKernel string `json:"per_kernel,omitempty"`
+	// NoiseNS is how far the totals could differ by chance. It is nil where they cannot be compared.
+	NoiseNS     *int64 `json:"noise_ns"`
+	WithinNoise bool   `json:"within_noise"`
+	Verdict     string `json:"verdict"`
 	// Account starts with the total. Kernels has those that changed most.
 	Account []Change `json:"account"`
 	Kernels []Change `json:"kernels"`
@@ -126,9 +131,10 @@ func Compare(a, b *Report) *Diff {
 		Fixed:      warningsOnlyIn(a, b),
 		Introduced: warningsOnlyIn(b, a),
 	}
-	d.Account = compareAccounts(a.shareOfTime(d.PerStep), b.shareOfTime(d.PerStep))
-	d.Kernels = compareKernels(a, b, d.PerStep)
-	d.Verdict = d.verdict()
+	timeA, timeB := d.chooseUnit(a, b)
+	d.Account = compareAccounts(timeA, timeB)
+	d.Kernels = compareKernels(a, b, timeA, timeB)
+	d.Verdict = d.verdict(math.Hypot(timeA.uncertainty, timeB.uncertainty))
 	return d
 }
 
@@ -136,32 +142,6 @@ func Compare(a, b *Report) *Diff {
 func withoutBlanks(changes []Change) []Change {
 	isBlank := func(value *float64) bool { return value == nil || *value == 0 }
 	return slices.DeleteFunc(changes, func(c Change) bool { return isBlank(c.A) && isBlank(c.B) })
-}
-
-// steadyTime is the steady state of some workers, and how many steps or workers it is to be divided by.
-type steadyTime struct {
-	times   measure.Times
-	count   float64
-	kernels int64
-}
-
-// stepTimeOf sums the workers whose steps are known, marked or not.
-func stepTimeOf(r *Report) (sum steadyTime) {
-	for _, w := range r.Workers {
-		if step := StepOf(w); step > 0 {
-			sum.times.Add(&w.Steady.Times)
-			sum.count += float64(w.Steady.Times.Sum()) / float64(step)
-			sum.kernels += w.Steady.Kernels
-		}
-	}
-	return sum
-}
-
-func (r *Report) shareOfTime(perStep bool) steadyTime {
-	if perStep {
-		return stepTimeOf(r)
-	}
-	return steadyTime{times: r.Account.Steady, count: float64(r.Account.Workers)}
 }
 
 func compareAccounts(a, b steadyTime) []Change {
@@ -172,21 +152,13 @@ func compareAccounts(a, b steadyTime) []Change {
 	return withoutBlanks(changes)
 }
 
-// mean is the time in some categories, or with none given in all, for one step or one worker.
-func (s steadyTime) mean(categories []measure.Category) *float64 {
-	if s.count <= 0 {
-		return nil
-	}
-	return new(math.Round(float64(s.times.Sum(categories...)) / s.count))
-}
-
-func compareKernels(a, b *Report, perStep bool) []Change {
+func compareKernels(a, b *Report, timeA, timeB steadyTime) []Change {
 	changes := []Change{}
 	if len(a.Workers) == 0 || len(b.Workers) == 0 {
 		return changes
 	}
-	timesA := a.kernelTimes(perStep)
-	timesB := b.kernelTimes(perStep)
+	timesA := a.kernelTimes(timeA.wholeCount)
+	timesB := b.kernelTimes(timeB.wholeCount)
 	inEither := maps.Clone(timesA)
 	maps.Copy(inEither, timesB)
 	for name := range inEither {
@@ -199,17 +171,11 @@ func compareKernels(a, b *Report, perStep bool) []Change {
 	return changes[:min(len(changes), topCount)]
 }
 
-// kernelTimes gives each kernel's time for one step or one worker.
-func (r *Report) kernelTimes(perStep bool) map[string]float64 {
-	count := float64(len(r.Workers))
-	if perStep {
-		steady := stepTimeOf(r)
-		// The tallies include start-up, so the steps are scaled up in proportion to the kernels.
-		count = steady.count * float64(max(r.Totals.Kernels+r.Totals.GraphLaunches, 1)) / float64(max(steady.kernels, 1))
-	}
+// kernelTimes divides each kernel's time by a count of steps, units or workers.
+func (r *Report) kernelTimes(count float64) map[string]float64 {
 	times := map[string]float64{}
 	for _, tally := range r.allKernels {
-		times[ShortKernelName(tally.Name)] += math.Round(float64(tally.TotalNS) / count)
+		times[kernels.ShortName(tally.Name)] += math.Round(float64(tally.TotalNS) / count)
 	}
 	return times
 }
@@ -272,7 +238,7 @@ func warningsOnlyIn(r, other *Report) []Finding {
 }
 
 // verdict says first if a side did not run to its end, as its time then says little.
-func (d *Diff) verdict() string {
+func (d *Diff) verdict(uncertainty float64) string {
 	nameA, nameB := d.Names()
 	var outcomes string
 	for i, side := range []Side{d.A, d.B} {
@@ -280,18 +246,21 @@ func (d *Diff) verdict() string {
 			outcomes += fmt.Sprintf("%s did not complete (%s). ", []string{nameA, nameB}[i], side.Outcome)
 		}
 	}
-	if outcomes != "" && !d.PerStep {
+	if outcomes != "" && !d.PerStep && d.PerKernel == "" {
 		return outcomes + "So the times cannot be compared."
 	}
-	return outcomes + d.verdictOnTimes()
+	return outcomes + d.verdictOnTimes(uncertainty)
 }
 
-func (d *Diff) verdictOnTimes() string {
+// verdictOnTimes takes the standard error of the difference, and also sets the noise.
+func (d *Diff) verdictOnTimes(uncertainty float64) string {
 	subject := "The traced steady state"
 	changes := d.Account
 	switch {
 	case d.PerStep:
 		subject = "A step"
+	case d.PerKernel != "":
+		subject = "The work for each run of " + text.Clip(d.PerKernel, labelWidth)
 	case len(d.Usage) > 0 && d.Usage[0].IsKnown():
 		// Windows have a fixed length, so without steps the run's own time says more.
 		subject = "The run"
@@ -304,8 +273,12 @@ func (d *Diff) verdictOnTimes() string {
 	nameA, nameB := d.Names()
 	verdict := fmt.Sprintf("%s takes %s in %s and %s in %s",
 		subject, units.Duration(time.Duration(*total.A)), nameA, units.Duration(time.Duration(*total.B)), nameB)
-	if noise := 0.02 * *total.A; math.Abs(total.Delta()) < noise {
-		return verdict + ": no real change."
+	// Runs differ by a few percent even where the steps of each agree.
+	const leastNoise = 0.02
+	d.NoiseNS = new(int64(max(2*uncertainty, leastNoise**total.A)))
+	d.WithinNoise = math.Abs(total.Delta()) <= float64(*d.NoiseNS)
+	if d.WithinNoise {
+		return fmt.Sprintf("%s: no real change, as that is within the noise of %s.", verdict, units.Duration(time.Duration(*d.NoiseNS)))
 	}
 	verdict += " (" + total.Ratio() + ")."
 	if len(changes) == 1 {

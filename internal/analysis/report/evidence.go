@@ -25,10 +25,26 @@ func (r *Report) evidence() findings.Evidence {
 	for _, gpu := range r.GPUs {
 		evidence.GPUs = append(evidence.GPUs, findings.GPU{GPUUsage: gpu.GPUUsage, Node: gpu.Node, Task: gpu.Task})
 	}
+	type member struct {
+		group string
+		task  int
+	}
+	groupWorked := map[string]bool{}
+	taskWorked := map[member]bool{}
+	for _, t := range r.Traces {
+		if t.HasGPUWork() {
+			groupWorked[t.group()] = true
+			taskWorked[member{t.group(), t.Task}] = t.run != nil
+		}
+	}
 	for _, t := range r.Traces {
 		if t.WasRead() {
+			// A window from before a task's first CUDA call has only ranges too.
+			absentees := t.withoutCUDA(groupWorked[t.group()] && !taskWorked[member{t.group(), t.Task}])
 			evidence.Windows = t.appendWindow(evidence.Windows)
-			evidence.Traces = append(evidence.Traces, findings.Trace{Task: t.Task, UnusedGPU: t.judgement.UnusedGPU, RawRemoved: t.RawRemoved})
+			evidence.Traces = append(evidence.Traces, findings.Trace{
+				Task: t.Task, UnusedGPU: t.judgement.UnusedGPU, RawRemoved: t.RawRemoved, WithoutCUDA: absentees,
+			})
 		}
 	}
 	return evidence
@@ -49,7 +65,7 @@ func bestWorkers(traces []Trace) (workers []*findings.Worker) {
 		}
 		for _, w := range trace.workerEvidence() {
 			w.Unseen = unseen[w.Group]
-			id := identity{trace.Key, w.Source, w.PID, w.Device}
+			id := identity{trace.Key, w.Source + trace.looseName(), w.PID, w.Device}
 			at, known := position[id]
 			switch {
 			case !known:
@@ -61,6 +77,14 @@ func bestWorkers(traces []Trace) (workers []*findings.Worker) {
 		}
 	}
 	return workers
+}
+
+// looseName tells apart the files of one bundle.
+func (t Trace) looseName() string {
+	if t.run != nil {
+		return ""
+	}
+	return t.Path
 }
 
 // workerEvidence describes the trace's workers for the rules.
@@ -75,16 +99,20 @@ func (t Trace) workerEvidence() (workers []*findings.Worker) {
 	}
 	for _, worker := range t.Workers {
 		w := &findings.Worker{
-			Worker:      worker.Worker,
-			Rank:        worker.Rank,
-			Node:        cmp.Or(t.Node, t.summary.Host),
-			GPU:         gpus[worker.Device],
-			Sharers:     users[worker.Device] - 1,
-			Epoch:       t.summary.Epoch,
-			Group:       t.group(),
-			Source:      t.argument(),
-			IsFile:      t.run == nil,
-			PlainKernel: t.plainKernel,
+			Worker:    worker.Worker,
+			Rank:      worker.Rank,
+			Node:      cmp.Or(t.Node, t.summary.Host),
+			GPU:       gpus[worker.Device],
+			Sharers:   users[worker.Device] - 1,
+			Epoch:     t.summary.Epoch,
+			Group:     t.group(),
+			Source:    t.argument(),
+			IsFile:    t.run == nil,
+			Examples:  t.examples,
+			Program:   *cmp.Or(t.summary.Program, &measure.Program{}),
+			RanOn:     t.ranOn(),
+			RawIsGone: t.RawRemoved != "",
+			Excerpts:  t.excerpts,
 		}
 		if t.run != nil {
 			w.Run = t.run.Run
@@ -108,17 +136,46 @@ func (t Trace) group() string {
 // argument is what names the trace's file or run on a command line.
 func (t Trace) argument() string {
 	if t.run == nil {
-		return t.Path
+		return t.fileArgument
 	}
-	// An archive that has been moved is no longer found by the job's id.
+	// An archive that has been moved, or that --output put elsewhere, is not found by the job's id.
 	dir := filepath.Dir(filepath.Dir(t.run.Dir))
 	switch {
-	case dir == t.run.Archive:
+	case t.run.Bundle != "":
+		return t.run.Bundle
+	case dir == t.run.Archive && !t.run.WasNamedByPath:
 		return t.run.Name()
 	case t.run.Launch.Of > 1:
 		return dir + ":" + strconv.Itoa(t.run.Launch.Ordinal)
 	}
 	return dir
+}
+
+// ranOn reports whether the trace's run did more than the window holds.
+func (t Trace) ranOn() bool {
+	if t.run == nil {
+		return false
+	}
+	return t.Kind != job.WindowStart && len(t.run.Tracing.Windows) > 1 || t.Filled || t.run.Exit == nil || t.run.Exit.Code != 0 || t.untracedSteadyTime() > 0
+}
+
+// withoutCUDA names the trace's ranks that left only NVTX ranges. othersWorked is whether any trace of its group has GPU work.
+func (t Trace) withoutCUDA(othersWorked bool) (absentees []findings.Absentee) {
+	if t.NVTXRanges > 0 && !t.HasGPUWork() && t.APICalls <= 1 && othersWorked {
+		return []findings.Absentee{{Rank: t.Task, HasRank: true}}
+	}
+	for _, pid := range cmp.Or(t.Doubts, &measure.Doubts{}).WithoutCUDA {
+		absentee := findings.Absentee{Rank: t.Task, PID: pid}
+		if t.run != nil {
+			processes := t.run.Tracing.Processes
+			if at := slices.IndexFunc(processes, func(p job.GPUProcess) bool { return p.PID == pid && p.Rank != nil }); at >= 0 {
+				absentee.Rank = *processes[at].Rank
+				absentee.HasRank = true
+			}
+		}
+		absentees = append(absentees, absentee)
+	}
+	return absentees
 }
 
 // untracedSteadyTime is how long the run went on in steady state outside this window.

@@ -67,7 +67,7 @@ func sumUp(contents *archive.Contents, runs []archive.Run) Job {
 		Tasks:           len(runs),
 		UnrecordedTasks: countUnrecorded(runs),
 		GPUs:            countGPUs(runs),
-		Archive:         cmp.Or(first.JobDir(), first.Dir),
+		Archive:         cmp.Or(first.Bundle, first.JobDir(), first.Dir),
 	}
 	// srun names a job after its command.
 	if j.Name == "gpuwrap" {

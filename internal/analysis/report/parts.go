@@ -79,6 +79,8 @@ func (r *Report) Detail() (*Report, *SweepRow) {
 		}
 	}
 	detail := r.cutTo(row.part)
+	detail.Steps = detail.sumUpSteps()
+	detail.Communication = detail.sumUpCommunication()
 	detail.Windows = detail.windowsApart()
 	detail.Code = detail.sumUpCode()
 	return detail, row

@@ -32,6 +32,9 @@ type Report struct {
 	Traces   []Trace   `json:"traces"`
 	Findings []Finding `json:"findings"`
 	Account  Account   `json:"account"`
+	// Steps is nil where none were found, and Communication where no collective ran on a GPU.
+	Steps         *Steps         `json:"steps"`
+	Communication *Communication `json:"communication"`
 	// Windows gives each window an account of its own, where they differ.
 	Windows []WindowAccount `json:"windows,omitempty"`
 	Code
@@ -40,10 +43,16 @@ type Report struct {
 	// UnlistedElements counts an array's elements that have neither a record nor a row.
 	UnlistedElements int `json:"unlisted_elements,omitempty"`
 	// Totals and the lists after it cover all traces.
-	Totals     measure.Totals  `json:"totals"`
-	TopKernels []measure.Tally `json:"top_kernels"`
-	Copies     []measure.Tally `json:"copies"`
-	TopRanges  []measure.Tally `json:"top_nvtx_ranges"`
+	Totals        measure.Totals  `json:"totals"`
+	TopKernels    []measure.Tally `json:"top_kernels"`
+	Copies        []measure.Tally `json:"copies"`
+	TopRanges     []measure.Tally `json:"top_nvtx_ranges"`
+	KernelClasses []KernelClass   `json:"kernel_classes"`
+	// RangeWork and OperatorWork have the GPU time that was launched inside each range and operator.
+	RangeWork    []RangeWork     `json:"gpu_time_by_range"`
+	OperatorWork []measure.Tally `json:"gpu_time_by_operator"`
+	// Skipped names the files in a directory or a bundle that were not read, and why.
+	Skipped []archive.Skipped `json:"skipped_files,omitempty"`
 	// Problems name what was asked for and could not be read.
 	Problems []string `json:"problems"`
 
@@ -85,10 +94,13 @@ func Build(ctx context.Context, selection archive.Selection, source Source) *Rep
 	for _, problem := range selection.Problems {
 		r.Problems = append(r.Problems, problem.Error())
 	}
-	r.loadTraces(ctx, source, selection.Files)
+	r.Skipped = selection.Skipped
+	r.loadTraces(ctx, source, selection)
 	r.Workers = bestWorkers(r.Traces)
 	r.Findings = findings.Find(r.evidence())
 	r.Account = sumAccounts(r.Workers)
+	r.Steps = r.sumUpSteps()
+	r.Communication = r.sumUpCommunication()
 	r.Windows = r.windowsApart()
 	r.Code = r.sumUpCode()
 	r.Sweep = r.sweep(selection.Unrecorded)
@@ -98,6 +110,9 @@ func Build(ctx context.Context, selection archive.Selection, source Source) *Rep
 	for _, w := range r.Workers {
 		if w.Steady != nil {
 			w.Steady.Pauses = nil
+		}
+		if w.Once != nil {
+			w.Once.Pauses = nil
 		}
 	}
 	return r
@@ -131,4 +146,12 @@ func (r *Report) Unread() []string {
 		}
 	}
 	return unread
+}
+
+// AddToCommands adds a flag to each finding's command, which needs it as this report did.
+func (r *Report) AddToCommands(flag string) {
+	for i := range r.Findings {
+		f := &r.Findings[i]
+		f.Show = strings.Replace(f.Show, " --from ", " "+flag+" --from ", 1)
+	}
 }

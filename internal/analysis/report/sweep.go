@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -252,32 +251,4 @@ func (j Job) Outcome() string {
 		return ending
 	}
 	return j.State
-}
-
-// StepNS is the median of the workers' step times, or nil if none is known.
-func (r *Report) StepNS() *int64 {
-	var steps []int64
-	for _, w := range r.Workers {
-		if step := StepOf(w); step > 0 {
-			steps = append(steps, step)
-		}
-	}
-	if len(steps) == 0 {
-		return nil
-	}
-	slices.SortFunc(steps, cmp.Compare)
-	return &steps[len(steps)/2]
-}
-
-// StepOf is a worker's step time, or 0 if that is unknown. A summary of an earlier release has only the marked steps.
-func StepOf(w *findings.Worker) int64 {
-	switch {
-	case w.Steady == nil:
-		return 0
-	case w.StepNS != nil:
-		return max(*w.StepNS, 0)
-	case w.Steady.Steps > 0:
-		return w.Steady.Times.Sum() / w.Steady.Steps
-	}
-	return 0
 }

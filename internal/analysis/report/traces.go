@@ -1,11 +1,16 @@
 package report
 
 import (
+	"cmp"
 	"context"
+	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/findings"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/kernels"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
@@ -36,13 +41,16 @@ type Trace struct {
 	Workers    []Worker      `json:"workers"`
 	// Absent lists the task's processes that used the GPU and are not in the trace.
 	Absent []job.GPUProcess `json:"absent_processes,omitempty"`
+	// Doubts is nil if the trace was not read, or its summary is too old.
+	Doubts *measure.Doubts `json:"doubts"`
 	// UnknownFigures lists what its summary is too old to have.
 	UnknownFigures []measure.Figure `json:"unknown_figures,omitempty"`
 
 	summary   *measure.Summary
 	judgement measure.Judgement
-	// plainKernel is the costliest kernel that does not use tensor cores.
-	plainKernel string
+	examples  findings.Examples
+	// fileArgument names a loose file on a command line. That is its bundle, if it came in one.
+	fileArgument string
 	// run is nil for a loose file.
 	run      *archive.Run
 	closedAt time.Time
@@ -56,6 +64,8 @@ type Worker struct {
 	Rank int `json:"rank"`
 	// NoLines keeps the summary's lines out of the JSON, which they would swell. The findings have what matters of them.
 	NoLines *struct{} `json:"lines,omitempty"`
+	// NoCollectives does the same for those.
+	NoCollectives *struct{} `json:"last_collectives,omitempty"`
 }
 
 // IsLoose reports whether the trace is a file that was named by itself, and belongs to no job.
@@ -71,9 +81,9 @@ func (t Trace) MeasuresGPU() bool { return t.HasGPUWork() && t.judgement.Gapless
 // isEvidence reports whether findings may rest on the trace.
 func (t Trace) isEvidence() bool { return t.judgement.Gapless && !t.Atypical }
 
-func fileTrace(ctx context.Context, source Source, path string, position int) Trace {
-	t := Trace{Key: Key{Task: position}, Path: path, GPUs: []measure.GPU{}, Workers: []Worker{}}
-	summary, err := source.File(ctx, path)
+func fileTrace(ctx context.Context, source Source, file archive.LooseFile, position int) Trace {
+	t := Trace{Key: Key{Task: position}, Path: file.Name, fileArgument: file.Argument, GPUs: []measure.GPU{}, Workers: []Worker{}}
+	summary, err := source.File(ctx, file.Path)
 	t.setJudgement(measure.JudgeFile(summary, err))
 	if err != nil {
 		return t
@@ -122,7 +132,8 @@ func (t *Trace) setSummary(summary *measure.Summary, processes []job.GPUProcess)
 	t.DurationNS = summary.DurationNS
 	t.UnknownFigures = summary.UnknownFigures()
 	t.GPUs = append(t.GPUs, summary.GPUs...)
-	t.plainKernel = costliestPlainKernel(summary)
+	t.examples = examplesIn(summary)
+	t.Doubts = summary.Doubts
 	ranks := map[int]int{}
 	for _, process := range processes {
 		if _, known := ranks[process.PID]; !known && process.Rank != nil {
@@ -138,15 +149,42 @@ func (t *Trace) setSummary(summary *measure.Summary, processes []job.GPUProcess)
 	}
 }
 
-func costliestPlainKernel(summary *measure.Summary) string {
-	hasPlainMath := func(w measure.Worker) bool { return w.Steady != nil && w.Steady.Times[measure.PlainMath] > 0 }
-	if !slices.ContainsFunc(summary.Workers, hasPlainMath) {
-		return ""
+// examplesIn looks only for what a finding may need, since reading the names of thousands of summaries takes time.
+func examplesIn(summary *measure.Summary) (examples findings.Examples) {
+	mayNeed := func(w measure.Worker) bool {
+		account := cmp.Or(w.Steady, w.Once, &measure.Account{})
+		work := cmp.Or(account.Work, &measure.Work{})
+		return 5*(account.Times[measure.PlainMath]+work.TF32NS+work.FP32AttentionNS) > account.Times.Sum() || 3*work.UnfusedNS > account.Times.Sum()
 	}
-	for _, kernel := range summary.TopKernels {
-		if measure.LacksTensorCores(kernel.Name) {
-			return ShortKernelName(kernel.Name)
+	if !slices.ContainsFunc(summary.Workers, mayNeed) {
+		return examples
+	}
+	keepFirst := func(example *string, name string) {
+		if *example == "" {
+			*example = kernels.ShortName(name)
 		}
 	}
-	return ""
+	for _, kernel := range summary.TopKernels {
+		switch traits := kernels.Describe(kernel.Name); {
+		case traits.IsUnfused:
+			keepFirst(&examples.Unfused, kernel.Name)
+			examples.UnfusedNames++
+		case traits.Precision == kernels.PlainFP32:
+			keepFirst(&examples.Plain, kernel.Name)
+		case traits.Precision != kernels.AsFastAsKnown:
+			keepFirst(&examples.FullPrecision, kernel.Name)
+		}
+	}
+	return examples
+}
+
+// excerpts returns nil if the trace has none, or they cannot be read.
+func (t Trace) excerpts() []measure.Excerpt {
+	encoded := t.summary.Excerpts
+	if encoded == nil && t.run != nil {
+		const maxSize = 8 << 20
+		encoded, _ = safefile.Read(filepath.Join(t.run.Dir, t.record().Stem()+job.ExcerptsExt), maxSize)
+	}
+	excerpts, _ := measure.ReadExcerpts(encoded)
+	return excerpts
 }

@@ -1,8 +1,7 @@
-// Package reportfile decides where a report's HTML page is written, and what it may replace.
+// Package reportfile decides where a report's page or pack is written, and what it may replace.
 package reportfile
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,27 +9,26 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/render"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
-	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 )
 
 // Save writes the page to a path that the user named. It refuses to replace a trace, which
 // "--html a.sqlite b.sqlite" would do. It writes through a link or a device, and leaves that in place.
 func Save(path string, r *report.Report) error {
-	if _, err := trace.Sniff(path); err == nil {
-		return fmt.Errorf("%s is a trace, and is not overwritten; name a new file", path)
-	}
-	info, err := os.Lstat(path)
-	if err != nil || info.Mode().IsRegular() {
-		return replace(path, r)
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
+	if err := refuseTrace(path, false); err != nil {
 		return err
 	}
-	return errors.Join(render.HTML(file, r), file.Close())
+	return safefile.WriteNamed(path, func(file *os.File) error { return render.HTML(file, r) })
+}
+
+func refuseTrace(path string, mayReplaceAPack bool) error {
+	if !tracefile.MayBeOne(path) || mayReplaceAPack && archive.IsPack(path) {
+		return nil
+	}
+	return fmt.Errorf("%s is a trace, and is not overwritten; name a new file", path)
 }
 
 // KeepInArchive writes the page into the job's archive, if the report covers one whole job of the caller's
@@ -45,7 +43,7 @@ func KeepInArchive(r *report.Report, args []string) {
 }
 
 func ownJobDir(r *report.Report) string {
-	if len(r.Jobs) != 1 || slices.ContainsFunc(r.Traces, report.Trace.IsLoose) {
+	if len(r.Jobs) != 1 || r.Runs[0].Bundle != "" || slices.ContainsFunc(r.Traces, report.Trace.IsLoose) {
 		return ""
 	}
 	dir := r.Runs[0].JobDir()

@@ -18,6 +18,7 @@ type run struct {
 	// key and payload are the present record's. Before the first advance, key is the first record's.
 	key     int64
 	payload []byte
+	lastKey int64
 	// data is read and not yet decoded. It lies in buffer, unless the whole run was kept in memory.
 	data, buffer []byte
 	// The temporary file holds the rest of the run, from next to end.
@@ -25,12 +26,21 @@ type run struct {
 }
 
 // Merge visits every record in order of key, once all Writers are closed. The
-// payload is valid only during the call. It can be done only once.
+// payload is valid only during the call.
 func (s *Sorter) Merge(visit func(key int64, source int, payload []byte) error) error {
+	return s.MergeSome(func(int64, int64) bool { return true }, visit)
+}
+
+// MergeSome is Merge for the runs that are wanted, going by their first and last keys. It may be done again and again.
+func (s *Sorter) MergeSome(wanted func(first, last int64) bool, visit func(key int64, source int, payload []byte) error) error {
 	s.spare = nil
-	waiting := s.runs
-	for _, r := range waiting {
+	var waiting []*run
+	for _, stored := range s.runs {
+		r := *stored
 		r.key += r.writer.Offset
+		if wanted(r.key, r.lastKey+r.writer.Offset) {
+			waiting = append(waiting, &r)
+		}
 	}
 	slices.SortStableFunc(waiting, func(a, b *run) int { return cmp.Compare(a.key, b.key) })
 	bufferSize := min(max(mergeBytes/max(len(waiting), 1), 4<<10), 128<<10)

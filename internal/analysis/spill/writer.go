@@ -59,7 +59,7 @@ func (w *Writer) Close() error {
 func (w *Writer) flush() {
 	if len(w.entries) > 0 && w.err == nil {
 		w.sort()
-		w.err = w.sorter.store(&run{writer: w, key: w.entries[0].key}, w.encode())
+		w.err = w.sorter.store(&run{writer: w, key: w.entries[0].key, lastKey: w.entries[len(w.entries)-1].key}, w.encode())
 	}
 	w.entries = w.entries[:0]
 	w.payloads = w.payloads[:0]

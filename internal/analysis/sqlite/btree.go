@@ -88,46 +88,70 @@ func (w *walker) walk(number uint32, depth int) error {
 	return err
 }
 
-func (w *walker) walkPage(number uint32, depth int) error {
-	if depth == maxDepth {
-		return damaged("pages form a loop")
-	}
+// node is a page of a table's b-tree.
+type node struct {
+	page, pointers []byte
+	cells          int
+	isLeaf         bool
+	// rightmost is an interior page's last child.
+	rightmost uint32
+}
+
+func (w *walker) readNode(number uint32, depth int) (node, error) {
 	page, err := w.read(number, depth)
 	if err != nil {
-		return err
+		return node{}, err
 	}
 	header := page
 	if number == 1 {
 		header = page[headerSize:]
 	}
 	kind := header[0]
-	cells := int(binary.BigEndian.Uint16(header[3:]))
-	pointers := header[8:]
+	n := node{page: page, pointers: header[8:], cells: int(binary.BigEndian.Uint16(header[3:])), isLeaf: kind == leafPage}
 	if kind == interiorPage {
-		pointers = header[12:]
+		n.rightmost = binary.BigEndian.Uint32(header[8:])
+		n.pointers = header[12:]
 	}
-	if kind != interiorPage && kind != leafPage || 2*cells > len(pointers) {
-		return damaged("page %d is not a page of a table", number)
+	if kind != interiorPage && kind != leafPage || 2*n.cells > len(n.pointers) {
+		return node{}, damaged("page %d is not a page of a table", number)
 	}
-	for i := range cells {
-		offset := int(binary.BigEndian.Uint16(pointers[2*i:]))
-		switch {
-		case offset+4 > len(page):
+	return n, nil
+}
+
+// cell returns the page from a cell on, or nil if that lies outside it.
+func (n *node) cell(i int) []byte {
+	offset := int(binary.BigEndian.Uint16(n.pointers[2*i:]))
+	if offset+4 > len(n.page) {
+		return nil
+	}
+	return n.page[offset:]
+}
+
+func (w *walker) walkPage(number uint32, depth int) error {
+	if depth == maxDepth {
+		return damaged("pages form a loop")
+	}
+	n, err := w.readNode(number, depth)
+	if err != nil {
+		return err
+	}
+	for i := range n.cells {
+		switch cell := n.cell(i); {
+		case cell == nil:
 			err = damaged("a cell lies outside page %d", number)
-		case kind == leafPage:
-			err = w.visitCell(page[offset:])
+		case n.isLeaf:
+			err = w.visitCell(cell)
 		default:
-			err = w.walk(binary.BigEndian.Uint32(page[offset:]), depth+1)
+			err = w.walk(binary.BigEndian.Uint32(cell), depth+1)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if kind == interiorPage {
-		rightmost := binary.BigEndian.Uint32(header[8:])
-		return w.walk(rightmost, depth+1)
+	if n.isLeaf {
+		return nil
 	}
-	return nil
+	return w.walk(n.rightmost, depth+1)
 }
 
 func (w *walker) visitCell(cell []byte) error {

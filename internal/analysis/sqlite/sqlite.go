@@ -52,8 +52,36 @@ type DB struct {
 }
 
 type table struct {
-	root       uint32
-	definition string
+	root    uint32
+	columns []string
+	// key is the column that stands for the rowid, if any.
+	key string
+}
+
+func newTable(root uint32, definition string) table {
+	columns, rowid := parseColumns(definition)
+	t := table{root: root, columns: columns}
+	if rowid >= 0 && rowid < len(columns) {
+		t.key = columns[rowid]
+	}
+	return t
+}
+
+// positionsOf returns the place of each of some columns in a record.
+func (t table) positionsOf(columns []string) []int {
+	positions := make([]int, len(columns))
+	for i, column := range columns {
+		column = strings.ToLower(column)
+		switch at := slices.Index(t.columns, column); {
+		case at < 0:
+			positions[i] = positionMissing
+		case column == t.key:
+			positions[i] = positionRowid
+		default:
+			positions[i] = at
+		}
+	}
+	return positions
 }
 
 // Open reads the file's header and its list of tables.
@@ -113,7 +141,7 @@ func (db *DB) readSchema() error {
 	const kind, name, root, definition = 0, 1, 3, 4
 	return db.scan(1, []int{0, 1, 2, 3, 4}, func(row *Row) {
 		if row.Text(kind) == "table" {
-			db.tables[strings.ToLower(row.Text(name))] = table{uint32(row.Int(root)), row.Text(definition)}
+			db.tables[strings.ToLower(row.Text(name))] = newTable(uint32(row.Int(root)), row.Text(definition))
 		}
 	})
 }
@@ -132,19 +160,7 @@ func (db *DB) Scan(name string, columns []string, visit func(*Row)) error {
 	if !ok {
 		return nil
 	}
-	names, rowid := parseColumns(table.definition)
-	positions := make([]int, len(columns))
-	for i, column := range columns {
-		switch at := slices.Index(names, strings.ToLower(column)); {
-		case at < 0:
-			positions[i] = positionMissing
-		case at == rowid:
-			positions[i] = positionRowid
-		default:
-			positions[i] = at
-		}
-	}
-	if err := db.scan(table.root, positions, visit); err != nil {
+	if err := db.scan(table.root, table.positionsOf(columns), visit); err != nil {
 		return fmt.Errorf("table %s: %w", name, err)
 	}
 	return nil

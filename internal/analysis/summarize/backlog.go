@@ -4,8 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
@@ -27,23 +32,41 @@ func TaskShare(getenv func(string) string) Share {
 // Backlog makes the summaries that a share of the runs' windows lack, and returns how many it made.
 // Shares are dealt out over all windows, done or not, so that tasks need not talk to each other.
 func (s *Summarizer) Backlog(ctx context.Context, runs []archive.Run, share Share) (done int, err error) {
-	var problems []error
+	type item struct {
+		run    archive.Run
+		window job.Window
+	}
+	var urgent, others []item
 	position := -1
 	for run, window := range windowsOf(runs) {
-		if ctx.Err() != nil {
-			break
-		}
 		position++
-		if position%share.Of != share.Index {
-			continue
-		}
-		_, made, err := s.window(ctx, run, window)
-		if made {
-			done++
-		}
-		if err != nil && !errors.Is(err, ErrNoFile) {
-			problems = append(problems, fmt.Errorf("%s, window %d: %w", run.Describe(), window.Index, err))
+		switch {
+		case position%share.Of != share.Index:
+		case window.Kind == job.WindowStart:
+			others = append(others, item{run, window})
+		default:
+			urgent = append(urgent, item{run, window})
 		}
 	}
-	return done, errors.Join(append(problems, ctx.Err())...)
+	// The verdict rests on the later windows, so they come first.
+	items := append(urgent, others...)
+	s.expected = len(items)
+	problems := make([]error, len(items))
+	var made atomic.Int64
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for i := 0; i < len(items) && ctx.Err() == nil; i++ {
+		workers.Go(func() error {
+			_, isNew, err := s.window(ctx, items[i].run, items[i].window)
+			if isNew {
+				made.Add(1)
+			}
+			if err != nil && !errors.Is(err, ErrNoFile) {
+				problems[i] = fmt.Errorf("%s, window %d: %w", items[i].run.Describe(), items[i].window.Index, err)
+			}
+			return nil
+		})
+	}
+	_ = workers.Wait() // each keeps its error in problems
+	return int(made.Load()), errors.Join(append(problems, ctx.Err())...)
 }

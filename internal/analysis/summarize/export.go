@@ -13,6 +13,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
@@ -35,46 +36,58 @@ func (s *Summarizer) Readable(ctx context.Context, path, writer string, use func
 }
 
 func (s *Summarizer) withReadable(ctx context.Context, c conversion, use func(string) error) error {
-	format, err := trace.Sniff(c.path)
-	if err != nil {
+	file, err := tracefile.Identify(c.path)
+	switch {
+	case err != nil:
 		return err
-	}
-	if format == trace.NsysExport || format == trace.JSON {
+	case trace.CanRead(file):
 		return use(c.path)
+	case file.Format.IsBundle():
+		return tracefile.Unsupported("this is a tar or zip file within another; unpack the outer one first")
 	}
-	isStream := format == trace.NsysStream
-	if isStream && !nsys.IsWholeStream(c.path) {
-		return errors.New("nsys was killed before it finished this .qdstrm")
-	}
-	release, err := s.makeRoom(ctx, c.path)
-	if err != nil {
-		return Deferred{err}
-	}
-	defer release()
-	s.Progress.Doing("converting " + filepath.Base(c.path) + " with nsys")
-	defer s.Progress.Doing("")
-	scratch, err := s.makeScratch()
+	scratch, err := tracefile.Scratch(s.Env.Get("TMPDIR"))
 	if err != nil {
 		return Deferred{err}
 	}
 	defer os.RemoveAll(scratch)
-	export, err := s.export(ctx, c, isStream, scratch)
+	if file.IsCompressed {
+		c.path, err = tracefile.Expand(ctx, c.path, scratch)
+		if err != nil {
+			return fmt.Errorf("decompressing it: %w", err)
+		}
+		file.IsCompressed = false
+	}
+	if trace.CanRead(file) {
+		return use(c.path)
+	}
+	return s.convert(ctx, c, file, scratch, use)
+}
+
+// convert keeps its room until the export has been used, as a TMPDIR in memory counts too.
+func (s *Summarizer) convert(ctx context.Context, c conversion, file tracefile.File, scratch string, use func(string) error) error {
+	if file.Format == tracefile.NsysStream && !nsys.IsWholeStream(c.path) {
+		return errors.New("nsys was killed before it finished this .qdstrm")
+	}
+	info, err := os.Stat(c.path)
+	if err != nil {
+		return err
+	}
+	need, _ := nsys.ConversionCost(info.Size())
+	release, err := s.makeRoom(ctx, need)
+	if err != nil {
+		return Deferred{err}
+	}
+	defer release()
+	export, err := s.export(ctx, c, file, scratch)
 	if err != nil {
 		return err
 	}
 	return use(export)
 }
 
-func (s *Summarizer) makeScratch() (string, error) {
-	const prefix = "gpuwrap-convert-"
-	if dir, err := os.MkdirTemp(s.Env.Get("TMPDIR"), prefix); err == nil {
-		return dir, nil
-	}
-	return os.MkdirTemp("/tmp", prefix)
-}
-
 // export converts a stream or a report into an SQLite file in scratch.
-func (s *Summarizer) export(ctx context.Context, c conversion, isStream bool, scratch string) (string, error) {
+func (s *Summarizer) export(ctx context.Context, c conversion, file tracefile.File, scratch string) (string, error) {
+	isStream := file.Format == tracefile.NsysStream
 	converter := nsys.Converter{Tools: s.tools(c.writer), Env: s.Env.With("TMPDIR=" + scratch)}
 	explain := func(err error) error {
 		if c.writer == "" || containsProgram(converter.Tools, c.writer) {
@@ -105,12 +118,30 @@ func (s *Summarizer) export(ctx context.Context, c conversion, isStream bool, sc
 		if isStream || errors.Is(err, nsys.ErrNotFound) {
 			return "", Deferred{explain(err)}
 		}
-		return "", fmt.Errorf("it is damaged, or newer than this nsys: %w", explain(err))
+		return "", explain(whyNotExported(ctx, converter, file.Writer, err))
 	}
 	if isStream && c.keepAs != "" {
 		_ = archive.CopyFile(report, filepath.Dir(c.keepAs)) // failing that, the stream stays
 	}
 	return export, nil
+}
+
+// whyNotExported compares the releases, since an nsys that is too old only complains of protobuf.
+func whyNotExported(ctx context.Context, converter nsys.Converter, writer string, err error) error {
+	newest := ""
+	for i := 0; writer != "" && i < len(converter.Tools); i++ {
+		if version := converter.Version(ctx, converter.Tools[i]); version != "" && nsys.CompareVersions(version, newest) > 0 {
+			newest = version
+		}
+	}
+	switch {
+	case newest == "":
+		return fmt.Errorf("it is damaged, or newer than this nsys: %w", err)
+	case nsys.CompareVersions(writer, newest) > 0:
+		return tracefile.Unsupported(fmt.Sprintf("nsys %s wrote it, and the newest here is %s, which cannot read it; "+
+			"name a newer one with --nsys, or run nsys export --type=sqlite where it was made", writer, newest))
+	}
+	return fmt.Errorf("it is damaged, as nsys %s should read what %s wrote: %w", newest, writer, err)
 }
 
 // tools lists the copies of nsys to try: the user's choice, and then those that are installed.

@@ -6,36 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/system/cgroup"
 	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
-	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 	"github.com/gpuwrap/gpuwrap/internal/task/peers"
 )
-
-// makeRoom waits until converting a file cannot cost a job its memory: one
-// conversion at a time, none beside a live workload, and only if it fits.
-func (s *Summarizer) makeRoom(ctx context.Context, path string) (release func(), err error) {
-	s.converting.Lock()
-	endTurn, err := s.takeTurnInJob(ctx)
-	if err != nil {
-		s.converting.Unlock()
-		return nil, err
-	}
-	release = func() {
-		endTurn()
-		s.converting.Unlock()
-	}
-	if err := s.checkMemory(path); err != nil {
-		release()
-		return nil, err
-	}
-	return release, nil
-}
 
 // takeTurnInJob waits for the job's other conversions and workloads on this node. Outside a job it does nothing.
 func (s *Summarizer) takeTurnInJob(ctx context.Context) (endTurn func(), err error) {
@@ -47,7 +28,7 @@ func (s *Summarizer) takeTurnInJob(ctx context.Context) (endTurn func(), err err
 	if err != nil {
 		return nil, err
 	}
-	if err := s.awaitWorkloads(ctx, allocation.ID); err != nil {
+	if err := s.awaitWorkloads(ctx); err != nil {
 		_ = turn.Close()
 		return nil, err
 	}
@@ -55,10 +36,9 @@ func (s *Summarizer) takeTurnInJob(ctx context.Context) (endTurn func(), err err
 }
 
 // awaitWorkloads spends s.Wait once, however many files there are.
-func (s *Summarizer) awaitWorkloads(ctx context.Context, jobID string) error {
+func (s *Summarizer) awaitWorkloads(ctx context.Context) error {
 	const step = 50 * time.Millisecond
-	isOtherWorkload := func(wrapper int) bool { return !isAncestor(wrapper) }
-	for slices.ContainsFunc(peers.Live(jobID), isOtherWorkload) {
+	for s.hasLiveWorkloads() {
 		if s.waited >= s.Wait {
 			return errors.New("a workload of this job is running on this node")
 		}
@@ -70,6 +50,11 @@ func (s *Summarizer) awaitWorkloads(ctx context.Context, jobID string) error {
 		}
 	}
 	return nil
+}
+
+func (s *Summarizer) hasLiveWorkloads() bool {
+	allocation, inJob := slurm.Env(s.Env.Get).ReadJob()
+	return inJob && slices.ContainsFunc(peers.Live(allocation.ID), func(wrapper int) bool { return !isAncestor(wrapper) })
 }
 
 // isAncestor recognises a wrapper whose workload, such as a script, asked for this work.
@@ -84,17 +69,29 @@ func isAncestor(pid int) bool {
 	return false
 }
 
-// checkMemory fails if converting the file would pass the memory limit.
-func (s *Summarizer) checkMemory(path string) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	groups, _ := cgroup.Self(cmp.Or(s.root, "/")) // without cgroups there is no limit to respect
-	need, _ := nsys.ConversionCost(info.Size())
+// roomFor returns the memory that conversions may take together. It fails if even this one would pass the memory limit.
+func (s *Summarizer) roomFor(need int64) (int64, error) {
+	root := cmp.Or(s.root, "/")
+	groups, _ := cgroup.Self(root) // without cgroups there is no limit to respect
 	room, limited := cgroup.Headroom(groups.Memory.MemoryLimits())
 	if limited && room < need {
-		return fmt.Errorf("nsys needs about %s for it, and the memory limit here leaves %s", units.Size(need), units.Size(max(room, 0)))
+		return 0, fmt.Errorf("nsys needs about %s for it, and the memory limit here leaves %s", units.Size(need), units.Size(max(room, 0)))
 	}
-	return nil
+	// A login node has other users.
+	fair := availableMemory(root) / 4
+	if limited {
+		return min(room-ownMemory, 2*fair), nil
+	}
+	return fair, nil
+}
+
+// ownMemory is the most that reading the exports takes.
+const ownMemory = 128 * units.MiB
+
+// availableMemory is 0 if the kernel does not say.
+func availableMemory(root string) (bytes int64) {
+	content, _ := os.ReadFile(filepath.Join(root, "proc/meminfo"))
+	_, line, _ := strings.Cut(string(content), "MemAvailable:")
+	_, _ = fmt.Sscan(line, &bytes)
+	return bytes * units.KiB
 }

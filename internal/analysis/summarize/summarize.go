@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,12 +38,16 @@ type Summarizer struct {
 	// Wait is how long to wait, in all, for the job's other workloads on this node to end.
 	Wait     time.Duration
 	Progress *text.Progress
+	// LooseExcerpts asks for the excerpts of loose files too, which only a page needs.
+	LooseExcerpts bool
 
 	// root is where the system's files are. Only tests set it.
 	root       string
-	converting sync.Mutex
-	waited     time.Duration
-	stored     atomic.Bool
+	converters converters
+	// expected is how many files have yet to be read, as far as that is known.
+	expected int
+	waited   time.Duration
+	stored   atomic.Bool
 }
 
 // HasStored reports whether a summary has been added to an archive.
@@ -134,7 +137,13 @@ func (s *Summarizer) fromExport(ctx context.Context, run archive.Run, window job
 
 func (s *Summarizer) summarize(ctx context.Context, c conversion) (summary *measure.Summary, err error) {
 	err = s.withReadable(ctx, c, func(readable string) (err error) {
-		summary, err = measure.SummarizeWithStacks(ctx, readable, s.Progress.Share(c.path, readable), stacksOf(c.run))
+		release, err := takeTurnToRead(ctx, readable)
+		if err != nil {
+			return err
+		}
+		defer release()
+		options := measure.Options{Progress: s.Progress.Share(c.path, readable), Stacks: stacksOf(c.run), Excerpts: c.run != nil || s.LooseExcerpts}
+		summary, err = measure.SummarizeWith(ctx, readable, options)
 		return err
 	})
 	return summary, err
@@ -144,6 +153,10 @@ func (s *Summarizer) summarize(ctx context.Context, c conversion) (summary *meas
 func (s *Summarizer) store(run archive.Run, window job.Window, summary *measure.Summary) {
 	if !run.IsOwn() {
 		return
+	}
+	// A page is whole without these.
+	if summary.Excerpts != nil && safefile.WriteBytes(filepath.Join(run.Dir, window.Stem()+job.ExcerptsExt), summary.Excerpts) == nil {
+		summary.Excerpts = nil
 	}
 	// Once a summary exists the quota may remove the trace, so it must outlive a crash.
 	err := safefile.WriteDurably(summaryPath(run, window), func(file *os.File) error { return json.NewEncoder(file).Encode(summary) })
@@ -167,10 +180,12 @@ func (s *Summarizer) Expect(selection archive.Selection) {
 	}
 	for _, path := range selection.Files {
 		s.Progress.Expect(path)
+		s.expected++
 	}
 	for run, window := range windowsOf(selection.Runs) {
 		if _, err := os.Stat(summaryPath(run, window)); err != nil {
 			s.Progress.Expect(Locate(run, window))
+			s.expected++
 		}
 	}
 }

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
-	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 	"github.com/gpuwrap/gpuwrap/internal/task/peers"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 )
@@ -25,7 +25,7 @@ const (
 		`{"ph": "X", "cat": "kernel", "name": "a", "pid": 0, "tid": 7, "ts": 10, "dur": 5, "args": {"device": 0}},` +
 		`{"ph": "X", "cat": "kernel", "name": "b", "pid": 0, "tid": 7, "ts": 20, "dur": 5, "args": {"device": 0}}]}` + "\n"
 	reportContent = "NVIDIA report\n" + events
-	streamContent = trace.StreamMark + "\n" + events + trace.StreamMark
+	streamContent = tracefile.StreamMark + "\n" + events + tracefile.StreamMark
 
 	// Each script leaves a file beside itself to show that it ran.
 	nsysScript = `#!/bin/sh
@@ -148,7 +148,7 @@ func TestWhyAFileIsNotRead(t *testing.T) {
 		{name: "no nsys for a report", content: reportContent, want: "nsys is not on PATH", isDeferred: true},
 		{name: "no nsys for a stream", content: streamContent, want: "nsys is not on PATH", isDeferred: true},
 		{name: "a damaged report", content: "NVIDIA ", hasNsys: true, want: "damaged, or newer than this nsys"},
-		{name: "an unfinished stream", content: trace.StreamMark + "x", hasNsys: true, want: "killed before it finished"},
+		{name: "an unfinished stream", content: tracefile.StreamMark + "x", hasNsys: true, want: "killed before it finished"},
 		{name: "no trace", content: "hello", hasNsys: true, want: "not a trace"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -67,7 +67,7 @@ type gzipFiles struct {
 
 func (f *gzipFiles) write(b block) error {
 	if f.open == nil {
-		file, err := os.OpenFile(filepath.Join(f.dir, b.file), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		file, err := os.OpenFile(filepath.Join(f.dir, b.file), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		if err != nil {
 			return err
 		}

@@ -30,6 +30,8 @@ type Input struct {
 
 	// run is nil for a loose file.
 	run *job.Run
+	// unpacked is where a loose file is read, which for a member of a bundle is not its Path.
+	unpacked string
 	// label names the job, step and attempt, if the timeline has more than one.
 	label             string
 	isUsage, isStacks bool
@@ -60,7 +62,7 @@ func gather(selection archive.Selection, filter Filter) (inputs []*Input) {
 		}
 	}
 	for position, path := range selection.Files {
-		inputs = append(inputs, &Input{Path: path, Rank: position})
+		inputs = append(inputs, &Input{Path: selection.Origin(path).Name, unpacked: path, Rank: position})
 	}
 	return inputs
 }

@@ -46,7 +46,7 @@ type output struct {
 
 // stage prepares dir. It fails if that would cost an input, or any file but an earlier timeline's.
 func stage(dir string, inputs []*Input) (*output, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
 	entries, err := os.ReadDir(dir)

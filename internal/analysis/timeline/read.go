@@ -19,7 +19,7 @@ import (
 // readAll reads every input into the sort.
 func (b *builder) readAll(ctx context.Context, inputs []*Input) error {
 	for _, in := range inputs {
-		b.Converter.Progress.Expect(in.Path)
+		b.Converter.Progress.Expect(in.file())
 	}
 	group, reading := errgroup.WithContext(ctx)
 	// Each input being read holds the buffers of the sort, so more at once would break the bound on memory.
@@ -73,13 +73,15 @@ func (b *builder) visitEvents(ctx context.Context, in *Input, newVisitor func() 
 		return readStacks(ctx, in, newVisitor())
 	}
 	// The recorded nsys only says which of the reader's own to try first.
-	err = b.Converter.Readable(ctx, in.Path, tracingOf(in.run).Nsys, func(path string) (err error) {
-		options := trace.Options{Everything: true, Progress: b.Converter.Progress.Share(in.Path, path)}
+	err = b.Converter.Readable(ctx, in.file(), tracingOf(in.run).Nsys, func(path string) (err error) {
+		options := trace.Options{Everything: true, Progress: b.Converter.Progress.Share(in.file(), path)}
 		info, err = trace.Read(ctx, path, options, newVisitor)
 		return err
 	})
 	return info, err
 }
+
+func (in *Input) file() string { return cmp.Or(in.unpacked, in.Path) }
 
 func (in *Input) addTotals(e *encoder) {
 	in.Events += e.events

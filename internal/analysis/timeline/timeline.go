@@ -52,6 +52,9 @@ func (o Options) Check() error {
 	return nil
 }
 
+// DefaultDir is where a timeline goes unless the user names a directory.
+const DefaultDir = "timeline"
+
 // ErrNothing means that no input held an event.
 var ErrNothing = errors.New("there is no event to show")
 
@@ -89,7 +92,7 @@ func Write(ctx context.Context, selection archive.Selection, options Options) (*
 	if err := b.writeParts(ctx, output.staging, index, last); err != nil {
 		return index, cmp.Or(ctx.Err(), err)
 	}
-	if err := safefile.WriteJSON(filepath.Join(output.staging, IndexFile), index); err != nil {
+	if err := safefile.WriteNamed(filepath.Join(output.staging, IndexFile), safefile.JSON(index)); err != nil {
 		return index, err
 	}
 	return index, output.commit()

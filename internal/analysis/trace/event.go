@@ -38,7 +38,14 @@ type Event struct {
 	// 0, is a small number that stands for it throughout the trace.
 	Name   string
 	NameID int
-	Bytes  int64
+	// Bytes is the size of a copy or memset, or of a collective's message where the trace has that.
+	Bytes int64
+	// Blocks is the size of a kernel's grid; 0 where unknown.
+	Blocks int64
+	// Failed marks a call that returned an error, and IsStep a range that its profiler calls a step.
+	Failed, IsStep bool
+	// IsOperator is set, under Options.Operators, for an event of kind Other that is one of PyTorch's operators.
+	IsOperator bool
 	// Pageable marks a copy to or from host memory that is not pinned.
 	Pageable bool
 	// Frames is set, under Options.Python, for an event of kind Other that says where Python was. It is one
@@ -66,6 +73,7 @@ type Original struct {
 
 // Info is what a trace says beside its events.
 type Info struct {
+	Profiler Profiler
 	// Rank is nil unless the file names one.
 	Rank *int
 	Host string
@@ -84,7 +92,19 @@ type Info struct {
 	Labels map[[2]string]string
 	// Damage counts what could not be read, by what was wrong.
 	Damage map[string]int64
+	// SetAside counts the records whose times cannot be true.
+	SetAside int64
 }
+
+// Profiler is the tool that made a trace, or "" where that is unknown.
+type Profiler string
+
+// The profilers.
+const (
+	Nsys    Profiler = "nsys"
+	PyTorch Profiler = "pytorch"
+	JAX     Profiler = "jax"
+)
 
 func newInfo() Info {
 	return Info{GPUs: map[int]GPU{}, Labels: map[[2]string]string{}, Damage: map[string]int64{}}
@@ -95,6 +115,8 @@ type GPU struct {
 	Name, UUID string
 	// Major is the major number of its compute capability; 0 where unknown.
 	Major int
+	// SMs counts its multiprocessors; 0 where unknown.
+	SMs int
 	// Metrics holds the means of its hardware counters, in percent.
 	Metrics map[string]float64
 }

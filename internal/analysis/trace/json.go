@@ -1,22 +1,20 @@
 package trace
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
 	"io"
-
-	"github.com/klauspost/compress/gzip"
+	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/jsonscan"
-	"github.com/gpuwrap/gpuwrap/internal/analysis/sqlite"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 )
 
-const gzipMagic = "\x1f\x8b"
+const maxLabels = 1 << 16
 
-var errNoEvents = fmt.Errorf("%w: this JSON is neither the PyTorch profiler's nor Ray's", ErrNotATrace)
+var errNoEvents = fmt.Errorf("%w: this JSON is not the PyTorch profiler's, JAX's or Ray's", tracefile.ErrNotATrace)
 
 // Kinds of damage, beside those of package jsonscan.
 var (
@@ -27,40 +25,26 @@ var (
 // eventKeys are the keys that an event may start with. After damage, reading resumes at one.
 var eventKeys = []string{"ph", "name", "cat", "pid", "tid", "ts", "dur", "args"}
 
-// jsonReader reads Trace Event JSON, as PyTorch and "ray timeline" write it, and
+// jsonReader reads Trace Event JSON, as PyTorch, JAX and "ray timeline" write it, and
 // Ray's task export. It keeps whatever it can, and counts the rest as damage.
 type jsonReader struct {
 	*jsonscan.Stream
-	options Options
-	visit   func(*Event)
-	info    Info
-	names   names
-	// events counts all that were read, and visited those that were passed to visit.
-	events, visited int64
-	// These are reused for each event.
-	event    Event
-	original Original
-	scratch  []byte
+	emitter
+	scratch []byte
 }
 
 func readJSON(file io.Reader, options Options, visit func(*Event)) (Info, error) {
-	input := bufio.NewReaderSize(file, 64<<10)
-	file = input
-	if magic, _ := input.Peek(len(gzipMagic)); string(magic) == gzipMagic {
-		var err error
-		file, err = gzip.NewReader(input)
-		if err != nil {
-			return Info{}, fmt.Errorf("damaged gzip: %w", err)
-		}
+	content, err := tracefile.Decompress(file)
+	if err != nil {
+		return Info{}, err
 	}
-	r := jsonReader{Stream: jsonscan.NewStream(file), options: options, visit: visit, info: newInfo()}
+	defer content.Close()
+	r := jsonReader{Stream: jsonscan.NewStream(content), emitter: emitter{options: options, visit: visit, info: newInfo()}}
 	const headSize = 4096
 	head := r.Ahead(headSize)
 	head = head[:min(len(head), headSize)]
 	hasTraceEvents := false
 	switch {
-	case bytes.HasPrefix(head, []byte(sqlite.Magic)):
-		return Info{}, errors.New("a compressed SQLite file: unpack it with gunzip first")
 	case r.Accept('['):
 		// The format lets a bare list go without its closing bracket.
 		r.readEvents()
@@ -81,7 +65,7 @@ func readJSON(file io.Reader, options Options, visit func(*Event)) (Info, error)
 	case r.events == 0 && !hasTraceEvents:
 		return r.info, errNoEvents
 	case r.visited == 0 && !hasTraceEvents:
-		return r.info, fmt.Errorf("%w of GPU work: gpuwrap timeline can show it", ErrNotATrace)
+		return r.info, fmt.Errorf("%w of GPU work: gpuwrap timeline can show it", tracefile.ErrNotATrace)
 	}
 	return r.info, nil
 }
@@ -229,25 +213,19 @@ func (r *jsonReader) readEvent(raw []byte) error {
 		Process: r.names.intern(process).text, Thread: r.names.intern(thread).text, ID: string(id), Args: args,
 	}
 	r.event = Event{Kind: Other, Start: from, End: from + length, Name: named.text, NameID: named.id, Original: &r.original}
-	if phase[0] == 'X' {
+	switch {
+	case phase[0] != 'X':
+	case len(category) == 0 && r.info.Profiler == JAX:
+		r.classifyJAX()
+	default:
 		r.classify(process, thread)
 	}
 	r.emit()
 	return nil
 }
 
-// emit passes r.event on, if it is wanted.
-func (r *jsonReader) emit() {
-	r.events++
-	if r.event.Kind != Other || r.options.Everything || r.event.Frames != "" {
-		r.visited++
-		r.visit(&r.event)
-	}
-}
-
 // readLabel takes the name of a process or a thread from a metadata event.
 func (r *jsonReader) readLabel(kind, process, thread string, args []byte) {
-	const maxLabels = 1 << 16
 	if kind == "process_name" {
 		thread = ""
 	} else if kind != "thread_name" || len(r.info.Labels) >= maxLabels {
@@ -255,8 +233,13 @@ func (r *jsonReader) readLabel(kind, process, thread string, args []byte) {
 	}
 	cursor := jsonscan.Over(args)
 	for key := range cursor.Members() {
-		if string(key) == "name" {
-			r.info.Labels[[2]string{process, thread}] = text.Clip(string(jsonscan.Text(cursor.Raw())), 200)
+		if string(key) != "name" {
+			continue
+		}
+		label := text.Clip(string(jsonscan.Text(cursor.Raw())), 200)
+		r.info.Labels[[2]string{process, thread}] = label
+		if _, isGPU := xlaDevice(label); thread == "" && (isGPU || strings.HasSuffix(label, "/host:CPU")) {
+			r.info.Profiler = JAX
 		}
 	}
 }

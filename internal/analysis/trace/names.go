@@ -13,7 +13,7 @@ type name struct {
 }
 
 func (n *names) intern(text []byte) name {
-	const maxBytes, overheadPerName = 4 << 20, 64
+	const maxBytes = 4 << 20
 	if found, known := n.known[string(text)]; known {
 		return found
 	}

@@ -6,33 +6,34 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/sqlite"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 )
 
 // export reads the SQLite export of nsys 2022 and later. Tables exist only if
 // they have rows.
 type export struct {
-	db  *sqlite.DB
-	err error
-	// strings is the table of names, indexed by id. sparse holds the ids from maxDenseID on.
-	strings []string
-	sparse  map[int64]string
+	db    *sqlite.DB
+	err   error
+	names exportNames
 	// gpus maps {pid, the process's own number for a GPU} to the node's number for it.
 	gpus  map[[2]int]int
 	marks map[uint32]Mark
+	// lastEnd is when the last GPU work ended.
+	lastEnd  int64
+	setAside int64
 }
 
 // MarkCategory is the Original.Category of NVTX marks.
 const MarkCategory = "nvtx_mark"
 
-const maxDenseID = 1 << 20
-
 func readExport(db *sqlite.DB, options Options, newVisitor func() func(*Event)) (Info, error) {
 	if !db.Has("StringIds") && !db.Has("META_DATA_EXPORT") && !db.Has("EXPORT_META_DATA") {
-		return Info{}, fmt.Errorf("%w: this SQLite file is not an export of nsys", ErrNotATrace)
+		return Info{}, notAnExport(db)
 	}
-	e := export{db: db, sparse: map[int64]string{}, gpus: map[[2]int]int{}, marks: map[uint32]Mark{}}
+	e := export{db: db, gpus: map[[2]int]int{}, marks: map[uint32]Mark{}}
 	e.readStrings()
 	e.readGPUNumbers()
 	// The CUDA calls are about as much work as all the rest, so they get a goroutine,
@@ -50,22 +51,19 @@ func readExport(db *sqlite.DB, options Options, newVisitor func() func(*Event)) 
 	}
 	info := e.readInfo()
 	info.Marks = e.marks
+	info.SetAside = e.setAside
 	reading.Wait()
 	return info, cmp.Or(e.err, calls.err)
 }
 
-func (e *export) readStrings() {
-	e.scan("StringIds", "id value", func(row *sqlite.Row) {
-		id := row.Int(0)
-		if id < 0 || id >= maxDenseID {
-			e.sparse[id] = row.Text(1)
-			return
-		}
-		if missing := int(id) + 1 - len(e.strings); missing > 0 {
-			e.strings = append(e.strings, make([]string, missing)...)
-		}
-		e.strings[id] = row.Text(1)
-	})
+func notAnExport(db *sqlite.DB) error {
+	switch {
+	case db.Has("StringTable"):
+		return tracefile.UnsupportedFormat("a database of nvprof")
+	case db.Has("rocpd_string") || db.Has("rocpd_metadata"):
+		return tracefile.UnsupportedFormat("a database of ROCm's profiler")
+	}
+	return fmt.Errorf("%w: this SQLite file is not an export of nsys", tracefile.ErrNotATrace)
 }
 
 func (e *export) readGPUNumbers() {
@@ -81,14 +79,6 @@ func (e *export) scan(table, columns string, visit func(*sqlite.Row)) {
 	if e.err == nil {
 		e.err = e.db.Scan(table, strings.Fields(columns), visit)
 	}
-}
-
-// name returns a text from the table of names, and its Event.NameID.
-func (e *export) name(id int64) (string, int) {
-	if id >= 0 && id < int64(len(e.strings)) {
-		return e.strings[id], int(id) + 1
-	}
-	return e.sparse[id], 0
 }
 
 // pidOf and tidOf unpack a globalPid or globalTid.
@@ -122,11 +112,13 @@ func (e *export) readGPUWork(visit func(*Event)) {
 				PID: pid, Device: device, Stream: int(row.Int(4)), Correlation: row.Int(5),
 			}
 			complete(row)
+			e.lastEnd = max(e.lastEnd, event.End)
 			visit(&event)
 		})
 	}
-	read(Kernel, "KERNEL", "demangledName shortName", func(row *sqlite.Row) {
-		const demangledName, shortName = extra, extra + 1
+	read(Kernel, "KERNEL", "demangledName shortName gridX gridY gridZ", func(row *sqlite.Row) {
+		const demangledName, shortName, grid = extra, extra + 1, extra + 2
+		event.Blocks = row.Int(grid) * row.Int(grid+1) * row.Int(grid+2)
 		event.Name, event.NameID = e.name(row.Int(demangledName))
 		if event.Name == "" || row.Null(demangledName) {
 			event.Name, event.NameID = e.name(row.Int(shortName))
@@ -171,10 +163,11 @@ func direction(copyKind int64) string {
 // readHostTable reads a table whose rows are named stretches of a thread's time.
 func (e *export) readHostTable(kind Kind, table, nameColumn string, visit func(*Event)) {
 	var event Event
-	e.scan(table, "start end globalTid correlationId "+nameColumn, func(row *sqlite.Row) {
+	e.scan(table, "start end globalTid correlationId "+nameColumn+" returnValue", func(row *sqlite.Row) {
 		thread := row.Int(2)
 		event = Event{Kind: kind, Start: row.Int(0), End: row.Int(1), PID: pidOf(thread), TID: tidOf(thread), Correlation: row.Int(3)}
 		event.Name, event.NameID = e.name(row.Int(4))
+		event.Failed = kind == Call && row.Int(5) != 0
 		visit(&event)
 	})
 }
@@ -203,6 +196,8 @@ func (e *export) readRanges(options Options, visit func(*Event)) {
 	const mark, pushPop, startEnd, timedMark, timedPushPop, timedStartEnd = 34, 59, 60, 69, 70, 71
 	const start, end, globalTid, eventType, text, textID = 0, 1, 2, 3, 4, 5
 	var event Event
+	var duration int64
+	e.scan("ANALYSIS_DETAILS", "duration", func(row *sqlite.Row) { duration = row.Int(0) })
 	e.scan("NVTX_EVENTS", "start end globalTid eventType text textId", func(row *sqlite.Row) {
 		kind := row.Int(eventType)
 		switch kind {
@@ -218,8 +213,13 @@ func (e *export) readRanges(options Options, visit func(*Event)) {
 		if kind == mark && e.takeMark(&event) {
 			return
 		}
+		// nsys 2025.6 adds the machine's uptime to the end of a range that was open when the capture stopped.
+		isImpossible := duration > 0 && event.End > max(duration, e.lastEnd, event.Start)+int64(time.Second)
+		if isImpossible {
+			e.setAside++
+		}
 		// A range that never closed is shown like a mark, at the moment at which it opened.
-		if row.Null(end) || kind == mark || kind == timedMark {
+		if row.Null(end) || isImpossible || kind == mark || kind == timedMark {
 			event.Kind = Other
 			event.End = event.Start
 			event.Original = &Original{Phase: 'i', Name: event.Name, Category: MarkCategory}

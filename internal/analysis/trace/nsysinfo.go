@@ -12,10 +12,11 @@ import (
 
 func (e *export) readInfo() Info {
 	info := newInfo()
+	info.Profiler = Nsys
 	e.scan("ANALYSIS_DETAILS", "duration", func(row *sqlite.Row) { info.Duration = row.Int(0) })
 	e.scan("TARGET_INFO_SESSION_START_TIME", "utcEpochNs", func(row *sqlite.Row) { info.Epoch = row.Int(0) })
-	e.scan("TARGET_INFO_GPU", "id name uuid computeMajor", func(row *sqlite.Row) {
-		info.GPUs[int(row.Int(0))] = GPU{Name: row.Text(1), UUID: row.Text(2), Major: int(row.Int(3))}
+	e.scan("TARGET_INFO_GPU", "id name uuid computeMajor smCount", func(row *sqlite.Row) {
+		info.GPUs[int(row.Int(0))] = GPU{Name: row.Text(1), UUID: row.Text(2), Major: int(row.Int(3)), SMs: int(row.Int(4))}
 	})
 	e.scan("TARGET_INFO_CUDA_CONTEXT_INFO", "processId", func(row *sqlite.Row) {
 		info.Contexts = append(info.Contexts, int(row.Int(0)))

@@ -26,12 +26,12 @@ func (r *jsonReader) readProperty(key string, raw []byte) {
 		}
 	case "deviceProperties":
 		var devices []struct {
-			ID, ComputeMajor int
-			Name             string
+			ID, ComputeMajor, NumSms, MultiProcessorCount int
+			Name                                          string
 		}
 		_ = json.Unmarshal(raw, &devices) // the GPUs then go unnamed
 		for _, device := range devices {
-			r.info.GPUs[device.ID] = GPU{Name: device.Name, Major: device.ComputeMajor}
+			r.info.GPUs[device.ID] = GPU{Name: device.Name, Major: device.ComputeMajor, SMs: max(device.NumSms, device.MultiProcessorCount)}
 		}
 	}
 }
@@ -45,7 +45,7 @@ func (r *jsonReader) classify(process, thread []byte) {
 	case "gpu_memcpy", "memcpy":
 		e.Kind = Copy
 		e.Pageable = strings.Contains(e.Name, "Pageable")
-		e.Name = pyTorchDirection(e.Name)
+		e.Name = directionIn(e.Name)
 		e.NameID = 0
 	case "gpu_memset", "memset":
 		e.Kind = Memset
@@ -59,22 +59,52 @@ func (r *jsonReader) classify(process, thread []byte) {
 		}
 		return
 	case "cpu_op", "operator":
-		r.readCallStack()
-		return
+		if !isAnnotation(e.Name) {
+			r.readOperator(thread)
+			return
+		}
+		e.Kind = Range
 	default:
 		return
 	}
+	r.info.Profiler = PyTorch
 	// A GPU event's "pid" is its device, and its "tid" its stream.
 	if e.Kind.OnGPU() {
 		e.Device = int(jsonscan.Int(process))
-		e.Stream = int(jsonscan.Int(thread))
+		e.Stream = int(jsonscan.Int(bytes.TrimPrefix(thread, []byte("stream "))))
 	} else {
 		e.PID = int(jsonscan.Int(process))
 		e.TID = int(jsonscan.Int(thread))
 	}
+	r.readArguments()
+}
+
+// isAnnotation recognises the ranges of PyTorch's own that releases before 1.12 list among the operators.
+func isAnnotation(name string) bool {
+	return strings.HasPrefix(name, "ProfilerStep#") || strings.HasPrefix(name, "enumerate(Data") || strings.HasPrefix(name, "Optimizer.")
+}
+
+func (r *jsonReader) readOperator(thread []byte) {
+	r.info.Profiler = PyTorch
+	r.readCallStack()
+	if r.options.Operators {
+		r.event.IsOperator = true
+		r.event.TID = int(jsonscan.Int(thread))
+	}
+}
+
+func (r *jsonReader) readArguments() {
+	e := &r.event
+	var elements, elementSize int64
 	cursor := jsonscan.Over(r.original.Args)
 	for key := range cursor.Members() {
 		switch string(key) {
+		case "grid":
+			e.Blocks = productOf(cursor.Raw())
+		case "In msg nelems", "Out msg nelems":
+			elements = max(elements, jsonscan.Int(cursor.Raw()))
+		case "dtype":
+			elementSize = sizeOf(string(jsonscan.Text(cursor.Raw())))
 		case "device":
 			e.Device = int(jsonscan.Int(cursor.Raw()))
 		case "stream":
@@ -85,6 +115,36 @@ func (r *jsonReader) classify(process, thread []byte) {
 			e.Bytes = jsonscan.Int(cursor.Raw())
 		}
 	}
+	if e.Kind == Kernel {
+		e.Bytes = elements * elementSize
+	}
+}
+
+// productOf multiplies a list of numbers, and is 0 for anything else.
+func productOf(list []byte) int64 {
+	product := int64(1)
+	sides := 0
+	cursor := jsonscan.Over(list)
+	for range cursor.Elements() {
+		product *= jsonscan.Int(cursor.Raw())
+		sides++
+	}
+	return product * int64(min(sides, 1))
+}
+
+// sizeOf is the bytes in one element of a type, or 0 for a type that is not known.
+func sizeOf(dtype string) int64 {
+	switch dtype {
+	case "Double", "Long", "ComplexFloat":
+		return 8
+	case "Float", "Int":
+		return 4
+	case "Half", "BFloat16", "Short":
+		return 2
+	case "Byte", "Char", "Bool", "Float8_e4m3fn", "Float8_e5m2":
+		return 1
+	}
+	return 0
 }
 
 // readCallStack takes an operator's stack, which is all that releases before python_function record.
@@ -102,16 +162,17 @@ func (r *jsonReader) readCallStack() {
 	}
 }
 
-// pyTorchDirection reads a name such as "Memcpy HtoD (Pageable -> Device)".
-func pyTorchDirection(name string) string {
+// directionIn reads a name such as "Memcpy HtoD (Pageable -> Device)" or "MemcpyH2D".
+func directionIn(name string) string {
+	has := func(part string) bool { return strings.Contains(name, part) }
 	switch {
-	case strings.Contains(name, "HtoD"):
+	case has("HtoD"), has("H2D"):
 		return HostToDevice
-	case strings.Contains(name, "DtoH"):
+	case has("DtoH"), has("D2H"):
 		return DeviceToHost
-	case strings.Contains(name, "DtoD"):
+	case has("DtoD"), has("D2D"):
 		return deviceToDevice
-	case strings.Contains(name, "PtoP"):
+	case has("PtoP"), has("P2P"):
 		return peerToPeer
 	}
 	return otherCopy

@@ -1,67 +1,24 @@
 // Package trace reads profilers' files into one stream of events.
 //
-// It knows nsys's SQLite exports, Trace Event JSON as the PyTorch profiler and
-// "ray timeline" write it, and Ray's task export. Sniff tells a file's format, and
-// Read passes its events to a visitor without holding them in memory.
+// It knows nsys's SQLite exports, JAX's XSpace, Trace Event JSON as the PyTorch profiler, JAX and "ray timeline"
+// write it, and Ray's task export. Read passes a file's events to a visitor without holding them in memory.
 package trace
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/sqlite"
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 )
 
-// Format is a kind of file.
-type Format int
-
-// The formats that Sniff tells apart. The last two need nsys before they can be read.
-const (
-	NsysExport Format = iota + 1
-	JSON
-	NsysReport
-	NsysStream
-)
-
-const knownFormats = ".nsys-rep, .qdstrm, nsys's SQLite exports, and the JSON of PyTorch's profiler and of Ray"
-
-// StreamMark begins a .qdstrm file, and ends a whole one.
-const StreamMark = "U3w[END]"
-
-// ErrNotATrace marks a file of some other kind.
-var ErrNotATrace = errors.New("not a trace")
-
-// Sniff tells a file's format by its content, whatever its name.
-func Sniff(path string) (Format, error) {
-	file, err := safefile.OpenRegular(path, 0)
-	if err != nil {
-		return 0, err
-	}
-	defer file.Close()
-	head, err := io.ReadAll(io.LimitReader(file, 256))
-	if err != nil {
-		return 0, err
-	}
-	startsWith := func(prefix string) bool { return bytes.HasPrefix(head, []byte(prefix)) }
-	text := bytes.TrimLeft(head, "\ufeff \t\r\n")
-	switch {
-	case len(head) == 0:
-		return 0, fmt.Errorf("%w: the file is empty", ErrNotATrace)
-	case startsWith(sqlite.Magic):
-		return NsysExport, nil
-	case startsWith(StreamMark):
-		return NsysStream, nil
-	case startsWith("NVIDIA "):
-		return NsysReport, nil
-	case startsWith(gzipMagic), len(text) > 0 && (text[0] == '{' || text[0] == '['):
-		return JSON, nil
-	}
-	return 0, fmt.Errorf("%w: gpuwrap reads %s", ErrNotATrace, knownFormats)
+// CanRead reports whether Read takes a file as it is. Any other must be expanded, unpacked or converted first.
+func CanRead(file tracefile.File) bool {
+	isReadInPlace := file.Format == tracefile.NsysExport || file.Format == tracefile.XSpace
+	return file.Format == tracefile.JSON || isReadInPlace && !file.IsCompressed
 }
 
 // Options say how to read.
@@ -70,17 +27,22 @@ type Options struct {
 	Everything bool
 	// Python includes the events of kind Other that have Frames.
 	Python bool
+	// Operators includes those that are PyTorch's operators.
+	Operators bool
 	// Progress, if set, is called with the size of each read from the file.
 	Progress func(bytes int64)
 }
 
-// Read passes each event of an export or a JSON trace to a visitor, in no set
+// Read passes each event of a trace to a visitor, in no set
 // order. It makes one visitor for each goroutine that it uses. An Event is valid
 // only during the call.
 func Read(ctx context.Context, path string, options Options, newVisitor func() func(*Event)) (Info, error) {
-	format, err := Sniff(path)
+	identified, err := tracefile.Identify(path)
 	if err != nil {
 		return Info{}, err
+	}
+	if !CanRead(identified) {
+		return Info{}, errors.New("the file must be unpacked or converted first")
 	}
 	file, err := safefile.OpenRegular(path, 0)
 	if err != nil {
@@ -93,9 +55,16 @@ func Read(ctx context.Context, path string, options Options, newVisitor func() f
 	}
 	input := watchedFile{ctx, file, options.Progress}
 	var info Info
-	if format == JSON {
+	if identified.Format == tracefile.XSpace {
+		info, err = readXSpace(input, stat.Size(), options, newVisitor())
+		return info, cmp.Or(context.Cause(ctx), err)
+	}
+	if identified.Format == tracefile.JSON {
 		info, err = readJSON(io.NewSectionReader(input, 0, stat.Size()), options, newVisitor())
 		return info, cmp.Or(context.Cause(ctx), err)
+	}
+	if err := tracefile.CheckJournals(path); err != nil {
+		return Info{}, err
 	}
 	open := sqlite.Open
 	if options.Everything {
@@ -110,6 +79,28 @@ func Read(ctx context.Context, path string, options Options, newVisitor func() f
 		info.Damage["a page of the database is missing or damaged"] = db.Lost()
 	}
 	return info, cmp.Or(context.Cause(ctx), err)
+}
+
+// emitter is what the readers of JSON and of XSpace have in common.
+type emitter struct {
+	options Options
+	visit   func(*Event)
+	info    Info
+	names   names
+	// events counts all that were read, and visited those that were passed to visit.
+	events, visited int64
+	// These are reused for each event.
+	event    Event
+	original Original
+}
+
+// emit passes r.event on, if it is wanted.
+func (r *emitter) emit() {
+	r.events++
+	if r.event.Kind != Other || r.options.Everything || r.event.Frames != "" || r.event.IsOperator {
+		r.visited++
+		r.visit(&r.event)
+	}
 }
 
 // watchedFile reports progress, and fails once its context has ended.

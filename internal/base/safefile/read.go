@@ -30,6 +30,16 @@ func OpenRegular(path string, flags int) (*os.File, error) {
 	return file, nil
 }
 
+// Read returns the start of a regular file, up to a size.
+func Read(path string, limit int64) ([]byte, error) {
+	file, err := OpenRegular(path, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}
+
 // ReadJSON decodes one of gpuwrap's JSON files, of a format up to newest.
 func ReadJSON(path string, newest int, value any) error {
 	file, err := OpenRegular(path, 0)

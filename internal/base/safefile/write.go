@@ -4,6 +4,7 @@
 package safefile
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"os"
@@ -22,6 +23,29 @@ func Write(path string, steps ...Step) error {
 	if err != nil {
 		return err
 	}
+	return finish(file, path, steps)
+}
+
+// WriteNamed is Write for a path that the user chose. The file's mode follows the umask, and a link or a device stays in place.
+func WriteNamed(path string, write Step) error {
+	const anybody = 0o666
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, anybody)
+		if err != nil {
+			return err
+		}
+		return errors.Join(write(file), file.Close())
+	}
+	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".gpuwrap-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, anybody)
+	if cause, isAboutPath := errors.AsType[*os.PathError](err); isAboutPath {
+		cause.Path = path
+		return cause
+	}
+	return finish(file, path, []Step{write})
+}
+
+// finish does the steps to a temporary file, and renames it.
+func finish(file *os.File, path string, steps []Step) (err error) {
 	for i := 0; i < len(steps) && err == nil; i++ {
 		err = steps[i](file)
 	}

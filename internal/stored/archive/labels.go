@@ -176,5 +176,5 @@ func listLaunches(runs []Run) string {
 func mayBeATrace(path string) bool {
 	name := filepath.Base(path)
 	hasSuffix := func(suffix string) bool { return strings.HasSuffix(name, suffix) }
-	return slices.ContainsFunc([]string{job.StreamExt, job.ReportExt, job.ExportExt, ".gz", "trace.json"}, hasSuffix)
+	return slices.ContainsFunc([]string{job.StreamExt, job.ReportExt, job.ExportExt, ".gz", ".zst", ".xz", ".bz2", ".tar", ".zip", ".pb", "trace.json"}, hasSuffix)
 }

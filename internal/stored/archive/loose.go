@@ -2,66 +2,163 @@ package archive
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 )
 
-// traceForms lists the extensions that one capture may have, from the least finished to the most.
-var traceForms = [][]string{
-	{job.StreamExt, job.ReportExt, job.ExportExt},
-	{".json.gz", ".json"},
+// maxLooseDepth allows for the levels that Ray and TensorBoard make, and for people gathering those by node.
+const maxLooseDepth = 6
+
+// Skipped is a file or a directory that was found among traces, and is not read.
+type Skipped struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
 }
 
-// maxRayDepth allows for Ray's three levels below its temporary directory, and for people gathering those by node.
-const maxRayDepth = 5
+// traceExtensions mark a file that is meant as a trace. It is read whatever it holds, so that its fault is told.
+var traceExtensions = []string{job.StreamExt, job.ReportExt, ".qdrep", job.ExportExt, ".xplane.pb", ".trace.json", ".json"}
 
-// traceFilesIn lists each capture in a plain directory once, in its most finished form.
-func traceFilesIn(dir string) ([]string, error) {
+// listing is the traces that were found in a directory.
+type listing struct {
+	files   []string
+	skipped []Skipped
+}
+
+func (l *listing) skip(path, reason string) { l.skipped = append(l.skipped, Skipped{path, reason}) }
+
+// traceFilesIn lists each capture in a plain directory once, in its most finished form. It goes by the files' content.
+// It looks ever deeper until there is any trace at all, or if asked to, goes through all the levels.
+func traceFilesIn(dir string, allLevels bool) (listing, error) {
+	var l listing
+	level := []string{dir}
+	for depth := 0; len(level) > 0; depth++ {
+		var below []string
+		for _, path := range level {
+			dirs, err := l.addDir(path)
+			if err != nil && depth == 0 {
+				return l, err
+			}
+			if err != nil {
+				l.skip(path, err.Error())
+			}
+			below = append(below, dirs...)
+		}
+		level = below
+		if depth == maxLooseDepth || len(l.files) > 0 && !allLevels {
+			break
+		}
+	}
+	for _, path := range level {
+		l.skip(path, "a directory")
+	}
+	if len(l.files) == 0 {
+		return listing{}, fmt.Errorf("%s is not a job's archive, and holds no trace files", dir)
+	}
+	slices.SortFunc(l.files, compareNames)
+	return l, nil
+}
+
+// addDir returns the directories in dir. A link to one is left, since Ray's session_latest would lead to the same files again.
+func (l *listing) addDir(dir string) (dirs []string, err error) {
 	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
+	type form struct {
+		path   string
+		format tracefile.Format
 	}
-	byCapture := map[string]string{}
-	for _, forms := range traceForms {
-		for _, extension := range forms {
-			for _, entry := range entries {
-				name, matches := strings.CutSuffix(entry.Name(), extension)
-				if matches && !strings.HasPrefix(name, ".") && !isRecord(entry.Name()) {
-					byCapture[name+forms[0]] = filepath.Join(dir, entry.Name())
-				}
-			}
+	best := map[string]form{}
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		switch {
+		case strings.HasPrefix(entry.Name(), ".") || isRecord(entry.Name()) || entry.Name() == "__MACOSX":
+			continue
+		case entry.IsDir() && IsArchive(path):
+			l.skip(path, "a job's archive")
+			continue
+		case entry.IsDir():
+			dirs = append(dirs, path)
+			continue
 		}
+		format, whyNot := identifyLoose(path)
+		if whyNot != "" {
+			l.skip(path, whyNot)
+			continue
+		}
+		capture := captureOf(entry.Name(), format)
+		kept := form{path, format}
+		if other, known := best[capture]; known {
+			dropped := other
+			if other.format >= format {
+				dropped = kept
+				kept = other
+			}
+			l.skip(dropped.path, "another form of "+filepath.Base(kept.path))
+		}
+		best[capture] = kept
 	}
-	addRayExports(dir, byCapture)
-	if len(byCapture) == 0 {
-		return nil, fmt.Errorf("%s is not a job's archive, and holds no trace files", dir)
+	for _, kept := range best {
+		l.files = append(l.files, kept.path)
 	}
-	return slices.SortedFunc(maps.Values(byCapture), compareNames), nil
+	return dirs, err
 }
 
-// addRayExports looks ever deeper below dir, until there is any trace at all.
-func addRayExports(dir string, byCapture map[string]string) {
-	pattern := quoteGlob(dir)
-	for range maxRayDepth + 1 {
-		exports, _ := filepath.Glob(filepath.Join(pattern, RayExportPrefix+"*"))
-		for _, path := range exports {
-			// Ray's session_latest is a link to a session that is found anyway.
-			target, err := filepath.EvalSymlinks(path)
-			if err == nil && !strings.HasSuffix(path, ".json.gz") {
-				byCapture[target] = path
-			}
-		}
-		if len(byCapture) > 0 {
-			return
-		}
-		pattern = filepath.Join(pattern, "*")
+// identifyLoose says why a file in a directory is no trace, or else returns "". The format is 0 for a trace that cannot be read.
+func identifyLoose(path string) (format tracefile.Format, whyNot string) {
+	file, err := tracefile.Identify(path)
+	_, isUnsupported := errors.AsType[tracefile.Unsupported](err)
+	name := filepath.Base(path)
+	isNamedAsOne := trimExtension(name) != withoutCompression(name)
+	switch {
+	case IsRayExport(name):
+	case isUnsupported:
+		return 0, err.Error()
+	case err != nil && !isNamedAsOne && errors.Is(err, tracefile.ErrNotATrace):
+		return 0, "not a trace"
+	case err != nil && !isNamedAsOne:
+		return 0, err.Error()
+	case file.Format == tracefile.JSON && !tracefile.HasEvents(path):
+		return 0, "holds no trace events"
 	}
+	return file.Format, ""
+}
+
+func withoutCompression(name string) string {
+	if extension := filepath.Ext(name); slices.Contains([]string{".gz", ".zst", ".xz", ".bz2"}, extension) {
+		return strings.TrimSuffix(name, extension)
+	}
+	return name
+}
+
+func trimExtension(name string) string {
+	name = withoutCompression(name)
+	for _, extension := range traceExtensions {
+		if stem, found := strings.CutSuffix(name, extension); found {
+			return stem
+		}
+	}
+	return name
+}
+
+// captureOf is the same for the files that one capture's maker derives from each other.
+func captureOf(name string, format tracefile.Format) string {
+	isOfJAX := format == tracefile.XSpace || strings.HasSuffix(withoutCompression(name), ".trace.json")
+	switch {
+	case format.IsBundle():
+		return name
+	case isOfJAX:
+		return trimExtension(name) + "/jax"
+	case strings.HasSuffix(withoutCompression(name), ".json"):
+		return trimExtension(name) + "/json"
+	case trimExtension(name) == name:
+		return name + "/"
+	}
+	return trimExtension(name)
 }
 
 // compareNames orders by length first, so that rank10 follows rank9.
@@ -74,5 +171,5 @@ func compareNames(a, b string) int {
 
 // isRecord recognises gpuwrap's own JSON files, which are no traces.
 func isRecord(name string) bool {
-	return name == job.RunFile || isManifest(name) || strings.HasSuffix(name, job.SummaryExt)
+	return name == job.RunFile || isManifest(name) || strings.HasSuffix(name, job.SummaryExt) || strings.HasSuffix(name, job.ExcerptsExt)
 }

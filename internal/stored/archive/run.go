@@ -15,6 +15,10 @@ type Run struct {
 	Dir string
 	// Launch is shared by the runs that were started together. Select sets it; see also NameLaunches.
 	Launch *Launch
+	// WasNamedByPath means that the user gave its directory, so its job's id may not find it.
+	WasNamedByPath bool
+	// Bundle is the tar or zip file that Dir was unpacked from, if any.
+	Bundle string
 	// rawDirConfirmed means that the reader's settings name the record's RawDir too.
 	rawDirConfirmed bool
 }

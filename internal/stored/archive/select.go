@@ -19,11 +19,14 @@ type Selection struct {
 	Contents
 	// Files are loose trace files, in the order given.
 	Files []string
+	// Skipped is what else the directories of those held.
+	Skipped []Skipped
 	// Unrecorded are the elements that its arrays lack, and Unnamed counts those whose index is not known. See AddUnrecorded.
 	Unrecorded []Unrecorded
 	Unnamed    int
 
 	wholeArrays []string
+	bundles     []bundle
 }
 
 // Select resolves job ids, names of runs, labels, archives and trace files. With no argument
@@ -39,8 +42,8 @@ func (l Layout) Select(args []string, cluster string) Selection {
 	}
 	// A run whose record is damaged may still have whole traces.
 	for _, dir := range s.Damaged {
-		files, _ := traceFilesIn(dir)
-		s.Files = append(s.Files, files...)
+		found, _ := traceFilesIn(dir, false)
+		s.Files = append(s.Files, found.files...)
 	}
 	s.sortRuns()
 	NameLaunches(s.Runs)
@@ -91,30 +94,38 @@ func (s *selector) addArg(arg string) error {
 	id, step, isJob := ParseJob(arg)
 	switch {
 	case isFile:
-		return s.addFiles(arg, []string{arg}, nil)
+		return s.addFiles(arg, listing{files: []string{arg}}, nil)
 	case isDir && IsArchive(arg):
 		dir, _ := filepath.Abs(arg)
+		defer s.markAsNamedByPath(len(s.Runs))
 		s.addDir(dir, nil)
 		return nil
 	case isJob:
 		return s.addJob(arg, id, step)
 	case isDir:
-		files, err := traceFilesIn(arg)
-		return s.addFiles(arg, files, err)
+		found, err := traceFilesIn(arg, false)
+		return s.addFiles(arg, found, err)
 	case errors.Is(err, fs.ErrPermission):
 		return err
 	}
 	return s.addByName(arg)
 }
 
+func (s *selector) markAsNamedByPath(firstRun int) {
+	for i := firstRun; i < len(s.Runs); i++ {
+		s.Runs[i].WasNamedByPath = true
+	}
+}
+
 // addFiles adds the files that an argument leads to. A run is often labelled after its program or its directory
 // of results, so a recent label comes first if nothing there looks like a trace. A slash makes sure of the path.
-func (s *selector) addFiles(arg string, files []string, problem error) error {
+func (s *selector) addFiles(arg string, found listing, problem error) error {
 	add := func() error {
-		s.Files = append(s.Files, files...)
+		s.Files = append(s.Files, found.files...)
+		s.Skipped = append(s.Skipped, found.skipped...)
 		return problem
 	}
-	if strings.Contains(arg, "/") || slices.ContainsFunc(files, mayBeATrace) {
+	if strings.Contains(arg, "/") || slices.ContainsFunc(found.files, mayBeATrace) {
 		return add()
 	}
 	return s.addLabel(arg, recentJobs, add)
@@ -133,6 +144,7 @@ func (s *selector) addByName(arg string) error {
 	case name != "" && isJob && step == "":
 		return s.addNamedRun(arg, id, s.findJob(id), name)
 	case name != "" && IsArchive(owner):
+		defer s.markAsNamedByPath(len(s.Runs))
 		return s.addNamedRun(arg, owner, entriesIn(owner), name)
 	case mayBeATrace(arg):
 		return s.addLabel(arg, recentJobs, unknown)

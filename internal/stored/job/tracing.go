@@ -120,6 +120,8 @@ const (
 	// ExportExt is nsys's SQLite export. gpuwrap keeps none, but "nsys stats" leaves one.
 	ExportExt  = ".sqlite"
 	SummaryExt = ".summary.json"
+	// ExcerptsExt is a few steps, event by event, for the report's page.
+	ExcerptsExt = ".excerpts.json.gz"
 	// RemovedExt is a line of text that says why the raw trace has gone.
 	RemovedExt = ".removed"
 )

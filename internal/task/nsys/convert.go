@@ -6,14 +6,16 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/base/subprocess"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 )
 
 // IsWholeStream reports whether nsys finished writing a .qdstrm. The importer
@@ -25,12 +27,12 @@ func IsWholeStream(path string) bool {
 	}
 	defer file.Close()
 	info, err := file.Stat()
-	if err != nil || info.Size() <= int64(len(trace.StreamMark)) {
+	if err != nil || info.Size() <= int64(len(tracefile.StreamMark)) {
 		return false
 	}
-	tail := make([]byte, len(trace.StreamMark))
+	tail := make([]byte, len(tracefile.StreamMark))
 	_, err = file.ReadAt(tail, info.Size()-int64(len(tail)))
-	return err == nil && string(tail) == trace.StreamMark
+	return err == nil && string(tail) == tracefile.StreamMark
 }
 
 // ConversionCost estimates what importing and exporting a capture of this size
@@ -117,6 +119,27 @@ func (c Converter) Export(ctx context.Context, report, export string) error {
 		_ = os.Remove(export)
 		return c.run(ctx, "nsys export", nsys, "export", "--type=sqlite", output, report)
 	})
+}
+
+// Version returns the release that an nsys states, such as "2025.3.1", or "".
+func (c Converter) Version(ctx context.Context, nsys string) string {
+	var output strings.Builder
+	_ = subprocess.Command{Path: nsys, Args: []string{"--version"}, Env: c.Env, Stdout: &output}.Run(ctx) // it then states none
+	_, version, _ := strings.Cut(output.String(), " version ")
+	parts := strings.SplitN(strings.TrimSpace(version), ".", 4)
+	return text.Clip(strings.Join(parts[:min(len(parts), 3)], "."), 20)
+}
+
+// CompareVersions orders releases such as "2025.3.1".
+func CompareVersions(a, b string) int {
+	numbers := func(version string) (all []int) {
+		for part := range strings.SplitSeq(version, ".") {
+			number, _ := strconv.Atoi(part) // what is no number comes first
+			all = append(all, number)
+		}
+		return all
+	}
+	return slices.Compare(numbers(a), numbers(b))
 }
 
 // tryEach stops at the first tool that succeeds. If all fail, it returns the first one's error.

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 )
 
@@ -88,9 +88,9 @@ func TestAStreamIsWholeOnlyWithItsEndMark(t *testing.T) {
 		name, content string
 		want          bool
 	}{
-		{"whole", trace.StreamMark + "events" + trace.StreamMark, true},
-		{"cut short", trace.StreamMark + "events", false},
-		{"only begun", trace.StreamMark, false},
+		{"whole", tracefile.StreamMark + "events" + tracefile.StreamMark, true},
+		{"cut short", tracefile.StreamMark + "events", false},
+		{"only begun", tracefile.StreamMark, false},
 	} {
 		Equal(t, c.name, IsWholeStream(WriteFile(t, filepath.Join(t.TempDir(), "a.qdstrm"), c.content)), c.want)
 	}

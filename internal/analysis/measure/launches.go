@@ -1,0 +1,148 @@
+package measure
+
+// launch is a call that asked for GPU work.
+type launch struct {
+	correlation int64
+	start, end  int64
+	// ordinal is its place among the process's kernel launches, from 1. It is 0 for a copy, or a launch that runs nothing.
+	ordinal int64
+	context launchContext
+	hasRun  bool
+	// isEarly means that only the work has come so far, as the GPU's clock can lie behind the host's. start and end are then the work's.
+	isEarly bool
+}
+
+// launches ties one process's GPU work to its calls, and counts the launches whose work never came.
+type launches struct {
+	// table has a launch at its correlation id modulo the length. It grows while the GPU lags further than it holds.
+	table []launch
+	// room is how many more entries all processes together may take.
+	room *int
+
+	count, matched int64
+	// firstMatched and lastMatched are ordinals. So is lastQueued, the last launch that was made while the GPU still worked.
+	firstMatched, lastMatched, lastQueued int64
+	workEnd                               int64
+	// strays counts the kernels whose launch should be in the trace and was not found. Each may belong to a launch that seems lost.
+	strays, lastStray, firstCorrelation int64
+	// captures counts the CUDA graphs that are being captured.
+	captures int
+	last     struct{ lane, end int64 }
+}
+
+func (l *launches) slot(correlation int64) *launch {
+	const firstSize = 256
+	if l.table == nil {
+		l.table = make([]launch, firstSize)
+	}
+	return &l.table[correlation&int64(len(l.table)-1)]
+}
+
+// freeSlot returns the place for a correlation id, and avoids one whose launch still waits.
+func (l *launches) freeSlot(correlation int64) *launch {
+	const largestSize = 1 << 16
+	for {
+		slot := l.slot(correlation)
+		isTaken := slot.correlation != correlation && slot.correlation != 0 && !slot.hasRun
+		if !isTaken || len(l.table) >= largestSize || *l.room < len(l.table) {
+			return slot
+		}
+		old := l.table
+		*l.room -= len(old)
+		l.table = make([]launch, 2*len(old))
+		for _, entry := range old {
+			if entry.correlation != 0 {
+				*l.slot(entry.correlation) = entry
+			}
+		}
+	}
+}
+
+// add takes a call. If its work came first, it returns that too, as an early launch.
+func (l *launches) add(e *sweepEvent, context launchContext) (early launch) {
+	if e.correlation <= 0 || l.captures > 0 {
+		return early
+	}
+	if l.firstCorrelation == 0 {
+		l.firstCorrelation = e.correlation
+	}
+	slot := l.freeSlot(e.correlation)
+	// The runtime's call may have the driver's within it, under the same id or another.
+	if slot.correlation == e.correlation && !slot.isEarly && e.start < slot.end {
+		return early
+	}
+	if slot.correlation == e.correlation && slot.isEarly {
+		early = *slot
+	}
+	*slot = launch{correlation: e.correlation, start: e.start, end: e.end, context: context}
+	if e.isKernel {
+		if isNested := l.count > 0 && e.lane == l.last.lane && e.end < l.last.end; !isNested {
+			l.count++
+			l.last.lane = e.lane
+			l.last.end = e.end
+		}
+		slot.ordinal = l.count
+		if e.start <= l.workEnd {
+			l.lastQueued = l.count
+		}
+	}
+	if early.isEarly {
+		l.noteRun(slot)
+		l.strays -= early.ordinal
+	}
+	return early
+}
+
+func (l *launches) noteRun(asked *launch) {
+	if !asked.hasRun && asked.ordinal > 0 {
+		if l.matched == 0 || asked.ordinal < l.firstMatched {
+			l.firstMatched = asked.ordinal
+		}
+		l.matched++
+		l.lastMatched = max(l.lastMatched, asked.ordinal)
+	}
+	asked.hasRun = true
+}
+
+// find takes GPU work, and returns the call that asked for it, or nil.
+func (l *launches) find(e *sweepEvent) *launch {
+	l.workEnd = max(l.workEnd, e.end)
+	l.lastQueued = l.count
+	slot := l.slot(e.correlation)
+	if e.correlation > 0 && slot.correlation == e.correlation && !slot.isEarly {
+		l.noteRun(slot)
+		return slot
+	}
+	isStray := e.isKernel && (e.correlation <= 0 || e.correlation != l.lastStray && l.count > 0 && e.correlation > l.firstCorrelation)
+	if isStray {
+		l.strays++
+		l.lastStray = e.correlation
+	}
+	if e.correlation > 0 && (slot.correlation == 0 || slot.hasRun) {
+		*slot = launch{correlation: e.correlation, start: e.start, end: e.end, hasRun: true, isEarly: true}
+		if isStray {
+			slot.ordinal = 1
+		}
+	}
+	return nil
+}
+
+// endCapture ends a graph's capture. If that began before the trace, the launches since the last that ran were part of it.
+func (l *launches) endCapture() {
+	if l.captures == 0 {
+		l.count = l.lastMatched
+	}
+	l.captures = max(l.captures-1, 0)
+}
+
+// lost counts the launches without work, and those of them that lie between two with work.
+// Those that still stood in the queue when the trace ended are not lost.
+func (l *launches) lost() (all, inside int64) {
+	if l.matched == 0 {
+		return max(l.count-l.strays, 0), 0
+	}
+	inside = max(l.lastMatched-l.firstMatched+1-l.matched-l.strays, 0)
+	head := l.firstMatched - 1
+	tail := max(l.count-max(l.lastMatched, l.lastQueued), 0)
+	return max(min(head+inside+tail, l.count-l.matched-l.strays), 0), inside
+}

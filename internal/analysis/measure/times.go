@@ -1,0 +1,116 @@
+package measure
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
+)
+
+// possibleTimes are those that a trace's records can truly have.
+type possibleTimes struct {
+	from, to int64
+	// zeroIsUnset means that GPU work at time 0 lacks its time, which is how CUPTI leaves it.
+	zeroIsUnset bool
+}
+
+var anyTime = possibleTimes{from: math.MinInt64, to: math.MaxInt64}
+
+func (p possibleTimes) includes(kind trace.Kind, start, end int64) bool {
+	return start >= p.from && end <= p.to && (!p.zeroIsUnset || start != 0 || !kind.OnGPU())
+}
+
+// extent is the bounds of some records.
+type extent struct {
+	count, first, last int64
+	// correlation is the lowest or the highest id, as its user needs.
+	correlation int64
+}
+
+func (e *extent) add(start, end int64) {
+	if e.count == 0 {
+		e.first = start
+		e.last = end
+	}
+	e.first = min(e.first, start)
+	e.last = max(e.last, end)
+	e.count++
+}
+
+// timeSurvey looks over a trace's times, to find any that lie far from the rest.
+type timeSurvey struct {
+	all extent
+	// atZero is the GPU work that starts at time 0, and work all that starts later.
+	atZero, work extent
+	// sample has every stride-th start, but none that is 0.
+	sample []int64
+	stride int64
+}
+
+func (s *timeSurvey) add(event *trace.Event, start, end int64) {
+	const sampleSize = 256
+	switch {
+	case !event.Kind.OnGPU():
+	case start == 0:
+		s.atZero.add(start, end)
+		s.atZero.correlation = max(s.atZero.correlation, event.Correlation)
+	case start > 0:
+		if s.work.count == 0 || start < s.work.first {
+			s.work.correlation = event.Correlation
+		}
+		s.work.add(start, end)
+	}
+	s.stride = max(s.stride, 1)
+	if s.all.count&(s.stride-1) == 0 && start != 0 {
+		s.sample = append(s.sample, start)
+	}
+	s.all.add(start, end)
+	if len(s.sample) == sampleSize {
+		for i := range sampleSize / 2 {
+			s.sample[i] = s.sample[2*i]
+		}
+		s.sample = s.sample[:sampleSize/2]
+		s.stride *= 2
+	}
+}
+
+// absorb adds another goroutine's survey. Only one of them sees GPU work.
+func (s *timeSurvey) absorb(other *timeSurvey) {
+	if other.all.count > 0 {
+		s.all.add(other.all.first, other.all.last)
+	}
+	if other.work.count+other.atZero.count > 0 {
+		s.work = other.work
+		s.atZero = other.atZero
+	}
+	s.sample = append(s.sample, other.sample...)
+}
+
+// possible leaves a day on either side of the middle half of the records, or more for a very long trace.
+func (s *timeSurvey) possible() (possible possibleTimes, excludesSome bool) {
+	if len(s.sample) == 0 {
+		return anyTime, false
+	}
+	slices.Sort(s.sample)
+	early := s.sample[len(s.sample)/4]
+	late := s.sample[3*(len(s.sample)-1)/4]
+	if late < early {
+		late = early
+	}
+	margin := max(int64(24*time.Hour), 100*min(late-early, maxTime/100))
+	possible = possibleTimes{from: early - margin, to: late + margin, zeroIsUnset: s.zeroIsUnset()}
+	return possible, possible.zeroIsUnset || s.all.first < possible.from || s.all.last > possible.to
+}
+
+// zeroIsUnset is false for a trace whose clock simply begins with its first kernel.
+func (s *timeSurvey) zeroIsUnset() bool {
+	if s.atZero.count == 0 || s.work.count == 0 {
+		return false
+	}
+	const ms = int64(time.Millisecond)
+	isFarAhead := s.work.first-s.atZero.last > max(1000*ms, s.work.last-s.work.first)
+	wasLaunchedLater := s.work.correlation > 0 && s.atZero.correlation > s.work.correlation && s.work.first > ms
+	outlastsTheWait := s.atZero.last > s.work.first/2 && s.work.first > 1000*ms && s.work.first > s.work.last-s.work.first
+	return s.atZero.last == 0 || isFarAhead || wasLaunchedLater || outlastsTheWait && s.work.count > 100*s.atZero.count
+}

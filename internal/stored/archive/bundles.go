@@ -1,0 +1,104 @@
+package archive
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
+)
+
+// LooseFile is one of a Selection's Files.
+type LooseFile struct {
+	// Path is where to read it, Name what to call it, and Argument what selects it on a command line.
+	// They differ for a file that was unpacked from a bundle.
+	Path, Name, Argument string
+}
+
+// bundle is a tar or zip file, and the directory that it was unpacked in.
+type bundle struct{ path, dir string }
+
+// Origin describes one of the Files.
+func (s Selection) Origin(path string) LooseFile {
+	for _, b := range s.bundles {
+		if member, isMember := strings.CutPrefix(path, b.dir+"/"); isMember {
+			return LooseFile{Path: path, Name: b.path + "/" + member, Argument: b.path}
+		}
+	}
+	return LooseFile{Path: path, Name: path, Argument: path}
+}
+
+// Unpack replaces each tar or zip file among the Files by the traces or the jobs in it. Those last until remove is called.
+func (s *Selection) Unpack(ctx context.Context, tempDir string) (remove func()) {
+	named := s.Files
+	s.Files = nil
+	runs := len(s.Runs)
+	for _, path := range named {
+		if file, err := tracefile.Identify(path); err == nil && file.Format.IsBundle() {
+			s.addBundle(ctx, path, file.Format, tempDir)
+		} else {
+			s.Files = append(s.Files, path)
+		}
+	}
+	if len(s.Runs) > runs {
+		s.sortRuns()
+		NameLaunches(s.Runs)
+	}
+	return func() {
+		for _, b := range s.bundles {
+			_ = os.RemoveAll(b.dir)
+		}
+	}
+}
+
+func (s *Selection) addBundle(ctx context.Context, path string, format tracefile.Format, tempDir string) {
+	dir, err := tracefile.Scratch(tempDir)
+	if err != nil {
+		s.Problems = append(s.Problems, fmt.Errorf("%s: %w", path, err))
+		return
+	}
+	s.bundles = append(s.bundles, bundle{path, dir})
+	leftOut, err := tracefile.Unpack(ctx, path, format, dir)
+	if err != nil {
+		s.Problems = append(s.Problems, fmt.Errorf("%s: %w", path, err))
+	}
+	for _, name := range leftOut {
+		s.Skipped = append(s.Skipped, Skipped{path + "/" + name, "a link, a special file or a second copy"})
+	}
+	if s.addPackedJobs(path, dir) {
+		return
+	}
+	found, emptiness := traceFilesIn(dir, true)
+	if emptiness != nil && err == nil {
+		s.Problems = append(s.Problems, fmt.Errorf("%s holds no trace files", path))
+	}
+	s.Files = append(s.Files, found.files...)
+	for _, skipped := range found.skipped {
+		s.Skipped = append(s.Skipped, Skipped{s.Origin(skipped.Path).Name, skipped.Reason})
+	}
+}
+
+// addPackedJobs reads the archives at the top of a bundle, as Pack or tar leaves them.
+func (s *Selection) addPackedJobs(path, dir string) (found bool) {
+	first := len(s.Runs)
+	for _, pattern := range []string{"", "*", "*/*"} {
+		matches, _ := filepath.Glob(filepath.Join(quoteGlob(dir), pattern)) // the pattern is valid
+		for _, match := range matches {
+			if IsArchive(match) {
+				s.addDir(match, nil)
+			}
+		}
+		if len(s.Runs) > first {
+			break
+		}
+	}
+	for i := first; i < len(s.Runs); i++ {
+		s.Runs[i].Bundle = path
+		// These are places on the packer's machine.
+		s.Runs[i].RawDir = ""
+		s.Runs[i].WorkDir = ""
+	}
+	return len(s.Runs) > first
+}
