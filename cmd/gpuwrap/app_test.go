@@ -27,7 +27,6 @@ func TestWrongCommandLinesAreRefused(t *testing.T) {
 		{"env --json --eval", "choose one"},
 		{"prune --to lots", "--to:"},
 		{"prune --older-than never", "--older-than:"},
-		{"timeline", "gpuwrap timeline -o DIR"},
 		{"timeline -o out --max-size 200", "--max-size must be at least"},
 		{"timeline -o out --from 2s --to 1s", "--from is later than --to"},
 		{"timeline -o out --ranks 3-1", "--ranks:"},

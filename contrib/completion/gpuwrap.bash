@@ -12,6 +12,7 @@ _gpuwrap() {
 	1report) words='--nsys --json --html' ;;
 	1diff) words='--nsys --json' ;;
 	1timeline) words='--nsys --output --max-size --from --to --ranks --kinds --min-duration' ;;
+	1pack) words='--nsys --output' ;;
 	1ls) words='--all --json' ;;
 	1env) words='--no-adjust --torch-distributed --json --eval' ;;
 	1summarize) words='--nsys --alone --wait' ;;
@@ -23,7 +24,7 @@ _gpuwrap() {
 	1status) words='--json --config --reconcile --release' ;;
 	1doctor) words='--nsys --json --config --trace' ;;
 	1hook) words='prolog epilog task-prolog archive timer --config' ;;
-	*) words='report diff timeline ls env summarize stacks watch capture prune keep status doctor hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-timeout --ray-events --stacks --hang-after --on-hang --label --keep --quiet' ;;
+	*) words='report diff timeline pack ls env summarize stacks watch capture prune keep status doctor hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-timeout --ray-events --stacks --hang-after --on-hang --label --keep --quiet' ;;
 	esac
 	mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
 }

@@ -1,5 +1,5 @@
 # "make manual" writes this file.
-complete -c gpuwrap -n __fish_use_subcommand -f -a 'report diff timeline ls env summarize stacks watch capture prune keep status doctor hook'
+complete -c gpuwrap -n __fish_use_subcommand -f -a 'report diff timeline pack ls env summarize stacks watch capture prune keep status doctor hook'
 complete -c gpuwrap -n __fish_use_subcommand -l profile -r
 complete -c gpuwrap -n __fish_use_subcommand -l tasks -r
 complete -c gpuwrap -n __fish_use_subcommand -l delay -r
@@ -36,6 +36,8 @@ complete -c gpuwrap -n '__fish_seen_subcommand_from timeline' -l to -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from timeline' -l ranks -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from timeline' -l kinds -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from timeline' -l min-duration -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from pack' -l nsys -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from pack' -l output -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from ls' -l all
 complete -c gpuwrap -n '__fish_seen_subcommand_from ls' -l json
 complete -c gpuwrap -n '__fish_seen_subcommand_from env' -l no-adjust -r

@@ -11,6 +11,7 @@ case $words[2] in
 report) compadd -- --nsys --json --html ;;
 diff) compadd -- --nsys --json ;;
 timeline) compadd -- --nsys --output --max-size --from --to --ranks --kinds --min-duration ;;
+pack) compadd -- --nsys --output ;;
 ls) compadd -- --all --json ;;
 env) compadd -- --no-adjust --torch-distributed --json --eval ;;
 summarize) compadd -- --nsys --alone --wait ;;
@@ -22,6 +23,6 @@ keep) compadd -- --undo ;;
 status) compadd -- --json --config --reconcile --release ;;
 doctor) compadd -- --nsys --json --config --trace ;;
 hook) compadd -- prolog epilog task-prolog archive timer --config ;;
-*) compadd -- report diff timeline ls env summarize stacks watch capture prune keep status doctor hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-timeout --ray-events --stacks --hang-after --on-hang --label --keep --quiet ;;
+*) compadd -- report diff timeline pack ls env summarize stacks watch capture prune keep status doctor hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-timeout --ray-events --stacks --hang-after --on-hang --label --keep --quiet ;;
 esac
 _files

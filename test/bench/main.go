@@ -34,6 +34,7 @@ var suites = []struct {
 	{"sampler", (*bench).sampler},
 	{"stacks", (*bench).stacks},
 	{"report", (*bench).report},
+	{"verdict", (*bench).verdict},
 	{"quota", (*bench).quota},
 	{"array", (*bench).array},
 	{"timeline", (*bench).timeline},

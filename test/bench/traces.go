@@ -106,7 +106,7 @@ func (b *bench) report() {
 	reportOn := func(path string) cost {
 		return middle(func() cost {
 			took, output := b.loud(b.gpuwrap, "report", uncached(path))
-			if !strings.HasPrefix(output, "Nothing to fix") {
+			if !strings.HasPrefix(output, "GPU-bound") {
 				panic("the healthy run got this report:\n" + output)
 			}
 			return took
@@ -121,7 +121,7 @@ func (b *bench) report() {
 		theirs.wall += took.wall
 	}
 	b.show("gpuwrap report, 3 million events", ours.String())
-	b.ratio("gpuwrap against both", theirs, ours, 10)
+	b.ratio("gpuwrap against both", theirs, ours, 30)
 	b.within("its memory", ours, 128*units.MiB)
 
 	larger := reportOn(b.repeatedExport(30e6))

@@ -42,6 +42,7 @@ func TestThePageWorksOffline(t *testing.T) {
 			Equal(t, table+" are sorted by "+order, b.Eval(fmt.Sprintf(clickMeanAndCheck, table, order)), "true")
 		}
 	}
+	checkEvidence(t, b)
 	Equal(t, "requests", len(b.Requests), 1)
 	Equal(t, "complaints", fmt.Sprint(b.Complaints), "[]")
 	if path := os.Getenv("GPUWRAP_TEST_PICTURE"); path != "" {
@@ -54,6 +55,31 @@ func TestThePageWorksOffline(t *testing.T) {
 		u.gpuwrap("report --html traces.html", names...).Exits(0)
 		OpenBrowser(t, "file://"+u.path("traces.html")).Screenshot(path)
 	}
+}
+
+// checkEvidence uses the first finding's view of the steps as a person would.
+func checkEvidence(t *testing.T, b *Browser) {
+	t.Helper()
+	Equal(t, "the first card repeats the headline", b.Eval("document.querySelector('.finding h3').textContent.includes('other ranks wait')"), "false")
+	Equal(t, "marked windows", b.Eval("document.querySelectorAll('svg rect.window').length >= 7"), "true")
+	b.Eval("view = document.querySelector('.finding .evidence'); canvas = view.querySelector('canvas'); whole = +view.dataset.shown")
+	Equal(t, "ranks side by side", b.Eval("JSON.parse(view.dataset.parts).length"), "2")
+	Contains(t, b.Eval("view.querySelector('.legend').textContent"), "GEMM", "idle: host outside CUDA")
+	const colours = "new Set(new Uint32Array(canvas.getContext('2d').getImageData(200, 0, canvas.width - 200, canvas.height).data.buffer)).size > 10"
+	Equal(t, "it has drawn", b.Eval(colours), "true")
+	Equal(t, "zooming in", b.Eval("view.querySelector('button').click(); Math.round(whole / view.dataset.shown)"), "2")
+	Equal(t, "zooming out", b.Eval("view.querySelectorAll('button')[2].click(); whole == view.dataset.shown"), "true")
+	const pointAtAll = `{
+		const seen = new Set(), box = canvas.getBoundingClientRect()
+		for (let y = 25; y < box.height; y += 17) for (let x = 160; x < box.width; x += 40) {
+			canvas.dispatchEvent(new PointerEvent('pointermove', {clientX: box.left + x, clientY: box.top + y}))
+			seen.add(view.querySelector('.detail').textContent.split(':')[0])
+		}
+		[...seen].join()
+	}`
+	Contains(t, b.Eval(pointAtAll), "(GEMM)", "data (range)")
+	const overflowing = "[...document.querySelectorAll('th, td')].filter(cell => cell.scrollWidth > cell.clientWidth + 1).length"
+	Equal(t, "cells that run into the next", b.Eval(overflowing), "0")
 }
 
 func TestNamesStayText(t *testing.T) {
@@ -86,7 +112,7 @@ func TestThePageOf4096RanksIsSmall(t *testing.T) {
 	page := Content(t, u.path("job/report.html"))
 	t.Log(len(page), "bytes")
 	Equal(t, "it is under 5 MB", len(page) < 5e6, true)
-	Equal(t, "accounts", strings.Count(page, `class="bar"`), 4096)
+	Equal(t, "accounts", strings.Count(page[:strings.Index(page, `id="classes"`)], `class="bar"`), 4096)
 }
 
 func TestDiffAndTheGuardOnInputs(t *testing.T) {
@@ -95,7 +121,7 @@ func TestDiffAndTheGuardOnInputs(t *testing.T) {
 	starved := Capture(t, "train/starved.sqlite")
 	before := Content(t, healthy)
 	printed := u.gpuwrap("diff", starved, healthy).Exits(0).Out.String()
-	Contains(t, printed, "A step takes 71.8 ms in A and 20.9 ms in B", "Only in A", "[input-starved]")
+	Contains(t, printed, "A step takes 72.7 ms in A and 21.1 ms in B", "Only in A", "[input-starved]")
 	Contains(t, u.gpuwrap("diff", healthy).Exits(125).Err.String(), "two jobs or traces")
 	Contains(t, u.gpuwrap("diff", healthy, "nothing").Exits(1).Err.String(), "nothing is neither")
 	Contains(t, u.gpuwrap("report --html", healthy, starved).Exits(1).Err.String(), "is not overwritten")

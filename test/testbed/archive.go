@@ -18,7 +18,7 @@ import (
 
 const (
 	madeUpLength = 10 * time.Minute
-	// Only the first ranks get a series of usage, and stacks. The others share their figures.
+	// Only the first ranks get a series of usage, stacks and excerpts. The others share their figures.
 	ranksWithSeries = 4
 )
 
@@ -27,7 +27,7 @@ const (
 func WriteJob(dir, name string, ranks int, traces ...string) error {
 	var summaries []*measure.Summary
 	for _, path := range traces {
-		summary, err := measure.Summarize(context.Background(), path, nil)
+		summary, err := measure.SummarizeWith(context.Background(), path, measure.Options{Excerpts: true})
 		if err != nil {
 			return err
 		}
@@ -55,7 +55,8 @@ func WriteJob(dir, name string, ranks int, traces ...string) error {
 			os.WriteFile(filepath.Join(runDir, job.Window{}.Stem()+job.SummaryExt), encoded, 0o600),
 		)
 		if rank < ranksWithSeries {
-			err = cmp.Or(err, journal.Flush(filepath.Join(runDir, job.SeriesFile), &series.Copy{}), writeStacks(runDir, run))
+			err = cmp.Or(err, journal.Flush(filepath.Join(runDir, job.SeriesFile), &series.Copy{}), writeStacks(runDir, run),
+				os.WriteFile(filepath.Join(runDir, job.Window{}.Stem()+job.ExcerptsExt), summary.Excerpts, 0o600))
 		}
 		if err != nil {
 			return err

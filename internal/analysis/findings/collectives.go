@@ -151,8 +151,10 @@ func misfit(a, b []measure.Collective, offset int64) float64 {
 	if span := a[len(a)-1].Start + a[len(a)-1].Length - a[0].Start; unevenness > float64(span)/10 {
 		return math.Inf(1)
 	}
-	const clockWeight = 0.05
-	return unevenness + clockWeight*math.Abs(distance(len(a)/2))
+	// Clocks that disagree count against a place, but only up to a factor of two, as they may be wrong by any amount.
+	const grain, usualSkew = 1e3, 1e6
+	skew := math.Abs(distance(len(a) / 2))
+	return (unevenness + grain) * (1 + skew/(skew+usualSkew))
 }
 
 // entersLast finds the rank that the others wait for most, collective by collective.

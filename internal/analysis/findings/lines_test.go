@@ -105,7 +105,7 @@ func reportOnScripts(t *testing.T, ranks int, joins bool, step func(*scripted)) 
 		} else {
 			Must(t, stacks.Write(filepath.Join(run.Dir, job.StacksFile), s.recording()))
 		}
-		summary, err := measure.SummarizeWithStacks(t.Context(), WriteFile(t, filepath.Join(run.Dir, "trace.json"), s.JSON()), nil, sampled)
+		summary, err := measure.SummarizeWith(t.Context(), WriteFile(t, filepath.Join(run.Dir, "trace.json"), s.JSON()), measure.Options{Stacks: sampled})
 		Must(t, err)
 		runs = append(runs, run)
 		summaries = append(summaries, summary)

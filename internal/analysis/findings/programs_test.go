@@ -71,7 +71,7 @@ func TestRulesHoldForOtherPrograms(t *testing.T) {
 		}},
 		{"double complex", "", only("cutlass_80_simt_zgemm_")},
 		{"double precision", "", only("cutlass_80_simt_dgemm_")},
-		{"a convolutional net in TF32", "", only("sm80_xmma_fprop_implicit_gemm_tf32f32_tf32f32_f32_")},
+		{"a convolutional net in TF32", "full-precision", only("sm80_xmma_fprop_implicit_gemm_tf32f32_tf32f32_f32_")},
 		{"a convolutional net in FP32", "no-tensor-cores", only("ampere_scudnn_128x64_relu_")},
 		{"a sync after each kernel", "host-sync", func(p *testbed.Program, _ int) {
 			p.Launch("k", 20)

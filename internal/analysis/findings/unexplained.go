@@ -10,7 +10,7 @@ import (
 // findUnexplained tells of idleness that is not the host's doing. It is a note, since no fix is known.
 func findUnexplained(w *Worker) *Finding {
 	const leastShare = 0.2
-	share := w.habitualShare(measure.IdleQueued) * w.unsharedIdleness()
+	share := w.share(measure.IdleQueued) * w.unsharedIdleness()
 	if share < leastShare {
 		return nil
 	}
@@ -18,6 +18,7 @@ func findUnexplained(w *Worker) *Finding {
 	meanGap := w.Steady.Times[measure.IdleQueued] / count
 	f := w.warning(unexplainedIdle, share)
 	f.Severity = Note
+	f.Saving = 0
 	f.Summary = fmt.Sprintf("The GPU idles %s of the time, and that is unexplained.", percent(share))
 	f.Evidence = fmt.Sprintf("Its next work had been launched, so the host was not late. It stood still %s, for %s on average.",
 		units.Plural(count, "time"), duration(meanGap))

@@ -2,7 +2,6 @@ package findings
 
 import (
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -137,7 +136,7 @@ func (w *Worker) warning(k kind, share float64) *Finding {
 	if w.savingCap > 0 {
 		share = min(share, w.savingCap)
 	}
-	f.Saving = math.Round(1000*share) / 1000
+	f.Saving = share
 	f.CostNS = w.costOverRun(share)
 	return f
 }

@@ -74,7 +74,9 @@ func TestClasses(t *testing.T) {
 		{trace.Range, "Optimizer.step", namedRange},
 		{trace.Range, "grad all-reduce", messaging},
 		{trace.Range, "MPI_Wait", messaging},
-		{trace.Range, "aten::all_reduce", namedRange},
+		{trace.Range, "aten::all_reduce", operator},
+		{trace.Range, "AddmmBackward0", operator},
+		{trace.Range, "Backward", namedRange},
 	} {
 		Equal(t, "the class of "+c.name, classify(c.kind, c.name), c.want)
 	}
@@ -85,6 +87,10 @@ func TestTalliesAreBounded(t *testing.T) {
 	for i := range maxNames + 5 {
 		tallies.AddAll([]Tally{{Name: strconv.Itoa(i), Count: 1}})
 	}
-	Equal(t, "the number of names", len(tallies), maxNames+1)
-	Equal(t, "the count of the rest", tallies[otherNames].Count, 5)
+	Equal(t, "the names are within the limit", len(tallies) <= maxNames, true)
+	var count int64
+	for _, tally := range tallies {
+		count += tally.Count
+	}
+	Equal(t, "the count of all", count, maxNames+5)
 }

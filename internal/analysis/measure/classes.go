@@ -60,7 +60,7 @@ func classify(kind trace.Kind, name string) class {
 	case trace.Call:
 		return classifyCall(name)
 	case trace.Range:
-		return classifyRange(strings.ToLower(name))
+		return classifyRange(name)
 	case trace.Message:
 		return messaging
 	case trace.Graph, trace.Memset:
@@ -118,6 +118,7 @@ func classifyRange(name string) class {
 	if isOperatorRange(name) {
 		return operator
 	}
+	name = strings.ToLower(name)
 	bare := strings.Trim(name, "0123456789 #:=_-/[]()")
 	kind, isTraining := strings.CutPrefix(strings.Replace(bare, "training", "train", 1), "train")
 	switch strings.TrimLeft(kind, " _-") {
@@ -139,7 +140,11 @@ func classifyRange(name string) class {
 
 // isOperatorRange knows the ranges that PyTorch's emit_nvtx and nsys's --pytorch put around operators.
 func isOperatorRange(name string) bool {
-	return strings.HasPrefix(name, "aten::") || strings.HasPrefix(name, "autograd::engine") || strings.HasPrefix(name, "torch::autograd::")
+	// Autograd's own have names such as AddmmBackward0.
+	bare := strings.TrimRight(name, "0123456789")
+	isBackward := strings.HasSuffix(bare, "Backward") && bare != "Backward" && !strings.ContainsAny(bare, " _.-/:")
+	hasPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+	return isBackward || slices.ContainsFunc([]string{"aten::", "prims::", "autograd::engine", "torch::autograd::"}, hasPrefix)
 }
 
 // namesLoading reports whether a range is, by its name, a wait for the next batch.

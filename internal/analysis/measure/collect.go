@@ -16,7 +16,7 @@ const (
 	// A copy below smallCopy bytes takes about as long from pinned memory as from any other.
 	smallCopy = 64 << 10
 	// maxTime keeps the sums of a damaged trace's times from overflowing.
-	maxTime = 1 << 61
+	maxTime = 1<<61 - 1
 	// maxCacheBytes bounds the names whose meaning is remembered.
 	maxCacheBytes = 4 << 20
 )
@@ -66,7 +66,8 @@ type nameInfo struct {
 	id       nameID
 	nameHash int64
 	traits   packedTraits
-	isLaunch bool
+	// isLaunch and drains describe a call: it launches a kernel or graph, or waits for a whole stream.
+	isLaunch, drains bool
 	// number is the one in a range's name, or -1.
 	number int64
 }
@@ -137,6 +138,7 @@ func (c *collector) newInfo(key kindAndName) *nameInfo {
 		info.tally = c.tallyIn(c.ranges, name)
 	default:
 		info.isLaunch = containsAny(name, "LaunchKernel", "GraphLaunch", "LaunchCooperativeKernel")
+		info.drains = info.class == syncing && !strings.Contains(name, "Event")
 		c.usesMPI = c.usesMPI || key.kind == trace.Message
 	}
 	info.nameHash = int64(crc32.ChecksumIEEE([]byte(name)))
@@ -225,6 +227,7 @@ func (c *collector) addRecord(event *trace.Event, info *nameInfo, start, end int
 		e.toHost = event.Pageable && !e.fromHost
 	case trace.Call:
 		e.isKernel = info.isLaunch && !event.Failed
+		e.toHost = info.drains && end > start
 	case trace.Range:
 		if event.IsStep {
 			e.class = trainingStep
@@ -238,7 +241,7 @@ func (c *collector) addRecord(event *trace.Event, info *nameInfo, start, end int
 		e.bytes = event.Bytes
 	}
 	c.record = e.appendTo(c.record[:0])
-	c.sorted.Add(start, c.record)
+	c.sorted.Add(keyOf(start, e.class), c.record)
 }
 
 func (c *collector) count(event *trace.Event, info *nameInfo, duration int64) {

@@ -67,16 +67,16 @@ func takeExcerpts(read sortedTrace, summary *Summary, replayed *replay, joined *
 	}
 	last := slices.MaxFunc(all, func(a, b *excerpter) int { return cmp.Compare(a.End, b.End) }).End
 	isWanted := func(first, last int64) bool {
-		return slices.ContainsFunc(all, func(x *excerpter) bool { return first <= x.End && last >= x.Start-(x.End-x.Start) })
+		return slices.ContainsFunc(all, func(x *excerpter) bool { return startOf(first) <= x.End && startOf(last) >= x.Start-(x.End-x.Start) })
 	}
 	var e sweepEvent
-	err := read.sorter.MergeSome(isWanted, func(start int64, _ int, record []byte) error {
-		e.decode(start, record)
+	err := read.sorter.MergeSome(isWanted, func(key int64, _ int, record []byte) error {
+		e.decode(key, record)
 		for _, x := range all {
 			x.add(&e)
 		}
 		// The work after an excerpt's end still closes its last gap.
-		if start > last && e.class < gpuClasses {
+		if e.start > last && e.class < gpuClasses {
 			return errPastExcerpts
 		}
 		return nil

@@ -62,8 +62,10 @@ func (w *sweep) blameHost(e *sweepEvent, open *Account, start, end int64) {
 	if w.idleLooks != nil && 2*rest > length {
 		w.idleLooks.addGap(category, start, end)
 	}
-	// A wait for data is no sign of start-up, whatever follows it.
-	w.phases.waited += length - forData
+	// A wait for data is no sign of start-up, whatever follows it. Nor is any wait in a trace that began in mid-run.
+	if !w.host.marks.isWarm || w.phases.breaks > 0 {
+		w.phases.waited += length - forData
+	}
 	if w.onGap != nil {
 		parts := Times{IdleLoading: gap[loading], IdleAlloc: gap[allocating], IdleMessage: gap[messaging], IdleCopy: gap[copyCall]}
 		parts[category] += rest

@@ -9,9 +9,11 @@ type host struct {
 	until   [timedClasses]int64
 	workers []*sweep
 	// loaded means that code was loaded, which matters before a worker's first GPU work.
-	loaded   bool
-	launches launches
-	marks    stepMarks
+	loaded bool
+	// earlyInCUDA is its time in calls between its first step's start and its first GPU work.
+	earlyInCUDA int64
+	launches    launches
+	marks       stepMarks
 
 	threads map[int64]*thread
 	// thread is that of the last event, and lane its id. annotated is the last to have opened a range and launched work.
@@ -46,6 +48,9 @@ func (h *host) add(e *sweepEvent) {
 		return
 	}
 	h.loaded = h.loaded || e.class == loading
+	if len(h.workers) == 0 && len(h.marks.families) > 0 && e.class < captureBegins {
+		h.earlyInCUDA += e.end - e.start
+	}
 	for _, w := range h.workers {
 		w.addHostEvent(e)
 	}
@@ -59,6 +64,8 @@ func (h *host) add(e *sweepEvent) {
 	switch class {
 	case copyCall, launching:
 		h.addLaunch(e)
+	case syncing:
+		h.launches.addSync(e)
 	case messaging:
 		h.addRange(e)
 	case captureBegins:

@@ -22,7 +22,9 @@ type launches struct {
 	count, matched int64
 	// firstMatched and lastMatched are ordinals. So is lastQueued, the last launch that was made while the GPU still worked.
 	firstMatched, lastMatched, lastQueued int64
-	workEnd                               int64
+	// lastAwaited is the last launch before its thread waited for a stream.
+	lastAwaited int64
+	workEnd     int64
 	// strays counts the kernels whose launch should be in the trace and was not found. Each may belong to a launch that seems lost.
 	strays, lastStray, firstCorrelation int64
 	// captures counts the CUDA graphs that are being captured.
@@ -93,6 +95,12 @@ func (l *launches) add(e *sweepEvent, context launchContext) (early launch) {
 	return early
 }
 
+func (l *launches) addSync(e *sweepEvent) {
+	if e.toHost && e.lane == l.last.lane {
+		l.lastAwaited = l.count
+	}
+}
+
 func (l *launches) noteRun(asked *launch) {
 	if !asked.hasRun && asked.ordinal > 0 {
 		if l.matched == 0 || asked.ordinal < l.firstMatched {
@@ -131,12 +139,13 @@ func (l *launches) find(e *sweepEvent) *launch {
 func (l *launches) endCapture() {
 	if l.captures == 0 {
 		l.count = l.lastMatched
+		l.lastAwaited = 0
 	}
 	l.captures = max(l.captures-1, 0)
 }
 
 // lost counts the launches without work, and those of them that lie between two with work.
-// Those that still stood in the queue when the trace ended are not lost.
+// Those that still stood in the queue when the trace ended are not lost, but one that its thread has waited for cannot have.
 func (l *launches) lost() (all, inside int64) {
 	if l.matched == 0 {
 		return max(l.count-l.strays, 0), 0
@@ -144,5 +153,8 @@ func (l *launches) lost() (all, inside int64) {
 	inside = max(l.lastMatched-l.firstMatched+1-l.matched-l.strays, 0)
 	head := l.firstMatched - 1
 	tail := max(l.count-max(l.lastMatched, l.lastQueued), 0)
+	if l.lastAwaited > l.lastMatched {
+		tail = l.count - l.lastMatched
+	}
 	return max(min(head+inside+tail, l.count-l.matched-l.strays), 0), inside
 }

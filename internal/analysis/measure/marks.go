@@ -16,6 +16,8 @@ type stepMarks struct {
 	room *int
 	// workEnd is when all the GPU work so far will have ended.
 	workEnd int64
+	// isWarm means that the first step in the trace was, by its number, not the program's first.
+	isWarm bool
 }
 
 // markFamily is the ranges of one name, apart from their numbers.
@@ -42,6 +44,8 @@ func (m *stepMarks) add(e *sweepEvent) {
 		return
 	}
 	if at < 0 {
+		const secondNumber = 2 // even for a program that counts from 1
+		m.isWarm = m.isWarm || e.correlation-1 >= secondNumber
 		at = len(m.families)
 		m.families = append(m.families, &markFamily{name: e.name, class: e.class, earlierEnd: max(m.workEnd, e.start)})
 	}

@@ -64,7 +64,7 @@ func (c *collector) addPython(event *trace.Event, start, duration int64) {
 		p.hasCalls = true
 	}
 	c.record = spill.Append(append(c.record[:0], byte(pythonCall)), duration, int64(thread), int64(p.idOf(event)), whole)
-	c.sorted.Add(start, c.record)
+	c.sorted.Add(keyOf(start, pythonCall), c.record)
 }
 
 // threadOf returns -1 for one thread too many. The last place is kept for the main thread.

@@ -208,7 +208,7 @@ func (a *Account) nameHostRanges(shared *shared, work rangeWork) {
 	for _, c := range byName {
 		switch {
 		case 4*c.IdleNS < a.Times[IdleHostWork] || c.Name == otherNames:
-		case 10*c.workNS > 9*work.allNS && !c.isOperator:
+		case 2*c.workNS > work.allNS && !c.isOperator:
 			wide = append(wide, c)
 		default:
 			specific = append(specific, c)

@@ -10,6 +10,7 @@ type sweepEvent struct {
 	class      class
 	start, end int64
 	// isKernel includes graphs, and marks the calls that launch either. fromHost and toHost describe a copy.
+	// For a call, toHost means that it waits for a whole stream.
 	isKernel, fromHost, toHost bool
 	pid                        int
 	// lane is a thread or a stream.
@@ -38,7 +39,16 @@ func flagIf(isSet bool, flag byte) byte {
 	return 0
 }
 
-// appendTo writes the record. Its key is the event's start.
+// keyOf puts a range before any call that begins at the same time, and so lies within it.
+func keyOf(start int64, class class) int64 {
+	if class >= operator {
+		return start << 1
+	}
+	return start<<1 + 1
+}
+
+func startOf(key int64) int64 { return key >> 1 }
+
 func (e *sweepEvent) appendTo(record []byte) []byte {
 	record = append(record, byte(e.class)|flagIf(e.isKernel, isKernel)|flagIf(e.fromHost, fromHost)|flagIf(e.toHost, toHost))
 	record = spill.Append(record, e.end-e.start, int64(e.pid), e.lane, int64(e.name), e.correlation)
@@ -54,7 +64,8 @@ func (e *sweepEvent) appendTo(record []byte) []byte {
 }
 
 // decode reads a record. Of a pythonCall it reads only the times, and returns the other fields.
-func (e *sweepEvent) decode(start int64, record []byte) spill.Fields {
+func (e *sweepEvent) decode(key int64, record []byte) spill.Fields {
+	start := startOf(key)
 	tag := record[0]
 	fields := spill.Fields(record[1:])
 	*e = sweepEvent{class: class(tag % isKernel), start: start, end: start + fields.Next()}

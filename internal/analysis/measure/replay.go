@@ -40,9 +40,9 @@ func newReplay(names *nameTable, info trace.Info) *replay {
 }
 
 // visit takes a record from the sorter.
-func (r *replay) visit(start int64, _ int, record []byte) error {
+func (r *replay) visit(key int64, _ int, record []byte) error {
 	e := &r.event
-	if fields := e.decode(start, record); e.class == pythonCall {
+	if fields := e.decode(key, record); e.class == pythonCall {
 		r.python.add(e.start, e.end, fields)
 	} else {
 		r.add(e)

@@ -25,10 +25,14 @@ type rhythm struct {
 	usual, spacing float64
 	// period is the mean time from one to the next, and regularity the share that came at the usual distance.
 	period, regularity float64
+	// from and to bound its beats. kernels is how many the steady state would have, if all of it were like that time.
+	from, to int64
+	kernels  float64
 	// support counts the names and pairs of names that recur at this rate.
 	support int
 	// These say what else comes at this rate. A gap is a pause of any length, even one too short for the host to work in.
-	uploads, pauses, gaps, syncs, isGraph bool
+	// waits means that the host synchronises at this rate or more often.
+	uploads, pauses, gaps, syncs, waits, isGraph bool
 	// isBeat recognises an occurrence in the log.
 	isBeat func(previous, kernel loggedKernel) bool
 }
@@ -119,20 +123,25 @@ func (b *beats) rhythms(steady *Account) []rhythm {
 		}
 	}
 	for i := range merged {
-		beatsInAll := float64(steady.Kernels) / merged[i].spacing
+		beatsInAll := merged[i].kernels / merged[i].spacing
+		merged[i].waits = float64(steady.Syncs) >= 0.9*beatsInAll && steady.Syncs > 1
 		merged[i].syncs = math.Abs(float64(steady.Syncs)-beatsInAll) <= 1+beatsInAll/4 && steady.Syncs > 1
 	}
 	return merged
 }
 
-// measure fills in a beat's figures, and reports whether it is regular through most of the steady state.
+// measure fills in a beat's figures, and reports whether it is regular through most of the steady state's time.
 func (r *rhythm) measure(b *beat, steady *Account) bool {
 	first, last := b.within(steady.Start, steady.End)
 	intervals := float64(last.count - first.count)
 	kernels := float64(last.kernel - first.kernel)
-	if intervals < 2 || 2*kernels < float64(steady.Kernels) {
+	whole := steady.Times.Sum()
+	if intervals < 2 || 2*(last.time-first.time) < whole {
 		return false
 	}
+	r.from = first.time
+	r.to = last.time
+	r.kernels = min(kernels*float64(whole)/float64(max(last.time-first.time, 1)), float64(steady.Kernels))
 	r.usual = float64(b.usual)
 	r.regularity = float64(last.regular-first.regular) / intervals
 	r.spacing = kernels / intervals
@@ -141,9 +150,10 @@ func (r *rhythm) measure(b *beat, steady *Account) bool {
 		r.spacing = max(r.spacing, r.usual)
 	}
 	perKernel := float64(last.time-first.time) / kernels
-	if whole := steady.Times.Sum(); steady.End-steady.Start > whole+whole/20 {
+	if steady.End-steady.Start > whole+whole/20 {
 		// The steady state is in parts, and the start-up between them belongs to no step.
 		perKernel = float64(whole) / float64(steady.Kernels)
+		r.kernels = float64(steady.Kernels)
 	}
 	r.period = perKernel * r.spacing
 	return r.regularity >= 0.6
@@ -157,6 +167,9 @@ func (r *rhythm) absorb(other rhythm) {
 		r.period = other.period
 		r.regularity = other.regularity
 		r.isBeat = other.isBeat
+		r.from = other.from
+		r.to = other.to
+		r.kernels = other.kernels
 	}
 	r.support += other.support
 	r.uploads = r.uploads || other.uploads
@@ -201,11 +214,12 @@ func (b *beats) fillsTheLoop(r *rhythm, steady *Account) bool {
 	var rarer int64
 	for _, name := range b.names {
 		first, last := name.within(steady.Start, steady.End)
-		if count := last.count - first.count + 1; first.count > 0 && float64(count)*r.spacing < 0.6*float64(steady.Kernels) {
+		isBeside := last.time < r.from || first.time > r.to
+		if count := last.count - first.count + 1; first.count > 0 && !isBeside && float64(count)*r.spacing < 0.6*r.kernels {
 			rarer += count
 		}
 	}
-	return 4*rarer <= steady.Kernels
+	return 4*float64(rarer) <= r.kernels
 }
 
 type choice int
@@ -251,7 +265,7 @@ func (r *rhythm) isConvincing(all []rhythm, steady *Account) bool {
 	switch {
 	case r.uploads || r.pauses || r.isGraph:
 		return true
-	case r.syncs:
+	case r.syncs || r.waits:
 		return r.support > 1 || r.gaps
 	case r.gaps && r.support == 0:
 		return r.usual > 1

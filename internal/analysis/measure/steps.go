@@ -35,6 +35,8 @@ type Outlier struct {
 // Name is what to call one of the steps.
 func (s *Steps) Name(step Outlier) string { return numbered(cmp.Or(s.Range, "step"), step.Number) }
 
+const fewSteps = 3
+
 type timedStep struct{ number, start, length int64 }
 
 // findSteps goes by the marks, and else by the kernels. A single range may as well be around the whole loop.
@@ -59,12 +61,25 @@ func (w *sweep) markedSteps(worker *Worker, family *markFamily) *Steps {
 	if len(timed) == 0 {
 		return nil
 	}
+	if worker.Steady != nil && len(timed) <= fewSteps && w.host.marks.isWarm && len(w.host.workers) == 1 {
+		worker.Steady.addFirstWait(timed[0].start, w.phases.whole.Start-timed[0].start-w.host.earlyInCUDA)
+	}
 	unkept := family.count - int64(len(family.steps))
 	cmp.Or(worker.Steady, worker.Once).Steps = ranges + unkept
 	steps := sumUpSteps(withoutWarmUp(timed))
 	steps.Count += unkept
 	steps.Range = w.host.shared.names.texts[family.name]
 	return steps
+}
+
+// addFirstWait adds the time before the trace's first GPU work, if that is a large part. Where steps are few, it may be the only wait for data.
+func (a *Account) addFirstWait(start, length int64) {
+	if 4*length < a.Times.Sum() {
+		return
+	}
+	a.addSpell(IdleHostWork, start, length)
+	a.Start = min(a.Start, start)
+	a.finish()
 }
 
 // withoutWarmUp drops a first step that is far longer than any other, as it holds the profiler's own start.

@@ -29,7 +29,7 @@ func oneLine(printed string) string { return strings.Join(strings.Fields(printed
 func TestTheTextOfAHealthyJob(t *testing.T) {
 	run := madeup.Run(0)
 	run.Tasks = 1
-	Equal(t, "the text", asText(t, healthy.Report(run), false), `Nothing to fix: in steady state the GPU is busy 95% of the time.
+	Equal(t, "the text", asText(t, healthy.Report(run), false), `GPU-bound: in steady state the GPU is busy 95% of the time.
 
 Job 7 (train): completed, 1h00m, 1 task on n0
 Files: /nonexistent/7

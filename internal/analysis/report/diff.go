@@ -249,7 +249,13 @@ func (d *Diff) verdict(uncertainty float64) string {
 	if outcomes != "" && !d.PerStep && d.PerKernel == "" {
 		return outcomes + "So the times cannot be compared."
 	}
-	return outcomes + d.verdictOnTimes(uncertainty)
+	verdict := outcomes + d.verdictOnTimes(uncertainty)
+	// A unit of work says nothing of how many there were.
+	if d.PerKernel != "" && outcomes == "" && len(d.Usage) > 0 && d.Usage[0].IsKnown() {
+		run := d.Usage[0]
+		verdict += fmt.Sprintf(" The run takes %s and %s (%s).", units.Duration(time.Duration(*run.A)), units.Duration(time.Duration(*run.B)), run.Ratio())
+	}
+	return verdict
 }
 
 // verdictOnTimes takes the standard error of the difference, and also sets the noise.

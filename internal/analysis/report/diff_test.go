@@ -50,7 +50,7 @@ func TestDiffOfTracesCountsTheOutermostSteps(t *testing.T) {
 		}
 		return madeup.ReportOnTraces(WriteFile(t, filepath.Join(t.TempDir(), "trace.json"), p.JSON()))
 	}
-	Contains(t, report.Compare(traced(100, 10000), traced(30, 0)).Verdict, "A step takes 19.9 ms in A and 10.0 ms in B (-50%)")
+	Contains(t, report.Compare(traced(100, 10000), traced(30, 0)).Verdict, "A step takes 20.0 ms in A and 10.0 ms in B (-50%)")
 }
 
 func TestDiffWithoutSteps(t *testing.T) {
@@ -83,4 +83,37 @@ func TestLosingTheTraceFixesOnlyWhatUsageShows(t *testing.T) {
 	d := report.Compare(before, madeup.Failing(measure.ErrNoFile).Report(madeup.Run(0)))
 	Equal(t, "the number fixed", len(d.Fixed), 1)
 	Equal(t, "what was fixed", d.Fixed[0].ID, "throttling")
+}
+
+func reportOnProgram(t *testing.T, p *testbed.Program) *report.Report {
+	t.Helper()
+	return madeup.ReportOnTraces(WriteFile(t, filepath.Join(t.TempDir(), "trace.json"), p.JSON()))
+}
+
+func TestTheNoiseFollowsTheSpreadOfTheSteps(t *testing.T) {
+	traced := func(length, spread float64) *report.Report {
+		p := &testbed.Program{}
+		for step := range 16 {
+			p.Range("step", func() { p.Launch("k", length+spread*float64(step%2*2-1)) })
+		}
+		return reportOnProgram(t, p)
+	}
+	uneven := report.Compare(traced(10e3, 2e3), traced(10.5e3, 2e3))
+	Equal(t, "5% between uneven steps is within the noise", uneven.WithinNoise, true)
+	Contains(t, uneven.Verdict, "within the noise of 1.46 ms")
+	Contains(t, report.Compare(traced(10e3, 0), traced(10.5e3, 0)).Verdict, "(+5%)")
+}
+
+func TestDiffWithoutStepsGoesByAUnitOfWork(t *testing.T) {
+	traced := func(kernels int, gap float64) *report.Report {
+		p := &testbed.Program{}
+		for range kernels {
+			p.Host = p.GPU + gap
+			p.Launch("relax", 1000)
+		}
+		return reportOnProgram(t, p)
+	}
+	d := report.Compare(traced(50, -100), traced(400, -100))
+	Equal(t, "the unit", d.PerKernel, "relax")
+	Equal(t, "a longer trace of the same work is within the noise", d.WithinNoise, true)
 }

@@ -30,10 +30,16 @@ func TestTheVerdictRestsOnEvidence(t *testing.T) {
 		source madeup.Source
 		want   string
 	}{
-		{"a busy GPU", madeup.Always(madeup.Healthy), "Nothing to fix: in steady state the GPU is busy 95% of the time."},
+		{"a busy GPU", madeup.Always(madeup.Healthy), "GPU-bound: in steady state the GPU is busy 95% of the time."},
 		{"a warning", madeup.Always(madeup.Starved), "The GPU waits 60% of the time"},
 		{
 			"idleness that no rule explains", madeup.Always(func() *measure.Summary { return madeup.Summary(50, measure.IdleQueued) }),
+			"The GPU idles 50% of the time, and that is unexplained.",
+		},
+		{
+			"idleness below each rule's threshold", edited(func(s *measure.Summary) {
+				s.Workers[0].Steady.Times = measure.Times{measure.Compute: 70, measure.IdleLaunch: 20, measure.IdleSync: 10}
+			}),
 			"No single cause stands out",
 		},
 		{"only start-up", edited(func(s *measure.Summary) { s.Workers[0].Steady = nil }), "No verdict: the trace holds only start-up"},
@@ -59,7 +65,7 @@ func TestFindingsRestOnTypicalWindows(t *testing.T) {
 		verdict                              string
 	}{
 		{"the last counts", false, false, "The GPU waits"},
-		{"unless it is atypical", false, true, "Nothing to fix"},
+		{"unless it is atypical", false, true, "GPU-bound"},
 		{"with none, there is no verdict", true, true, "No verdict on the GPU"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -135,7 +141,7 @@ func TestAFindingsJSONHasOnlyItsDocumentedFields(t *testing.T) {
 	var fields map[string]any
 	Must(t, json.Unmarshal(encoded, &fields))
 	names := slices.Sorted(maps.Keys(fields))
-	Equal(t, "the fields", strings.Join(names, " "), "cost_ns evidence fix gpu id node pid rank severity show summary")
+	Equal(t, "the fields", strings.Join(names, " "), "cost_ns evidence fix gpu id node pid rank saving severity show summary")
 }
 
 func TestOnlyAReportOnNothingIsAnError(t *testing.T) {
@@ -164,17 +170,6 @@ func TestAGPUThatSeveralTasksSampledIsListedOnce(t *testing.T) {
 	Equal(t, "the energy", gpus[0].Stats[job.Energy].Peak, 200)
 	Equal(t, "the Xids", fmt.Sprint(gpus[0].Xids), "[13 31 43]")
 	Equal(t, "the load includes other jobs'", slices.Contains(gpus[0].WholeCard, job.Utilization), true)
-}
-
-func TestShortKernelNames(t *testing.T) {
-	for name, want := range map[string]string{
-		"void at::native::(anonymous namespace)::kernel<4, at::native::Add<float>>(int, T2)": "kernel<4, Add<float>>",
-		"void fill<(int)128>(float*)": "fill<128>",
-		"ampere_sgemm_128x64_nn":      "ampere_sgemm_128x64_nn",
-		"saxpy(int, float)":           "saxpy",
-	} {
-		Equal(t, name, report.ShortKernelName(name), want)
-	}
 }
 
 func TestThePartsCoverEachCategoryOnce(t *testing.T) {

@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/findings"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/kernels"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 )
 
 // verdict says first how the run went, and then what its windows show.
@@ -84,10 +87,26 @@ func (r *Report) verdictOnSteadyState() string {
 		verdict = fmt.Sprintf("GPU-bound: in steady state the GPU is busy %.0f%% of the time%s.", busy, r.busyWith())
 	}
 	steady := slices.DeleteFunc(slices.Clone(r.Workers), func(w *findings.Worker) bool { return w.Steady == nil })
+	if busy < 75 {
+		verdict += longPause(steady[0].Steady)
+	}
 	if !slices.ContainsFunc(steady, func(w *findings.Worker) bool { return !w.IsLessSure() }) {
 		verdict += " " + steady[0].Doubt()
 	}
 	return verdict
+}
+
+// longPause tells of a pause that no rule blames, as it came only once or twice. It has a space before it, unless it is empty.
+func longPause(steady *measure.Account) string {
+	pause := steady.Longest[measure.IdleHostWork]
+	if 10*pause < steady.Times.Sum() {
+		return ""
+	}
+	sentence := " It paused once for " + units.Duration(time.Duration(pause))
+	if steady.HostRange != "" {
+		sentence += fmt.Sprintf(", mostly in the range %q", text.Clip(steady.HostRange, labelWidth))
+	}
+	return sentence + "."
 }
 
 func (r *Report) verdictOnOnePass() string {

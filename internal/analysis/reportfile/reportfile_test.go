@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
@@ -15,13 +16,14 @@ import (
 
 var healthy = madeup.Always(madeup.Healthy)
 
-func TestSaveReplacesAnOldPagePrivately(t *testing.T) {
+func TestSaveReplacesAnOldPageAsTheUmaskSays(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o027))
 	path := WriteFile(t, filepath.Join(t.TempDir(), "page.html"), "old")
 	Must(t, Save(path, healthy.ReportOnFiles("0")))
-	Contains(t, Content(t, path), "<h1>Nothing to fix")
+	Contains(t, Content(t, path), "<h1>GPU-bound")
 	info, err := os.Stat(path)
 	Must(t, err)
-	Equal(t, "the mode", info.Mode().Perm(), 0o600)
+	Equal(t, "the mode", info.Mode().Perm(), 0o640)
 }
 
 func TestSaveDoesNotReplaceATrace(t *testing.T) {
@@ -35,7 +37,7 @@ func TestSaveWritesThroughALink(t *testing.T) {
 	dir := Tree(t, map[string]string{"target": "old"})
 	Must(t, os.Symlink("target", filepath.Join(dir, "link")))
 	Must(t, Save(filepath.Join(dir, "link"), healthy.ReportOnFiles("0")))
-	Contains(t, Content(t, filepath.Join(dir, "target")), "<h1>Nothing to fix")
+	Contains(t, Content(t, filepath.Join(dir, "target")), "<h1>GPU-bound")
 }
 
 func TestOnlyAReportOnOneWholeJobIsKeptInItsArchive(t *testing.T) {

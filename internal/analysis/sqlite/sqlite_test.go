@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -32,7 +33,7 @@ func (d dump) equals(other dump) bool { return maps.EqualFunc(d, other, slices.E
 func readAll(db *DB) (dump, error) {
 	tables := dump{}
 	for name, table := range db.tables {
-		columns, _ := parseColumns(table.definition)
+		columns := table.columns
 		var values []value
 		err := db.Scan(name, columns, func(row *Row) {
 			for i := range columns {
@@ -269,4 +270,24 @@ func TestParseColumns(t *testing.T) {
 			Equal(t, "the rowid's column", rowid, c.rowid)
 		})
 	}
+}
+
+func TestAFinderGivesWhatAScanDoes(t *testing.T) {
+	file, err := os.Open(Capture(t, "train/healthy.sqlite"))
+	Must(t, err)
+	defer file.Close()
+	info, err := file.Stat()
+	Must(t, err)
+	db, err := Open(file, info.Size())
+	Must(t, err)
+	Equal(t, "names are keyed by their id", db.IsKeyedBy("StringIds", "id"), true)
+	const table = "CUPTI_ACTIVITY_KIND_RUNTIME"
+	var starts []int64
+	Must(t, db.Scan(table, []string{"start"}, func(row *Row) { starts = append(starts, row.Int(0)) }))
+	finder := db.NewFinder(table, []string{"start"})
+	var found []int64
+	for rowid := range int64(len(starts) + 9) {
+		Must(t, finder.Find(rowid, func(row *Row) { found = append(found, row.Int(0)) }))
+	}
+	Equal(t, "the rows are the same", len(starts) > 1000 && slices.Equal(found, starts), true)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -115,7 +116,7 @@ func TestAStreamBecomesAReportAndASummary(t *testing.T) {
 	nsys := m.install("usr")
 	run := m.archived(newRecord(), map[string]string{"window-0.qdstrm": streamContent})
 	Equal(t, "kernels", m.kernelsOf(run), 2)
-	Equal(t, "the run's files", namesIn(run.Dir), "run.json window-0.nsys-rep window-0.summary.json")
+	Equal(t, "the run's files", namesIn(run.Dir), "run.json window-0.excerpts.json.gz window-0.nsys-rep window-0.summary.json")
 	Equal(t, "temporary files", namesIn(m.path("tmp")), "")
 	Equal(t, "having stored", m.HasStored(), true)
 
@@ -209,7 +210,7 @@ func TestRawDirIsWrittenOnlyIfTheSettingsNameIt(t *testing.T) {
 			run := m.archived(record, nil)
 			Equal(t, "kernels", m.kernelsOf(run), 2)
 			Equal(t, "the files in raw_dir", namesIn(record.RawDir), c.want)
-			Equal(t, "the run's files", namesIn(run.Dir), "run.json window-0.summary.json")
+			Equal(t, "the run's files", namesIn(run.Dir), "run.json window-0.excerpts.json.gz window-0.summary.json")
 		})
 	}
 }
@@ -354,4 +355,52 @@ func TestNothingIsConvertedPastTheMemoryLimit(t *testing.T) {
 	_, err := m.File(t.Context(), WriteFile(t, m.path("a.nsys-rep"), reportContent))
 	Fails(t, err, "nsys needs about 96", "the memory limit here leaves")
 	Equal(t, "nsys having run", hasRun(nsys), false)
+}
+
+func TestAReportOfANewerNsysGetsBothVersions(t *testing.T) {
+	const oldNsys = `#!/bin/sh
+[ "$1" = --version ] && echo "NVIDIA Nsight Systems version 2025.3.1.0" && exit
+echo "[libprotobuf ERROR] Can't parse message"; exit 1`
+	m := newMachine(t)
+	WriteFile(t, m.install("usr"), oldNsys)
+	_, err := m.File(t.Context(), WriteFile(t, m.path("new"), "NVIDIA Tegra Profiler Report 2026@1@2@63-261237296639v0.\n"))
+	Fails(t, err, "nsys 2026.1.2 wrote it", "the newest here is 2025.3.1")
+	Equal(t, "protobuf is mentioned", strings.Contains(err.Error(), "protobuf"), false)
+	_, err = m.File(t.Context(), WriteFile(t, m.path("old"), "NVIDIA Tegra Profiler Report 2024@10@3@38-242334140272v0.\n"))
+	Fails(t, err, "it is damaged, as nsys 2025.3.1 should read what 2024.10.3 wrote")
+}
+
+func TestConversionsRunSideBySideAsMemoryAllows(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
+	const need = 100 << 20
+	for availableKiB, want := range map[int]int{100 << 20: 3, 900 << 10: 2, 1 << 10: 1} {
+		m := newMachine(t)
+		WriteFile(t, m.path("proc/meminfo"), fmt.Sprintf("MemTotal: 1 kB\nMemAvailable:   %d kB\n", availableKiB))
+		var releases []func()
+		for {
+			ctx, cancel := context.WithCancel(t.Context())
+			cancel() // so that one which has to wait gives up
+			release, err := m.makeRoom(ctx, need)
+			if err != nil {
+				break
+			}
+			releases = append(releases, release)
+		}
+		Equal(t, fmt.Sprint("conversions at once with ", availableKiB, " KiB"), len(releases), want)
+		go releases[0]()
+		_, err := m.makeRoom(t.Context(), need)
+		Must(t, err)
+	}
+}
+
+func TestSteadyWindowsAreConvertedFirst(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	m := newMachine(t)
+	WriteFile(t, m.install("usr"), nsysScript+"\necho ${4##*/} >> "+m.path("order"))
+	record := newRecord()
+	record.Tracing.Windows = []job.Window{{Index: 0, Kind: job.WindowStart}, {Index: 1, Kind: job.WindowSteady}}
+	run := m.archived(record, map[string]string{"window-0.nsys-rep": reportContent, "window-1.nsys-rep": reportContent})
+	_, err := m.Backlog(t.Context(), []archive.Run{run}, Everything)
+	Must(t, err)
+	Equal(t, "the order", Content(t, m.path("order")), "window-1.nsys-rep\nwindow-0.nsys-rep\n")
 }

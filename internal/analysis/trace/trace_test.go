@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/sqlite"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 )
 
@@ -35,24 +36,6 @@ func gzipped(t *testing.T, content string) string {
 	return out.String()
 }
 
-func TestSniff(t *testing.T) {
-	for _, c := range []struct {
-		name, content string
-		want          Format
-	}{
-		{"an export", sqlite.Magic, NsysExport},
-		{"a stream", StreamMark + "data", NsysStream},
-		{"a report", "NVIDIA Tegra Profiler Report", NsysReport},
-		{"a list", "[", JSON},
-		{"an object after a byte order mark", "\ufeff\r\n{", JSON},
-		{"gzip", gzipped(t, "[]"), JSON},
-	} {
-		format, err := Sniff(fileOf(t, c.content))
-		Must(t, err)
-		Equal(t, c.name, format, c.want)
-	}
-}
-
 func TestFilesThatAreRefused(t *testing.T) {
 	for _, c := range []struct {
 		name, path, want string
@@ -60,18 +43,18 @@ func TestFilesThatAreRefused(t *testing.T) {
 	}{
 		{"an empty file", fileOf(t, ""), "the file is empty", true},
 		{"text", fileOf(t, "hello"), "gpuwrap reads .nsys-rep", true},
-		{"other JSON", fileOf(t, `{"a":1}`), "neither the PyTorch profiler's nor Ray's", true},
+		{"other JSON", fileOf(t, `{"a":1}`), "not the PyTorch profiler's, JAX's or Ray's", true},
 		{"Ray's events, for a report", fileOf(t, rayLine), "gpuwrap timeline can show it", true},
 		{"another database", makeDatabase(t, "CREATE TABLE t (a)"), "not an export of nsys", true},
-		{"a gzipped export", fileOf(t, gzipped(t, sqlite.Magic)), "unpack it with gunzip", false},
-		{"a cut gzip header", fileOf(t, gzipMagic), "damaged gzip", false},
+		{"a gzipped export", fileOf(t, gzipped(t, sqlite.Magic)), "must be unpacked", false},
+		{"a cut gzip header", fileOf(t, "\x1f\x8b"), "damaged gzip", false},
 		{"JSON cut before its first event", fileOf(t, `{"traceEvents":[{"ph"`), "damaged JSON: the file is cut short", false},
 		{"a directory", t.TempDir(), "not a regular file", false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			_, _, err := readFile(t, c.path, Options{})
 			Fails(t, err, c.want)
-			Equal(t, "it is ErrNotATrace", errors.Is(err, ErrNotATrace), c.notATrace)
+			Equal(t, "it is ErrNotATrace", errors.Is(err, tracefile.ErrNotATrace), c.notATrace)
 		})
 	}
 }

@@ -73,7 +73,7 @@ func (r *emitter) classifyXLA(stats *xlaStats) {
 	e.TID = thread
 	switch {
 	case strings.HasPrefix(e.Name, "$"):
-		r.readXLAFrame()
+		// This is a Python call. Its file has no directory, so the user's code cannot be told from a library's.
 	case stats.correlation > 0:
 		e.Kind = Call
 		e.Correlation = stats.correlation
@@ -115,15 +115,6 @@ func xlaCallName(name string, stats *xlaStats) string {
 		return "cuMemsetAsync"
 	}
 	return "cuLaunchKernel"
-}
-
-// readXLAFrame puts "$train.py:12 load" in the PyTorch profiler's form.
-func (r *emitter) readXLAFrame() {
-	place, function, _ := strings.Cut(r.event.Name[1:], " ")
-	file, line, hasLine := strings.Cut(place, ":")
-	if r.options.Python && hasLine {
-		r.event.Frames = file + "(" + line + "): " + function
-	}
 }
 
 // classifyJAX takes an event of JAX's JSON, which has no category, and gives every stat as text.

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
@@ -163,9 +165,28 @@ func TestTracesOutliveADamagedRecord(t *testing.T) {
 	Equal(t, "loose files", strings.Join(selection.Files, " "), trace)
 }
 
+// startOf has the start of a file of each kind, by an extension that it may have.
+var startOf = map[string]string{
+	".qdstrm": tracefile.StreamMark, ".nsys-rep": "NVIDIA Tegra", ".sqlite": "SQLite format 3\x00", ".db": "SQLite format 3\x00",
+	".json": `{"traceEvents":[]}`, ".gz": `{"traceEvents":[]}`, ".trace": `[{"ph":"X"}]`, ".pb": "\n\x0b\x12\x09/host:CPU", ".txt": "hello", ".yaml": "a: b",
+}
+
+func TestNoFileOfADirectoryIsSkippedSilently(t *testing.T) {
+	dir := Tree(t, map[string]string{
+		"a.json": startOf[".json"], "a.json.gz": startOf[".json"], "damaged.sqlite": "", "config.json": `{"lr":1}`,
+		"notes.txt": "hello", "kernel.ncu-rep": "NVR\x00", "more/b.json": startOf[".json"],
+	})
+	selection := Layout{}.Select([]string{dir}, "")
+	Equal(t, "the files", strings.ReplaceAll(strings.Join(selection.Files, " "), dir+"/", ""), "a.json damaged.sqlite")
+	Contains(t, strings.ReplaceAll(fmt.Sprint(selection.Skipped), dir+"/", ""), "{a.json.gz another form of a.json}",
+		"{config.json holds no trace events}", "{notes.txt not a trace}", "{kernel.ncu-rep this is a report of Nsight Compute", "{more a directory}")
+}
+
 func TestADirectoryGivesEachCaptureOnce(t *testing.T) {
 	for _, c := range []struct{ name, files, want string }{
 		{"the most finished form", "a.qdstrm a.nsys-rep b.nsys-rep b.sqlite", "b.sqlite a.nsys-rep"},
+		{"by content, whatever the name", "rank0.trace rank1.db notes.txt config.yaml", "rank1.db rank0.trace"},
+		{"further down", "notes.txt plugins/profile/today/host.xplane.pb", "plugins/profile/today/host.xplane.pb"},
 		{"ranks in order", "rank10.json rank9.json rank9.json.gz", "rank9.json rank10.json"},
 		{"none of gpuwrap's own", "a.json w.summary.json manifest.0.n.json .hidden.json", "a.json"},
 		{"Ray's, further down", "n1/logs/event_EXPORT_TASK_1.log", "n1/logs/event_EXPORT_TASK_1.log"},
@@ -173,7 +194,7 @@ func TestADirectoryGivesEachCaptureOnce(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			dir := t.TempDir()
 			for name := range strings.FieldsSeq(c.files) {
-				WriteFile(t, filepath.Join(dir, name), "")
+				WriteFile(t, filepath.Join(dir, name), startOf[filepath.Ext(name)])
 			}
 			files := strings.Join(Layout{}.Select([]string{dir}, "").Files, " ")
 			Equal(t, "the files", strings.ReplaceAll(files, dir+"/", ""), c.want)

@@ -12,8 +12,8 @@ import (
 	"github.com/ulikunitz/xz"
 )
 
-// Content is a file's decompressed content.
-type Content struct {
+// Decoder reads a file's decompressed content.
+type Decoder struct {
 	io.Reader
 	// Compression is "" for a plain file.
 	Compression string
@@ -21,13 +21,13 @@ type Content struct {
 }
 
 // Close frees the decoder, and leaves the file open.
-func (c Content) Close() {
+func (c Decoder) Close() {
 	if c.release != nil {
 		c.release()
 	}
 }
 
-func (c Content) explain(err error) error {
+func (c Decoder) explain(err error) error {
 	if err == nil || c.Compression == "" {
 		return err
 	}
@@ -35,14 +35,14 @@ func (c Content) explain(err error) error {
 }
 
 // Decompress reads gzip, zstd, xz and bzip2, and passes anything else on as it is.
-func Decompress(file io.Reader) (Content, error) {
+func Decompress(file io.Reader) (Decoder, error) {
 	const longestMagic = 6
 	input := bufio.NewReaderSize(file, 64<<10)
 	magic, _ := input.Peek(longestMagic) // the error comes again with the first read
 	startsWith := func(prefix string) bool { return bytes.HasPrefix(magic, []byte(prefix)) }
 	// pzstd begins with a frame that is to be skipped.
 	isSkippable := len(magic) >= 4 && magic[0]&0xf0 == 0x50 && string(magic[1:4]) == "\x2a\x4d\x18"
-	content := Content{Reader: input}
+	content := Decoder{Reader: input}
 	var err error
 	switch {
 	case startsWith("\x1f\x8b"):

@@ -32,7 +32,7 @@ func Scratch(parent string) (string, error) {
 // Expand writes a compressed file's content into a directory, and returns the new path.
 func Expand(ctx context.Context, path, dir string) (string, error) {
 	const name = "expanded"
-	err := withContent(path, func(content Content) error { return newUnpacker(ctx, dir).write(name, content) })
+	err := withContent(path, func(content Decoder) error { return newUnpacker(ctx, dir).write(name, content) })
 	return filepath.Join(dir, name), err
 }
 
@@ -48,7 +48,7 @@ func Unpack(ctx context.Context, path string, format Format, dir string) (leftOu
 	return u.leftOut, err
 }
 
-func withContent(path string, use func(Content) error) error {
+func withContent(path string, use func(Decoder) error) error {
 	file, err := safefile.OpenRegular(path, 0)
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func newUnpacker(ctx context.Context, dir string) *unpacker {
 	return u
 }
 
-func (u *unpacker) untar(content Content) error {
+func (u *unpacker) untar(content Decoder) error {
 	members := tar.NewReader(content)
 	for {
 		header, err := members.Next()
