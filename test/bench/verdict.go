@@ -21,7 +21,7 @@ const (
 	verdictTasks   = 8
 	verdictWindows = 2
 	// verdictKernels each come with a launch and a range.
-	verdictKernels = 50_000
+	verdictKernels = 100_000
 )
 
 // verdict measures the wait from a job's captures to its report: by stage for one window, and then for all of them.
@@ -72,15 +72,23 @@ func timed(work func()) time.Duration {
 	return time.Since(began)
 }
 
-// captureStream traces the probe on the simulated GPU, and leaves the capture as nsys saved it.
+// captureStream traces the probe on the simulated GPU, and returns the capture as nsys saved it. The wrapper removes that once it has converted it.
 func (b *bench) captureStream(tool string) (run *job.Run, stream string) {
 	probe := filepath.Join(b.scratch, "probe")
 	check(testbed.InstallProbe(probe))
 	dir := filepath.Join(b.scratch, "captured")
-	wrapper := b.traced(tool, "--output", dir, "--summarize=off")
-	timeRun(b.onSimGPU(append(wrapper, probe, "cuda", "ranges", fmt.Sprint(verdictKernels))...))
-	stream = must(filepath.Glob(filepath.Join(dir, job.RunsDir, "*", "*"+job.StreamExt)))[0]
-	return must(archive.ReadRun(filepath.Dir(stream))), stream
+	wrapper := b.traced(tool, "--output", dir)
+	command := b.onSimGPU(append(wrapper, probe, "cuda", "ranges", fmt.Sprint(verdictKernels))...)
+	check(command.Start())
+	stream = filepath.Join(b.scratch, "capture"+job.StreamExt)
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if saved := must(filepath.Glob(filepath.Join(dir, job.RunsDir, "*", "window-*"+job.StreamExt))); len(saved) > 0 {
+			check(os.Link(saved[0], stream))
+			check(command.Wait())
+			return must(archive.ReadRun(filepath.Dir(saved[0]))), stream
+		}
+	}
+	panic("the wrapper saved no capture")
 }
 
 // writeUnconvertedJob gives each window of each task that capture.

@@ -23,7 +23,10 @@ func TestGPUTimeGoesToTheRangeThatLaunchedIt(t *testing.T) {
 	for n := range 10 {
 		l.Range(fmt.Sprint("step ", n), func() {
 			l.Range("forward", func() {
-				l.Operator("aten::linear", func() { l.Operator("aten::addmm", func() { l.Launch("gemm", 2000) }) })
+				l.Operator("aten::linear", func() {
+					l.Operator("aten::addmm", func() { l.Launch("gemm", 2000) })
+					l.Host++
+				})
 			})
 			l.Range("backward", func() {
 				l.Thread = 1

@@ -5,10 +5,17 @@ import "encoding/binary"
 // Fields reads a payload that was made with Append.
 type Fields []byte
 
-// Next takes one number.
+// Next takes one number. Unlike binary.Uvarint it checks nothing, and so is small enough to be inlined.
 func (f *Fields) Next() int64 {
-	value, size := binary.Uvarint(*f)
-	*f = (*f)[size:]
+	rest := *f
+	var value uint64
+	for i, b := range rest {
+		value |= uint64(b&0x7f) << (7 * i & 63)
+		if b < 0x80 {
+			*f = rest[i+1:]
+			break
+		}
+	}
 	return int64(value)
 }
 

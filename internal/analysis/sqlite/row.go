@@ -93,8 +93,15 @@ func (r *Row) Null(column int) bool {
 
 // Int returns a number, and 0 for anything else.
 func (r *Row) Int(column int) int64 {
-	if r.positions[column] == positionRowid {
+	position := r.positions[column]
+	if position == positionRowid {
 		return r.rowid
+	}
+	// Nearly every value is an integer with more of the page after it, and can be loaded at once.
+	if position >= 0 {
+		if f := &r.fields[position]; f.serialType > typeNull && f.serialType < typeFloat && f.start+8 <= cap(r.record) {
+			return int64(binary.BigEndian.Uint64(r.record[f.start:f.start+8])) >> (64 - 8*uint(f.end-f.start))
+		}
 	}
 	serialType, data := r.value(column)
 	switch {
