@@ -55,7 +55,7 @@ func TestTraceIsExactAndKeepsSecretsOutOfOurFiles(t *testing.T) {
 				t.Errorf("%s holds a secret", file)
 			}
 		}
-		Equal(t, "files", strings.Join(names, " "), "run.json window-0.nsys-rep window-0.summary.json")
+		Equal(t, "files", strings.Join(names, " "), "run.json window-0.excerpts.json.gz window-0.nsys-rep window-0.summary.json")
 	})
 }
 

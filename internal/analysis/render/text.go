@@ -18,7 +18,8 @@ import (
 const (
 	maxRows     = 4 // of tasks and traces
 	maxGPURows  = 8
-	maxNames    = 4 // of jobs, kernels and the like
+	maxNames    = 4 // of jobs, files and the like
+	maxTallies  = 3 // of kernels, operators, copies and ranges
 	maxProblems = 16
 	maxFixes    = 3
 	nameWidth   = 62
@@ -160,7 +161,7 @@ func asIs(name string) string { return name }
 func meanNS(tally measure.Tally) int64 { return tally.TotalNS / max(tally.Count, 1) }
 
 func tallyLines(tallies []measure.Tally, heading string, shorten func(string) string) []string {
-	shown := first(tallies, maxNames)
+	shown := first(tallies, maxTallies)
 	return tableLines([]string{">TIME", ">COUNT", ">MEAN", ">BYTES", ">RATE", heading}, shown, len(shown), func(tally measure.Tally) []string {
 		var size, rate string
 		if tally.Bytes > 0 && tally.TotalNS > 0 {

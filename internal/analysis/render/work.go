@@ -76,7 +76,7 @@ func classesSentence(classes []report.KernelClass) []string {
 
 // rangeLines sets each range's time on the host beside that of the GPU work which it launched.
 func rangeLines(r *report.Report) []string {
-	shown := first(rangeRows(r), maxNames)
+	shown := first(rangeRows(r), maxTallies)
 	return tableLines(rangeHeadings, shown, len(shown), func(row rangeRow) []string { return row.cells(nameWidth) })
 }
 
