@@ -112,7 +112,8 @@ func TestThePageOf4096RanksIsSmall(t *testing.T) {
 	page := Content(t, u.path("job/report.html"))
 	t.Log(len(page), "bytes")
 	Equal(t, "it is under 5 MB", len(page) < 5e6, true)
-	Equal(t, "accounts", strings.Count(page[:strings.Index(page, `id="classes"`)], `class="bar"`), 4096)
+	beforeClasses, _, _ := strings.Cut(page, `id="classes"`)
+	Equal(t, "accounts", strings.Count(beforeClasses, `class="bar"`), 4096)
 }
 
 func TestDiffAndTheGuardOnInputs(t *testing.T) {

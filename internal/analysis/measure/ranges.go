@@ -217,7 +217,7 @@ func (a *Account) nameHostRanges(shared *shared, work rangeWork) {
 	shortest := func(x, y *candidate) int { return cmp.Or(cmp.Compare(x.hostNS, y.hostNS), cmp.Compare(x.Name, y.Name)) }
 	slices.SortFunc(wide, shortest)
 	slices.SortFunc(specific, func(x, y *candidate) int { return cmp.Or(cmp.Compare(y.IdleNS, x.IdleNS), shortest(y, x)) })
-	found := append(specific, wide...)
+	found := slices.Concat(specific, wide)
 	if len(found) == 0 {
 		return
 	}

@@ -42,7 +42,8 @@ func newReplay(names *nameTable, info trace.Info) *replay {
 // visit takes a record from the sorter.
 func (r *replay) visit(key int64, _ int, record []byte) error {
 	e := &r.event
-	if fields := e.decode(key, record); e.class == pythonCall {
+	fields := e.decode(key, record)
+	if e.class == pythonCall {
 		r.python.add(e.start, e.end, fields)
 	} else {
 		r.add(e)

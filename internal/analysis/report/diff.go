@@ -46,14 +46,18 @@ type Side struct {
 	Name  string `json:"name"`
 	Label string `json:"label,omitempty"`
 	// Runs counts the runs that its figures are summed over.
-	Runs   int    `json:"runs"`
-	StepNS *int64 `json:"step_ns"`
+	Runs         int    `json:"runs"`
+	StepNS       *int64 `json:"step_ns"`
+	MedianStepNS *int64 `json:"median_step_ns"`
 	// Outcome is that of its first job that did not complete, if any.
 	Outcome string `json:"outcome,omitempty"`
 }
 
 func sideOf(r *Report) Side {
 	side := Side{StepNS: r.StepNS()}
+	if r.Steps != nil {
+		side.MedianStepNS = r.Steps.MedianNS
+	}
 	if len(r.Runs) == 0 {
 		if len(r.Traces) > 0 {
 			side.Name = r.Traces[0].Path
@@ -258,6 +262,14 @@ func (d *Diff) verdict(uncertainty float64) string {
 	return verdict
 }
 
+// medianSentence has a space before it, unless it is empty. A few long steps move the mean, and not the median.
+func (d *Diff) medianSentence() string {
+	if d.A.MedianStepNS == nil || d.B.MedianStepNS == nil {
+		return ""
+	}
+	return fmt.Sprintf(" The median step takes %s and %s.", units.Duration(time.Duration(*d.A.MedianStepNS)), units.Duration(time.Duration(*d.B.MedianStepNS)))
+}
+
 // verdictOnTimes takes the standard error of the difference, and also sets the noise.
 func (d *Diff) verdictOnTimes(uncertainty float64) string {
 	subject := "The traced steady state"
@@ -283,6 +295,11 @@ func (d *Diff) verdictOnTimes(uncertainty float64) string {
 	const leastNoise = 0.02
 	d.NoiseNS = new(int64(max(2*uncertainty, leastNoise**total.A)))
 	d.WithinNoise = math.Abs(total.Delta()) <= float64(*d.NoiseNS)
+	const wideNoise = 0.10
+	if d.WithinNoise && float64(*d.NoiseNS) > wideNoise**total.A {
+		return fmt.Sprintf("%s. That is within the noise of %s, but the steps vary too much to tell: trace more of them.%s",
+			verdict, units.Duration(time.Duration(*d.NoiseNS)), d.medianSentence())
+	}
 	if d.WithinNoise {
 		return fmt.Sprintf("%s: no real change, as that is within the noise of %s.", verdict, units.Duration(time.Duration(*d.NoiseNS)))
 	}

@@ -101,6 +101,8 @@ func TestTheNoiseFollowsTheSpreadOfTheSteps(t *testing.T) {
 	uneven := report.Compare(traced(10e3, 2e3), traced(10.5e3, 2e3))
 	Equal(t, "5% between uneven steps is within the noise", uneven.WithinNoise, true)
 	Contains(t, uneven.Verdict, "within the noise of 1.46 ms")
+	Contains(t, uneven.Verdict, "the steps vary too much to tell: trace more of them. The median step takes")
+	Contains(t, report.Compare(traced(10e3, 0), traced(10.1e3, 0)).Verdict, "no real change")
 	Contains(t, report.Compare(traced(10e3, 0), traced(10.5e3, 0)).Verdict, "(+5%)")
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -49,7 +50,7 @@ func (s *Summarizer) Backlog(ctx context.Context, runs []archive.Run, share Shar
 		}
 	}
 	// The verdict rests on the later windows, so they come first.
-	items := append(urgent, others...)
+	items := slices.Concat(urgent, others)
 	s.expected = len(items)
 	problems := make([]error, len(items))
 	var made atomic.Int64

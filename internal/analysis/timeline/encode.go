@@ -42,6 +42,7 @@ type encoder struct {
 	events, badArgs int64
 	// first and last are the earliest start and the latest end.
 	first, last int64
+	atZero      atZero
 }
 
 func (b *builder) newEncoder(input int, abort func()) *encoder {
@@ -71,9 +72,13 @@ func (e *encoder) add(event *trace.Event) {
 	start := min(max(event.Start, -maxTime), maxTime)
 	end := min(max(event.End, start), maxTime)
 	length := end - start
-	e.events++
-	e.first = min(e.first, start)
-	e.last = max(e.last, end)
+	isAtZero := start == 0 && event.Kind.OnGPU()
+	if isAtZero {
+		e.atZero.count++
+		e.atZero.last = max(e.atZero.last, end)
+	} else {
+		e.note(start, end, 1)
+	}
 	if !s.wanted || s.flags&hasLength != 0 && length < e.Filter.MinLength {
 		return
 	}
@@ -94,10 +99,21 @@ func (e *encoder) add(event *trace.Event) {
 		record = appendArgs(record, event)
 	}
 	e.record = record
+	if isAtZero {
+		e.atZero.hold(record)
+		return
+	}
 	e.sorted.Add(start, record)
 	if e.sorted.Err() != nil {
 		e.abort()
 	}
+}
+
+// note counts some events, which lie from start to end.
+func (e *encoder) note(start, end, count int64) {
+	e.events += count
+	e.first = min(e.first, start)
+	e.last = max(e.last, end)
 }
 
 func (e *encoder) moveTo(p place) {

@@ -113,3 +113,14 @@ func TestHowFarTheClocksAreTrusted(t *testing.T) {
 		})
 	}
 }
+
+func TestAKernelWithoutATimeDoesNotMoveTheStart(t *testing.T) {
+	w := write(t, files(t, list(span("kernel", "untimed", 0, 0), span("kernel", "timed", today, 5))), timeline.Options{})
+	Equal(t, "the events", w.names(), "timed")
+	Equal(t, "the start", w.Zero, today*1000)
+	Equal(t, "those set aside", w.Inputs[0].Damage["GPU work has no time, and is left out"], 1)
+
+	w = write(t, files(t, list(span("kernel", "second", 10, 5), span("kernel", "first", 0, 5))), timeline.Options{})
+	Equal(t, "the events of a trace that begins at 0", w.names(), "first, second")
+	Equal(t, "their count", w.Inputs[0].Events, 2)
+}

@@ -54,6 +54,9 @@ func (b *builder) read(ctx context.Context, number int, in *Input) error {
 	if in.run == nil && info.Rank != nil {
 		in.Rank = *info.Rank
 	}
+	if setAside := settleWorkAtZero(encoders); setAside > 0 && in.Damage != nil {
+		in.Damage["GPU work has no time, and is left out"] += setAside
+	}
 	in.first = math.MaxInt64
 	in.last = math.MinInt64
 	var failure error
