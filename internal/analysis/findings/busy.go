@@ -101,7 +101,7 @@ func describePlainMath(f *Finding, w *Worker, share string) {
 
 func measureFullPrecision(w *Worker) (share, saving float64) {
 	plain, tf32, attention := w.wideShares()
-	if w.isMostlyPlainMath() || 4*(tf32+attention) < plain {
+	if w.isMostlyPlainMath() {
 		return 0, 0
 	}
 	return plain + tf32 + attention, w.precisionSaves()
@@ -110,10 +110,14 @@ func measureFullPrecision(w *Worker) (share, saving float64) {
 func describeFullPrecision(f *Finding, w *Worker, share string) {
 	plain, tf32, attention := w.wideShares()
 	f.Summary = fmt.Sprintf("Kernels that compute in 32 bits take %s of the time, where 16 bits would be faster.", share)
+	onCores := "Products and convolutions in TF32 take"
+	if w.isAMD() {
+		onCores = "Products in FP32 on the matrix cores take"
+	}
 	for _, part := range []struct {
 		share float64
 		what  string
-	}{{attention, "FP32 attention takes"}, {tf32, "Products and convolutions in TF32 take"}, {plain, "Those in plain FP32 take"}} {
+	}{{attention, "FP32 attention takes"}, {tf32, onCores}, {plain, "Those in plain FP32 take"}} {
 		if part.share >= 0.005 {
 			f.Evidence += fmt.Sprintf("%s %s. ", part.what, percent(part.share))
 		}
@@ -197,6 +201,6 @@ func describeSmallCollectives(f *Finding, w *Worker, share string) {
 		small = "moved less than " + units.Size(measure.SmallMessage)
 	}
 	f.Evidence = fmt.Sprintf("Collectives ran %s, and %s of them %s. Each costs the network's latency, and makes the ranks wait for each other.",
-		w.howOften(work.Collectives), percent(float64(work.SmallCollectives)/float64(max(work.Collectives, 1))), small)
+		w.howOftenCollectives(), percent(float64(work.SmallCollectives)/float64(max(work.Collectives, 1))), small)
 	f.Fix = smallCollectivesAdvice.suited(w.origin())
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 )
@@ -121,7 +122,9 @@ func align(reference, list []measure.Collective, offset int64) (shift int, found
 	for try := leastShared - len(list); try <= len(reference)-leastShared; try++ {
 		from := max(try, 0)
 		to := min(try+len(list), len(reference))
-		if score := misfit(reference[from:to], list[from-try:to-try], offset); score < best {
+		// Where all else is equal, the place with more in common wins.
+		score := misfit(reference[from:to], list[from-try:to-try], offset) * (1 + 0.01*float64(len(list)-(to-from))/float64(len(list)))
+		if score < best {
 			best = score
 			shift = try
 		}
@@ -200,4 +203,40 @@ func (m *Match) WaitingNS() (sum int64) {
 		sum += rank.WaitingNS
 	}
 	return sum / int64(len(m.Ranks))
+}
+
+// peers is what the collectives of a worker's group show.
+type peers struct {
+	match *Match
+	// mostlyWait means that the ranks spend longer in waiting than in transfer. meanExposed is then the mean of their exposedShare.
+	mostlyWait  bool
+	meanExposed float64
+}
+
+// introduce lets a group's workers ask for their peers. The matching is costly, and done only if one does.
+func introduce(group []*Worker) {
+	find := sync.OnceValue(func() (p peers) {
+		p.match = MatchCollectives(group)
+		p.mostlyWait = p.match != nil && p.match.WaitingNS() > p.match.TransferNS
+		for _, w := range group {
+			p.meanExposed += w.exposedShare() / float64(len(group))
+		}
+		return p
+	})
+	for _, w := range group {
+		w.findPeers = find
+	}
+}
+
+func (w *Worker) peers() peers {
+	if w.findPeers == nil {
+		return peers{}
+	}
+	return w.findPeers()
+}
+
+// exposedShare is its time in communication that nothing hides, and no straggler explains.
+func (w *Worker) exposedShare() float64 {
+	categories := []measure.Category{measure.Communication, measure.IdleMessage}
+	return float64(max(w.habitual(categories...)-w.blamed.Sum(categories...), 0)) / float64(w.span())
 }

@@ -86,3 +86,35 @@ func TestARankWithRangesAndNoCUDAIsNamed(t *testing.T) {
 	Equal(t, "the findings", testbed.Findings(r), "rank-without-cuda")
 	Contains(t, r.Findings[0].Summary, "rank 5 left NVTX ranges and no CUDA records")
 }
+
+func TestOneLightRankWaitsForAllTheOthers(t *testing.T) {
+	work := func(p *testbed.Program, _ int) {
+		for range 4 - 3*(p.Rank/3) {
+			launchLayers(p, gemm, 600)
+		}
+		p.Launch("adam_step", 100)
+	}
+	unseen := onPrograms(t, inLockstep(false, work)...)
+	Equal(t, "the findings without collectives", testbed.Findings(unseen), "straggler")
+	Contains(t, unseen.Findings[0].Summary, "Rank 3 waits")
+	Contains(t, unseen.Findings[0].Evidence, "mending one rank alone would not help")
+	seen := onPrograms(t, inLockstep(true, work)...)
+	Equal(t, "the findings with them", testbed.Findings(seen), "exposed-communication")
+	Contains(t, seen.Findings[0].Fix, "mostly wait for each other")
+	// Even work would take 13 parts of 16 on each rank.
+	Equal(t, "the saving without, in tenths", math.Round(10*unseen.Findings[0].Saving), 2)
+	Equal(t, "the saving with, in tenths", math.Round(10*seen.Findings[0].Saving), 2)
+}
+
+func TestLongStallsAreNotAveragedWithTheGPUsOwnGaps(t *testing.T) {
+	r := onPrograms(t, inSteps(10, func(p *testbed.Program) {
+		for range 20 {
+			launchLayers(p, gemm, 300)
+		}
+		p.GPU += 80e3
+		p.Launch("adam_step", 100)
+		p.Wait("cudaDeviceSynchronize", 0)
+	}))
+	Equal(t, "the findings", testbed.Findings(r), "unexplained-idle")
+	Contains(t, r.Findings[0].Evidence, "10 times, for 80.0 ms")
+}

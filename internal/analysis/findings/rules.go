@@ -2,6 +2,7 @@ package findings
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
@@ -30,7 +31,7 @@ var timeRules = []timeRule{
 	{pageableCopy, 0.10, []measure.Category{measure.PageableCopy, measure.IdleCopy}, pinningSaves, describePageableCopies, nil},
 	{allocChurn, 0.08, []measure.Category{measure.IdleAlloc}, reuseSaves, describeAllocations, locateAllocations},
 	{exposedCopy, 0.10, []measure.Category{measure.Copy}, overlapSaves, describeCopies, nil},
-	{exposedCommunication, 0.15, []measure.Category{measure.Communication, measure.IdleMessage}, savesAll, describeCommunication, nil},
+	{exposedCommunication, 0.15, []measure.Category{measure.Communication, measure.IdleMessage}, balanceSaves, describeCommunication, nil},
 }
 
 func savesAll(*Worker) float64 { return 1 }
@@ -60,6 +61,14 @@ func overlapSaves(w *Worker) float64 {
 	return 1
 }
 
+// balanceSaves is less than all where the ranks mostly wait for each other. With even work, each would gain only their mean wait.
+func balanceSaves(w *Worker) float64 {
+	if !w.peers().mostlyWait {
+		return 1
+	}
+	return min(w.peers().meanExposed/max(w.exposedShare(), 1e-9), 1)
+}
+
 func describeStarvation(f *Finding, w *Worker, share string) {
 	count := w.Steady.Count[measure.IdleHostWork]
 	f.Summary = fmt.Sprintf("The GPU waits %s of the time for the host to prepare its next work.", share)
@@ -68,7 +77,8 @@ func describeStarvation(f *Finding, w *Worker, share string) {
 	f.Evidence += w.hostRangeSentence()
 	f.Fix = starvationAdvice.suited(w.origin())
 	name := strings.ToLower(w.Steady.HostRange)
-	if strings.Contains(name, "forward") || strings.Contains(name, "backward") || strings.Contains(name, "optim") {
+	isInStep := strings.Contains(name, "forward") || strings.Contains(name, "backward") || strings.Contains(name, "optim")
+	if isInStep && !strings.Contains(name, "data") && !strings.Contains(name, "load") {
 		f.Fix = "The GPU waits inside the step, not for its data. Move the host's work in that range to the GPU, or out of the loop."
 	}
 }
@@ -141,11 +151,15 @@ func describeCommunication(f *Finding, w *Worker, share string) {
 	f.Evidence = fmt.Sprintf("Collective kernels ran alone for %s, and the GPU idled for %s while the host communicated.",
 		duration(w.Steady.Times[measure.Communication]), duration(w.Steady.Times[measure.IdleMessage]))
 	if work := w.work(); work.Collectives > 0 {
-		f.Evidence += " They ran " + w.howOften(work.Collectives) + "."
+		f.Evidence += " They ran " + w.howOftenCollectives() + "."
 	}
+	f.Evidence = strings.TrimSpace(f.Evidence + " " + w.peers().match.sentence(nil))
 	cure := communicationAdvice.suited(w.origin())
 	f.Fix = "Overlap " + cure
-	if w.Unseen > 0 {
+	if w.peers().mostlyWait {
+		f.Fix = "The ranks mostly wait for each other, though for no single one, so a faster network would help little. " +
+			"Give each as much work in every step: batches of equal size and length, and even shards or stages."
+	} else if w.Unseen > 0 {
 		f.Summary += fmt.Sprintf(" It may be a wait for a straggler among the %s without a trace.", units.Plural(w.Unseen, "task"))
 		f.Fix = "First trace every task, with --profile=trace. If none is late, overlap " + cure
 		if w.IsFile {
@@ -156,9 +170,19 @@ func describeCommunication(f *Finding, w *Worker, share string) {
 
 // howOften describes a count, and gives it for each step too where the steps are known.
 func (w *Worker) howOften(count int64) string {
-	steps := w.StepCount()
-	if steps > 0 && count >= steps {
-		return fmt.Sprintf("%s, about %s a step", units.Plural(count, "time"), units.Count((count+steps/2)/steps))
+	if steps := w.StepsOfWork(); steps > 0 {
+		return describeRate(count, float64(count)/steps)
 	}
-	return units.Plural(count, "time")
+	return describeRate(count, 0)
+}
+
+func (w *Worker) howOftenCollectives() string {
+	return describeRate(w.work().Collectives, w.CollectivesPerStep())
+}
+
+func describeRate(count int64, perStep float64) string {
+	if perStep < 0.95 {
+		return units.Plural(count, "time")
+	}
+	return fmt.Sprintf("%s, about %s a step", units.Plural(count, "time"), units.Count(int64(math.Round(perStep))))
 }

@@ -30,7 +30,7 @@ func findStraggler(group []*Worker, files Files) *Finding {
 		return nil
 	}
 	late := wait.straggler
-	others := without(group, late)
+	others, asLate := wait.divide(without(group, late))
 	// The others would spend as long in communication as the straggler does even without it.
 	unavoidable := 0.0
 	if wait.categories[0] == measure.Communication {
@@ -41,11 +41,25 @@ func findStraggler(group []*Worker, files Files) *Finding {
 		w.blamed[wait.categories[0]] = int64(waited * float64(w.span()))
 	}
 	late.savingCap = 0
-	f := late.warning(straggler, wait.share)
+	// Once the work is even, those that were as late gain only what the others take over.
+	saving := wait.share
+	if len(asLate) > 0 {
+		saving *= float64(len(others)) / float64(len(group))
+	}
+	f := late.warning(straggler, saving)
 	late.savingCap = wait.share
 	why, fix := whyLate(late, others)
 	f.Summary = fmt.Sprintf("The other ranks wait %s of the time for rank %d: %s.", percent(wait.share), late.Rank, late.place())
 	f.Evidence = wait.evidence + " " + why
+	if len(asLate) > 0 {
+		f.Summary = fmt.Sprintf("Of %d ranks, %d wait %s of the time for the rest, such as rank %d: %s.",
+			len(group), len(others), percent(wait.share), late.Rank, late.place())
+		if len(others) == 1 {
+			f.Summary = fmt.Sprintf("Rank %d waits %s of the time for the others, such as rank %d: %s.",
+				others[0].Rank, percent(wait.share), late.Rank, late.place())
+		}
+		f.Evidence += fmt.Sprintf(" Rank %d is about as late, so mending one rank alone would not help.", asLate[0].Rank)
+	}
 	f.Fix = fix
 	atFault := locateLateness(late, others, wait.share, files)
 	atFault.name(f)
@@ -60,6 +74,21 @@ func findStraggler(group []*Worker, files Files) *Finding {
 	f.Show = waiter.timelineCommand(longestWait, late)
 	f.Focus = Focus{[]*Worker{waiter, late}, longestWait}
 	return f
+}
+
+// divide tells the workers that wait from those that compute as long as a straggler which is slow on the GPU.
+func (wait waiting) divide(others []*Worker) (waiters, asLate []*Worker) {
+	for _, w := range others {
+		if computing(wait.straggler)-computing(w) < wait.share/4 && w.share(wait.categories...)-wait.straggler.share(wait.categories...) < wait.share/4 {
+			asLate = append(asLate, w)
+		} else {
+			waiters = append(waiters, w)
+		}
+	}
+	if len(waiters) == 0 || !isSlowOnTheGPU(wait.straggler, waiters) {
+		return others, nil
+	}
+	return waiters, asLate
 }
 
 // findWaiting tries the surest evidence first.
@@ -239,10 +268,12 @@ func computesLongest(group []*Worker) waiting {
 		hasMoreKernels := haveSameStep(w, late) && !runSameKernels(w, late) && computing(late) >= 1.1*computing(w)
 		return !inLockstep(w, late) || perKernel(late) < 1.1*perKernel(w) && !hasMoreKernels
 	})
-	if 2*len(quicker) < len(group) {
+	idle := func(w *Worker) float64 { return w.habitualShare(measure.IdleHostWork) }
+	// A few ranks with less work wait for all the rest, if those keep step and hardly wait themselves.
+	allKeepStep := !slices.ContainsFunc(group, func(w *Worker) bool { return !inLockstep(w, late) || !haveSameStep(w, late) })
+	if len(quicker) == 0 || 2*len(quicker) < len(group) && (!allKeepStep || idle(late) >= leastWait) {
 		return waiting{}
 	}
-	idle := func(w *Worker) float64 { return w.habitualShare(measure.IdleHostWork) }
 	share := min(computing(late)-medianOf(quicker, computing), medianOf(quicker, idle)-idle(late))
 	evidence := fmt.Sprintf("The others keep step with rank %d, finish sooner, and idle until it is done.", late.Rank)
 	return waiting{late, share, []measure.Category{measure.IdleHostWork}, evidence}

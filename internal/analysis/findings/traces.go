@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
@@ -31,15 +30,13 @@ func fromTraces(e Evidence) []Finding {
 	for _, w := range steady {
 		groups[w.Group] = append(groups[w.Group], w)
 	}
+	for _, group := range groups {
+		introduce(group)
+	}
 	found := worstWithStacks(slices.Sorted(maps.Keys(groups)), "step", files, together, func(name string, files Files) *Finding {
 		return findStraggler(groups[name], files)
 	})
 	found = append(found, applyRules(steady, timeRules, files)...)
-	for i := range found {
-		if f := &found[i]; f.ID == exposedCommunication.id {
-			f.Evidence = strings.TrimSpace(f.Evidence + " " + MatchCollectives(groups[f.Focus.Workers[0].Group]).sentence(nil))
-		}
-	}
 	return append(found, worstOf(steady, "worker", findUnexplained)...)
 }
 
@@ -124,8 +121,7 @@ func countSiblings(workers []*Worker) {
 
 func (r timeRule) apply(w *Worker, files Files) *Finding {
 	largest := slices.MaxFunc(r.categories, func(a, b measure.Category) int { return cmp.Compare(w.Steady.Times[a], w.Steady.Times[b]) })
-	saving := r.saving(w)
-	if w.Steady.Count[largest] < w.leastRepeats() || saving == 0 {
+	if w.Steady.Count[largest] < w.leastRepeats() {
 		return nil
 	}
 	lost := float64(w.habitual(r.categories...) - w.blamed.Sum(r.categories...))
@@ -134,6 +130,10 @@ func (r timeRule) apply(w *Worker, files Files) *Finding {
 	}
 	share := lost / float64(w.span())
 	if share < r.leastShare {
+		return nil
+	}
+	saving := r.saving(w)
+	if saving == 0 {
 		return nil
 	}
 	f := w.warning(r.kind, share*saving)

@@ -14,8 +14,14 @@ func findUnexplained(w *Worker) *Finding {
 	if share < leastShare {
 		return nil
 	}
-	count := max(w.Steady.Count[measure.IdleQueued], 1)
-	meanGap := w.Steady.Times[measure.IdleQueued] / count
+	count := w.work().Stalls
+	idle := w.work().StallNS
+	areShort := 2*idle < w.Steady.Times[measure.IdleQueued]
+	if areShort {
+		count = w.Steady.Count[measure.IdleQueued]
+		idle = w.Steady.Times[measure.IdleQueued]
+	}
+	meanGap := idle / max(count, 1)
 	f := w.warning(unexplainedIdle, share)
 	f.Severity = Note
 	f.Saving = 0
@@ -23,7 +29,7 @@ func findUnexplained(w *Worker) *Finding {
 	f.Evidence = fmt.Sprintf("Its next work had been launched, so the host was not late. It stood still %s, for %s on average.",
 		units.Plural(count, "time"), duration(meanGap))
 	f.Fix = "Look for another process on the GPU, a wait for an event of another GPU, page faults of managed memory, or records that the profiler lost."
-	if meanGap < 20e3 {
+	if areShort && meanGap < 20e3 {
 		f.Fix = "Gaps so short are the GPU's own, between one kernel and the next. Fewer and larger kernels would have fewer of them."
 	}
 	f.Show = w.timelineCommand(measure.IdleQueued, nil)

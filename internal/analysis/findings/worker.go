@@ -49,6 +49,8 @@ type Worker struct {
 	savingCap float64
 	// isOnce means that Steady stands for all the time of a program without a loop.
 	isOnce bool
+	// findPeers is nil for a worker that is judged alone.
+	findPeers func() peers
 }
 
 // Examples has the short name of the costliest kernel of each kind in a trace.
@@ -64,6 +66,29 @@ func (w *Worker) StepCount() int64 {
 		return max((w.span()+*w.StepNS/2) / *w.StepNS, 1)
 	}
 	return w.Steady.Steps
+}
+
+// StepsOfWork is how many steps the steady state's kernels would fill, or 0 if that is unknown. Unlike
+// StepCount, it allows for the kernels from before the first marked step, and after the last.
+func (w *Worker) StepsOfWork() float64 {
+	switch {
+	case w.Steps != nil && w.Steps.Kernels > 0:
+		return float64(w.Steady.Kernels) / w.Steps.Kernels
+	case w.StepNS != nil && *w.StepNS > 0:
+		return float64(w.span()) / float64(*w.StepNS)
+	}
+	return float64(w.Steady.Steps)
+}
+
+// CollectivesPerStep is 0 if the steps are unknown.
+func (w *Worker) CollectivesPerStep() float64 {
+	switch {
+	case w.Steps != nil && w.Steps.Collectives > 0:
+		return w.Steps.Collectives
+	case w.StepCount() > 0:
+		return float64(w.work().Collectives) / float64(w.StepCount())
+	}
+	return 0
 }
 
 // IsLessSure reports whether the worker has too few steps to tell a habit from an incident.
@@ -162,7 +187,11 @@ func (w *Worker) Doubt() string {
 	if w.isOnce || w.Steady == nil || w.StepCount() == 0 {
 		return "This is less sure, as the work does not repeat."
 	}
-	return "This is less sure, as it rests on " + units.Plural(w.StepCount(), "step") + "."
+	count := w.StepCount()
+	if w.Steps != nil {
+		count = w.Steps.Count
+	}
+	return "This is less sure, as it rests on " + units.Plural(count, "step") + "."
 }
 
 // timelineCommand shows the worker's longest spell of a category, with some time around it. beside is nil, or a worker to show with it.

@@ -83,6 +83,7 @@ type Traits struct {
 // Describe reads a kernel's name.
 func Describe(name string) Traits {
 	const longest = 2000
+	name = demangled(name)
 	name = strings.ToLower(name[:min(len(name), longest)])
 	t := Traits{Class: classOf(name), OnlyWaits: matches(name, waitingKernels), Origin: originOf(name)}
 	switch t.Class {
@@ -126,7 +127,7 @@ func precisionOf(name string, class Class) Precision {
 	case class == Attention && matches(strings.ReplaceAll(name, " ", ""), fp32AttentionKernels):
 		return FP32Attention
 	case class == Attention:
-	case strings.Contains(name, "tf32"):
+	case strings.Contains(name, "tf32"), strings.Contains(name, "cijk_") && matches(name, tensileFP32Kernels):
 		return TF32
 	case matches(name, narrowTypes) || matches(name, otherTypes):
 	case matches(name, tf32Kernels):
@@ -142,6 +143,9 @@ func originOf(name string) Origin {
 		if matches(name, o.parts) {
 			return o.origin
 		}
+	}
+	if strings.Contains(name, "_fusion") && matches(name, "^loop_ ^input_") {
+		return JAX
 	}
 	// NVIDIA's compilers name an OpenACC region after its function and line, as in main_46_gpu.
 	function, _, _ := strings.Cut(name, "(")

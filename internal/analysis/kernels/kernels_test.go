@@ -41,6 +41,12 @@ func TestNamesGiveTheirClassAndPrecision(t *testing.T) {
 		{"ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevComm*)", Communication, AsFastAsKnown},
 		{"void deep_ep::internode::dispatch<false, 8>(int4*)", Communication, AsFastAsKnown},
 		{"void fbgemm_gpu::bounds_check(at::Tensor)", Other, AsFastAsKnown},
+		{"triton_poi_fused__scaled_dot_product_flash_attention_cat_10", Elementwise, AsFastAsKnown},
+		{"triton_tem_fused_convolution_5", Convolution, AsFastAsKnown},
+		{"input_reduce_select_fusion", Reduction, AsFastAsKnown},
+		{"wrapped_transpose", Layout, AsFastAsKnown},
+		{"Cijk_Ailk_Bljk_S_B_Bias_HA_S_SAV_UserArgs_MT64x64x16", GEMM, TF32},
+		{"_ZN5aiter24add_rmsnorm_quant_kernelIDF16bDF16bLi64EEEvPT0_", Reduction, AsFastAsKnown},
 		{"hadamard(float*)", Other, AsFastAsKnown},
 	} {
 		traits := Describe(c.name)
@@ -52,7 +58,7 @@ func TestNamesGiveTheirClassAndPrecision(t *testing.T) {
 func TestNamesGiveTheirOrigin(t *testing.T) {
 	for name, want := range map[string]Origin{
 		"main_46_gpu": OpenACC, "main_48_gpu__red": OpenACC, "nvkernel_solve_F1L204_2": OpenMP, "loop_add_fusion": JAX,
-		"void at::native::reduce_kernel<512>(T3)": PyTorch, "saxpy_gpu(int)": "",
+		"void at::native::reduce_kernel<512>(T3)": PyTorch, "saxpy_gpu(int)": "", "sensor_fusion_update": "",
 	} {
 		Equal(t, name, Describe(name).Origin, want)
 	}
@@ -92,4 +98,9 @@ func TestAnyNameIsShortenedToNoMoreThanItself(t *testing.T) {
 			t.Fatalf("%q gives %q", name.String(), short)
 		}
 	}
+}
+
+func TestMangledNamesAreMadeReadable(t *testing.T) {
+	Equal(t, "a whole one", ShortName("_ZN3hip5scaleIfLi4EEEvPT_"), "scale<float, 4>")
+	Equal(t, "one that was cut short", ShortName("_ZN2ck6device11kernel_convINS_34Gridw"), "kernel_conv")
 }

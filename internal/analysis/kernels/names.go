@@ -1,10 +1,14 @@
 package kernels
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/ianlancetaylor/demangle"
 )
 
 // These are compiled late, because every wrapped task starts this program.
@@ -15,7 +19,7 @@ var (
 )
 
 // shells are the functions that say nothing by themselves, as one of their template arguments is the operation.
-const shells = "elementwise_kernel reduce_kernel multi_tensor_apply_kernel ^kernel ^device_kernel ^static_kernel ^fusedkernel"
+const shells = "elementwise_kernel reduce_kernel multi_tensor_apply_kernel ^kernel ^device_kernel ^static_kernel ^fusedkernel ^kentry"
 
 // plumbing lists the words that stand between a shell and its operation.
 var plumbing = strings.Fields(`void const unsigned signed int long short char bool float double true false auto operator lambda instance
@@ -27,7 +31,7 @@ var plumbing = strings.Fields(`void const unsigned signed int long short char bo
 // ShortName makes a C++ name fit a table and stay recognisable. It drops the return type, the parameters and the
 // namespaces. Template arguments stay, but of a general-purpose kernel's only those that name the operation.
 func ShortName(name string) string {
-	name = fromFunction(name)
+	name = fromFunction(demangled(name))
 	short := withoutScopes(name)
 	// A name such as "dispatch" says little without its library's.
 	for _, library := range []string{"deep_ep::", "dpsk::ep::"} {
@@ -44,6 +48,29 @@ func ShortName(name string) string {
 		return short
 	}
 	return function + "<" + strings.Join(operations, ", ") + ">"
+}
+
+// demangled is for the names that a profiler's own demangler gave up on. One that has been cut short keeps its first words.
+func demangled(name string) string {
+	const lengthBits = 12
+	if !strings.HasPrefix(name, "_Z") {
+		return name
+	}
+	plain, err := demangle.ToString(name, demangle.MaxLength(lengthBits))
+	if err == nil {
+		return plain
+	}
+	var words []string
+	rest := strings.TrimPrefix(name[len("_Z"):], "N")
+	for {
+		afterDigits := strings.TrimLeft(rest, "0123456789")
+		length, err := strconv.Atoi(rest[:len(rest)-len(afterDigits)])
+		if err != nil || length == 0 || length > len(afterDigits) {
+			return cmp.Or(strings.Join(words, "::"), name)
+		}
+		words = append(words, afterDigits[:length])
+		rest = afterDigits[length:]
+	}
 }
 
 // operationsIn returns the first telling words after a shell's name. A word before "::" is only a namespace,

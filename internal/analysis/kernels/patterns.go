@@ -16,16 +16,20 @@ var patterns = []pattern{
 
 	{Optimizer, "PyTorch, Apex", "multi_tensor_apply adam_ adamw adamfunctor fusedadam lamb_ sgd_ adagrad rmsprop lpnorm_cleanup"},
 
-	{Layout, "FBGEMM", "split_embedding permute_pooled"},
+	{Layout, "FBGEMM", "split_embedding ::permute_"},
 	{Other, "FBGEMM, whose own name is no matrix product", "fbgemm"},
 
-	{Attention, "FlashAttention", "flash_fwd flash_bwd flash:: flashattn flash_attn flash_mla flashinfer::batch flashinfer::single"},
-	{Attention, "CUTLASS, cuDNN, TensorRT", "fmha _sdpa_ mha_fwd mha_bwd mha_fprop mha_bprop"},
-	{Layout, "vLLM", "reshape_and_cache concat_and_cache"},
-	{Attention, "Triton, vLLM, ROCm", "attn_fwd attn_bwd attention ^bwd_kernel_d mla_decode _fwd_grouped_kernel_stage"},
-
+	// The rest of these names lists the operators that were fused, whichever of them the kernel serves.
 	{Reduction, "Triton", "^triton_red_ ^triton_per_"},
 	{Elementwise, "Triton", "^triton_poi_ ^triton_for_"},
+
+	{Elementwise, "FlashInfer", "applyrotary"},
+	{Attention, "FlashAttention", "sage_fwd flash_fwd flash_bwd flash:: flashattn flash_attn flash_mla flashinfer::batch flashinfer::single"},
+	{Attention, "CUTLASS, cuDNN, TensorRT", "fmha _sdpa_ mha_fwd mha_bwd mha_fprop mha_bprop"},
+	{Layout, "vLLM", "reshape_and_cache concat_and_cache"},
+	{Attention, "Triton, vLLM, ROCm", "attn_fwd attn_bwd attention ^bwd_kernel_d mla_decode _fwd_grouped_kernel_stage aiter::pa_"},
+
+	{Convolution, "Triton", "^triton_tem_fused_conv"},
 	{GEMM, "Triton", "^triton_tem_ ^triton_mm"},
 
 	{Layout, "cuDNN", "nchwtonhwc nhwctonchw tensortransform converttensor addpadding nchwtofolded foldednhwc"},
@@ -38,9 +42,10 @@ var patterns = []pattern{
 
 	{GEMM, "cuBLAS", "gemm gemv nvjet_ splitkreduce cublaslt::"},
 	{GEMM, "CUTLASS, Triton, vLLM", "matmul ^bmm_ _mm_kernel fused_moe_kernel marlin"},
-	{GEMM, "ROCm", "^cijk_ _cijk_ wvsplitk"},
+	{GEMM, "ROCm", "^cijk_ _cijk_ wvsplitk aiter::fmoe"},
 
-	{Reduction, "XLA", "reduce_fusion reduce_window_fusion"},
+	{Reduction, "XLA", "^input_reduce reduce_fusion reduce_window_fusion ^wrapped_reduce"},
+	{Layout, "XLA", "^input_transpose ^wrapped_transpose ^wrapped_concatenate ^wrapped_slice ^wrapped_pad"},
 	{Layout, "XLA", "transpose_fusion concatenate_fusion slice_fusion pad_fusion gather_fusion scatter_fusion"},
 	{Elementwise, "XLA", "_fusion ^fusion_ ^wrapped_"},
 
@@ -57,7 +62,9 @@ const (
 	narrowTypes = "half bfloat16 bf16 f16 fp16 hgemm h884 h1688 h16816 s884 s16816 e4m3 e5m2 fp8 _hhs_ _bbs_ _hss_ _bss_"
 	otherTypes  = "double dgemm zgemm ^igemm _igemm f64 d884 int8 _i8"
 	// Turing's kernels for 16 bits are named s1688 too, but have fp16 in their names.
-	tf32Kernels          = "tf32 tensorop_s1688"
+	tf32Kernels = "tf32 tensorop_s1688"
+	// Tensile writes FP32 as S. Those run on AMD's matrix cores, at a fraction of the rate for 16 bits, as TF32 does.
+	tensileFP32Kernels   = "_s_b_ _sb_ _s_mt"
 	tensorCoreKernels    = "tensorop wmma hmma gmma s1688"
 	fp32AttentionKernels = "fmha_cutlassf_f32 fmha_cutlassb_f32 attentionkernel<float attentionbackwardkernel<cutlass::arch::sm80,float"
 	plainFP32Kernels     = "sgemm scudnn _ffma _simt wgrad_alg0_engine wgrad_alg1_engine dgrad_engine dgrad2d_alg1 _float_engine"
@@ -75,7 +82,7 @@ var origins = []struct {
 	parts  string
 }{
 	{PyTorch, "at::native:: at_cuda_detail:: c10:: ^triton_poi_ ^triton_red_ ^triton_per_"},
-	{JAX, "_fusion ^wrapped_ ^fusion_ xla::"},
+	{JAX, "^gemm_fusion ^wrapped_ ^fusion_ xla::"},
 	{OpenMP, "^nvkernel_ ^__omp_offloading $_omp_fn"},
 	{OpenACC, "^__pgi_uacc ^__nv_acc _gpu__red"},
 }

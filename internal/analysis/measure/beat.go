@@ -1,6 +1,10 @@
 package measure
 
-import "time"
+import (
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/kernels"
+)
 
 const (
 	// maxBeats bounds the names, and the pairs of names, that are followed for one worker.
@@ -57,6 +61,8 @@ type beat struct {
 	// marks holds every stride-th occurrence. The steady state is known only at the end, and is then cut out of these.
 	marks  []mark
 	stride int64
+	// isUpdate is set for the name of an optimizer's kernel.
+	isUpdate bool
 }
 
 // mark is one occurrence of a beat.
@@ -92,6 +98,7 @@ func (b *beats) addWork(e *sweepEvent) {
 	if b.previous != nil {
 		b.previous.occur(b.kernels, e.start)
 		b.previous.second.occur(b.kernels, e.start)
+		b.previous.second.isUpdate = e.traits.class() == kernels.Optimizer
 	}
 }
 

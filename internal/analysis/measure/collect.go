@@ -178,6 +178,9 @@ func (c *collector) add(event *trace.Event) {
 		c.setAside++
 		return
 	}
+	if event.End < event.Start && event.Kind.OnGPU() {
+		c.setAside++ // it still counts as one, of no length
+	}
 	c.times.add(event, start, end)
 	if event.Frames != "" {
 		c.addPython(event, start, end-start)

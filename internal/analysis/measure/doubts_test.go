@@ -28,6 +28,14 @@ func TestLaunchesWithoutKernels(t *testing.T) {
 			l.model()
 			l.sync()
 		}, 5 * 18, false},
+		{"few launches, and most of the time", func(l *loop, _ int) {
+			l.model()
+			l.LoseKernels = true
+			l.Launch("attention", 15e3)
+			l.LoseKernels = false
+			l.Launch("adam", 100)
+			l.sync()
+		}, 20, false},
 		{"still in the queue at the end", func(l *loop, n int) {
 			l.LoseKernels = n >= 15
 			l.model()
@@ -85,6 +93,8 @@ func TestImpossibleTimesAreSetAside(t *testing.T) {
 		"a kernel without times":        kernels + "start = 0, end = 0 WHERE rowid = 1",
 		"a kernel without a start":      kernels + "start = 0 WHERE rowid = 900",
 		"a kernel before the boot":      kernels + "start = start - 1e18, end = end - 1e18 WHERE rowid = 900",
+		"a kernel an hour late":         kernels + "start = start + 3600e9, end = end + 3600e9 WHERE rowid = 900",
+		"a kernel of an hour":           kernels + "end = end + 3600e9 WHERE rowid = 900",
 		"a kernel that never ends":      kernels + "end = 1e18 WHERE rowid = 900",
 		"a range with the uptime added": "UPDATE NVTX_EVENTS SET end = end + 90e9 WHERE rowid = (SELECT max(rowid) FROM NVTX_EVENTS WHERE text = 'data')",
 	} {
@@ -97,6 +107,11 @@ func TestImpossibleTimesAreSetAside(t *testing.T) {
 			Equal(t, "the state", summary.State, measure.Complete)
 		})
 	}
+	t.Run("an end before the start", func(t *testing.T) {
+		summary := summarizeEdited(t, kernels+"end = start - 1000 WHERE rowid = 900")
+		Equal(t, "those set aside", summary.Doubts.SetAside, 1)
+		Equal(t, "the kernels", summary.Kernels, whole.Kernels)
+	})
 	t.Run("in JSON", func(t *testing.T) {
 		l := &loop{}
 		l.Host = 5e9

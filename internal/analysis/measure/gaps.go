@@ -15,6 +15,10 @@ func (w *sweep) closeGap(e *sweepEvent, asked *launch) {
 	if asked != nil && e.start-asked.end > queuedGap && e.class != pageableCopy {
 		end = max(asked.end, start)
 		open.addSpell(IdleQueued, end, e.start-end)
+		if e.start-end > queuedGap {
+			open.work.Stalls++
+			open.work.StallNS += e.start - end
+		}
 		w.reportGap(IdleQueued, end, e.start)
 		w.forgetHostTime(e.start - end)
 	}

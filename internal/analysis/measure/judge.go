@@ -59,7 +59,7 @@ func JudgeFile(summary *Summary, err error) Judgement {
 		return Judgement{State: Unreadable, Cause: job.CauseBadFile, Detail: err.Error(), Unsupported: isUnsupported}
 	}
 	j := Judgement{State: summary.State, Cause: summary.Cause, Detail: summary.Detail}
-	j.Gapless = summary.Cause == "" || summary.Cause == job.CauseRecordsMissing && !summary.Doubts.hasHoles()
+	j.Gapless = summary.Cause == "" || summary.Cause == job.CauseRecordsMissing && !summary.hasHoles()
 	if summary.Program != nil {
 		j.Profiler = summary.Program.Profiler
 	}
@@ -140,8 +140,11 @@ func (d *Doubts) lacksKernels() bool {
 	return d != nil && d.Lost > 0 && (d.Lost == d.Launches || d.Lost >= few && 50*d.Lost >= d.Launches)
 }
 
-// hasHoles reports whether so much is lost before the trace's end that the GPU would seem to idle. d may be nil.
-func (d *Doubts) hasHoles() bool { return d.lacksKernels() && 10*d.LostInside >= d.Launches-d.Lost }
+// hasHoles reports whether so much is lost before the trace's end that the GPU would seem to idle.
+func (s *Summary) hasHoles() bool {
+	d := s.Doubts
+	return d.lacksKernels() && (10*d.LostInside >= d.Launches-d.Lost || d.HoleNS > s.SpanNS/20)
+}
 
 // isUnflushed recognises a process that died with its records in CUPTI's buffers. Such a
 // process leaves launches without kernels, or only a context and the one call that precedes buffering.

@@ -6,6 +6,8 @@ type launch struct {
 	start, end  int64
 	// ordinal is its place among the process's kernel launches, from 1. It is 0 for a copy, or a launch that runs nothing.
 	ordinal int64
+	// earlier counts the kernel launches before it.
+	earlier int64
 	context launchContext
 	hasRun  bool
 	// isEarly means that only the work has come so far, as the GPU's clock can lie behind the host's. start and end are then the work's.
@@ -25,6 +27,8 @@ type launches struct {
 	// lastAwaited is the last launch before its thread waited for a stream.
 	lastAwaited int64
 	workEnd     int64
+	// holeNS is the time for which the GPU seemed to idle, while an earlier launch had yet to show its kernel.
+	holeNS int64
 	// strays counts the kernels whose launch should be in the trace and was not found. Each may belong to a launch that seems lost.
 	strays, lastStray, firstCorrelation int64
 	// captures counts the CUDA graphs that are being captured.
@@ -76,7 +80,7 @@ func (l *launches) add(e *sweepEvent, context launchContext) (early launch) {
 	if slot.correlation == e.correlation && slot.isEarly {
 		early = *slot
 	}
-	*slot = launch{correlation: e.correlation, start: e.start, end: e.end, context: context}
+	*slot = launch{correlation: e.correlation, start: e.start, end: e.end, earlier: l.count, context: context}
 	if e.isKernel {
 		if isNested := l.count > 0 && e.lane == l.last.lane && e.end < l.last.end; !isNested {
 			l.count++
@@ -114,10 +118,14 @@ func (l *launches) noteRun(asked *launch) {
 
 // find takes GPU work, and returns the call that asked for it, or nil.
 func (l *launches) find(e *sweepEvent) *launch {
+	idle := max(e.start-l.workEnd, 0)
 	l.workEnd = max(l.workEnd, e.end)
 	l.lastQueued = l.count
 	slot := l.slot(e.correlation)
 	if e.correlation > 0 && slot.correlation == e.correlation && !slot.isEarly {
+		if l.matched > 0 && slot.earlier > l.lastMatched && slot.ordinal != l.lastMatched+1 {
+			l.holeNS += idle
+		}
 		l.noteRun(slot)
 		return slot
 	}

@@ -27,6 +27,8 @@ type markFamily struct {
 	steps []markedStep
 	// count includes the steps that found no room, the first of which began at fullAt.
 	count, fullAt int64
+	// launches counts the kernel launches within the steps that were kept.
+	launches int64
 	// earlierEnd is when the work from before the first step ended.
 	earlierEnd int64
 }
@@ -36,6 +38,11 @@ type markedStep struct {
 	// launches counts its kernel launches, and kernels those of their kernels that ran. The three times are set once one has.
 	launches, kernels                int32
 	firstKernel, lastKernel, workEnd int64
+	// These are for the kernels that were launched after its range, and before the next: how many, and when they ended.
+	laterKernels int32
+	laterEnd     int64
+	// collectives counts those among both.
+	collectives int32
 }
 
 func (m *stepMarks) add(e *sweepEvent) {
@@ -58,7 +65,7 @@ func (m *stepMarks) add(e *sweepEvent) {
 	switch {
 	case *m.room > 0 && f.count == int64(len(f.steps))+1:
 		*m.room--
-		f.steps = append(f.steps, markedStep{number: e.correlation - 1, start: e.start, end: e.end, workEnd: e.start})
+		f.steps = append(f.steps, markedStep{number: e.correlation - 1, start: e.start, end: e.end, workEnd: e.start, laterEnd: e.start})
 	case f.count == int64(len(f.steps))+1:
 		f.fullAt = e.start
 	}
@@ -80,18 +87,26 @@ func (m *stepMarks) addLaunch(at int64) {
 	for _, f := range m.families {
 		if s := f.stepAt(at); s != nil && at <= s.end {
 			s.launches++
+			f.launches++
 		}
 	}
 }
 
-// addWork takes GPU work, with the time of its launch. What is launched between two ranges, as an upload may be, holds up the next.
+// addWork takes GPU work, with the time of its launch. A range may hold only the end of
+// a step, as one around the optimizer does, so the kernels up to the next range count too. An upload there holds up the next.
 func (m *stepMarks) addWork(launchedAt int64, e *sweepEvent) {
 	m.workEnd = max(m.workEnd, e.end)
 	for _, f := range m.families {
 		s := f.stepAt(launchedAt)
+		if s != nil && e.class == collective {
+			s.collectives++
+		}
 		switch {
 		case s != nil && launchedAt <= s.end:
 			s.addWork(e)
+		case s != nil && e.isKernel:
+			s.laterKernels++
+			s.laterEnd = max(s.laterEnd, e.end)
 		case len(f.steps) > 0 && launchedAt < f.steps[0].start:
 			f.earlierEnd = max(f.earlierEnd, e.end)
 		}
@@ -133,12 +148,19 @@ func (m *stepMarks) choose() *markFamily {
 		}
 		return 5 - int(f.count)
 	}
-	families := slices.DeleteFunc(slices.Clone(m.families), func(f *markFamily) bool { return len(f.steps) == 0 })
+	families := slices.DeleteFunc(slices.Clone(m.families), func(f *markFamily) bool { return len(f.steps) == 0 || m.isAside(f) })
 	if len(families) == 0 {
 		return nil
 	}
 	return slices.MinFunc(families, func(a, b *markFamily) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.count, b.count), cmp.Compare(a.class, b.class))
+	})
+}
+
+// isAside reports whether a family marks a lesser loop, such as a validation's batches among steps.
+func (m *stepMarks) isAside(f *markFamily) bool {
+	return slices.ContainsFunc(m.families, func(other *markFamily) bool {
+		return other.class <= f.class && other.count > f.count && f.class != profilerStep && 2*f.launches < other.launches
 	})
 }
 
@@ -159,11 +181,15 @@ func (f *markFamily) timeSteps(steadyTimes [][2]int64) (timed []timedStep, range
 	for i, s := range f.steps {
 		isLast := i == len(f.steps)-1
 		hostEnd := s.end
+		kernels := s.kernels
 		if !isLast {
 			hostEnd = f.steps[i+1].start
+			s.workEnd = max(s.workEnd, s.laterEnd)
+			kernels += s.laterKernels
 		}
+		isWhole := 10*int64(s.kernels) >= 9*int64(s.launches)
 		// The trace ended while this step's work still stood in the queue.
-		isCutShort := 10*int64(s.kernels) < 9*int64(s.launches) && max(s.workEnd, reached) > hostEnd
+		isCutShort := !isWhole && max(s.workEnd, reached) > hostEnd
 		began := reached
 		reached = max(reached, s.workEnd, hostEnd)
 		if !s.isSteady(steadyTimes) {
@@ -177,7 +203,7 @@ func (f *markFamily) timeSteps(steadyTimes [][2]int64) (timed []timedStep, range
 			number = int64(i + 1)
 		}
 		if reached > began && !isCutShort && (lastIsWhole || !isLast) {
-			timed = append(timed, timedStep{number, began, reached - began})
+			timed = append(timed, timedStep{number, began, reached - began, isWhole, kernels, s.collectives})
 		}
 	}
 	return timed, ranges

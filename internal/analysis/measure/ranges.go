@@ -204,10 +204,12 @@ func (a *Account) nameHostRanges(shared *shared, work rangeWork) {
 		byName[name].hostNS += shared.hostNS[id]
 		byName[name].workNS += work.byName[id].ns
 	}
-	var specific, wide []*candidate
+	var specific, wide, slight []*candidate
 	for _, c := range byName {
 		switch {
-		case 4*c.IdleNS < a.Times[IdleHostWork] || c.Name == otherNames:
+		case 10*c.IdleNS < a.Times[IdleHostWork] || c.Name == otherNames:
+		case 4*c.IdleNS < a.Times[IdleHostWork]:
+			slight = append(slight, c)
 		case 2*c.workNS > work.allNS && !c.isOperator:
 			wide = append(wide, c)
 		default:
@@ -216,12 +218,20 @@ func (a *Account) nameHostRanges(shared *shared, work rangeWork) {
 	}
 	shortest := func(x, y *candidate) int { return cmp.Or(cmp.Compare(x.hostNS, y.hostNS), cmp.Compare(x.Name, y.Name)) }
 	slices.SortFunc(wide, shortest)
-	slices.SortFunc(specific, func(x, y *candidate) int { return cmp.Or(cmp.Compare(y.IdleNS, x.IdleNS), shortest(y, x)) })
-	found := slices.Concat(specific, wide)
+	idlest := func(x, y *candidate) int { return cmp.Or(cmp.Compare(y.IdleNS, x.IdleNS), shortest(y, x)) }
+	slices.SortFunc(specific, idlest)
+	slices.SortFunc(slight, idlest)
+	found := slices.Concat(specific, wide, slight)
 	if len(found) == 0 {
 		return
 	}
 	outer := found[0]
+	for _, c := range wide {
+		liesBeside := c.IdleNS+outer.IdleNS <= a.Times[IdleHostWork]*21/20
+		if liesBeside && c.IdleNS > outer.IdleNS {
+			outer = c
+		}
+	}
 	a.HostRange = outer.Name
 	a.HostRanges = []RangeIdleness{outer.RangeIdleness}
 	// Two ranges that each hold most of the same time lie within each other.

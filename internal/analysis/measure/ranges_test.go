@@ -98,3 +98,16 @@ func TestExcerptsShowTypicalStepsAndTheWorstWait(t *testing.T) {
 	_, err = measure.ReadExcerpts(summary.Excerpts[:len(summary.Excerpts)/2])
 	Fails(t, err)
 }
+
+func TestARangeThatLaunchesTheWorkMayHoldTheIdleTimeToo(t *testing.T) {
+	l := &loop{}
+	for range 30 {
+		l.Range("load and forward", func() {
+			l.pause(12e3)
+			l.model()
+			l.sync()
+		})
+		l.Range("log", func() { l.pause(5000) })
+	}
+	Equal(t, "the range", summarize(t, l.JSON()).Workers[0].Steady.HostRange, "load and forward")
+}

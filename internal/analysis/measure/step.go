@@ -31,8 +31,8 @@ type rhythm struct {
 	// support counts the names and pairs of names that recur at this rate.
 	support int
 	// These say what else comes at this rate. A gap is a pause of any length, even one too short for the host to work in.
-	// waits means that the host synchronises at this rate or more often.
-	uploads, pauses, gaps, syncs, waits, isGraph bool
+	// waits means that the host synchronises at this rate or more often, and updates that an optimizer runs.
+	uploads, pauses, gaps, syncs, waits, updates, isGraph bool
 	// isBeat recognises an occurrence in the log.
 	isBeat func(previous, kernel loggedKernel) bool
 }
@@ -99,13 +99,13 @@ func (b *beats) rhythms(steady *Account) []rhythm {
 		}
 	}
 	for name, followed := range b.names {
-		add(followed, rhythm{support: 1, isBeat: func(_, k loggedKernel) bool { return k.name == uint32(name) }})
+		add(followed, rhythm{support: 1, updates: followed.isUpdate, isBeat: func(_, k loggedKernel) bool { return k.name == uint32(name) }})
 	}
 	for names, followed := range b.pairs {
 		isPair := func(previous, k loggedKernel) bool {
 			return previous.name == uint32(names[0]) && k.name == uint32(names[1])
 		}
-		add(&followed.beat, rhythm{support: 1, isBeat: isPair})
+		add(&followed.beat, rhythm{support: 1, updates: followed.second.isUpdate, isBeat: isPair})
 	}
 	for i := range b.pauses {
 		add(&b.pauses[i], rhythm{gaps: true, pauses: pauseLength(i) >= inputGap, isBeat: func(_, k loggedKernel) bool { return int(k.pauses) > i }})
@@ -175,6 +175,7 @@ func (r *rhythm) absorb(other rhythm) {
 	r.uploads = r.uploads || other.uploads
 	r.pauses = r.pauses || other.pauses
 	r.gaps = r.gaps || other.gaps
+	r.updates = r.updates || other.updates
 }
 
 // chooseStep goes from the fastest rhythm to slower ones, for as long as the one at hand is only part of the next.
@@ -192,6 +193,11 @@ func (b *beats) chooseStep(rhythms []rhythm, steady *Account) *rhythm {
 		which := theSlower
 		if b.fillsTheLoop(step, steady) {
 			which = whichIsTheStep(step, slower)
+		}
+		// Every second or third layer may have a kernel more. That says nothing against a step which is slower still.
+		isVariant := 4*slower.support < step.support && !slower.waits && !step.uploads && !step.pauses && slower.usual < 5*step.usual
+		if which == theFaster && isVariant {
+			continue
 		}
 		if which == theFaster {
 			break
@@ -240,7 +246,11 @@ func whichIsTheStep(faster, slower *rhythm) choice {
 	isLongEnough := faster.period >= float64(longGap)
 	pauses := faster.pauses && faster.usual > 1
 	switch {
-	case faster.isGraph || faster.uploads && isLongEnough:
+	case faster.isGraph:
+		return theFaster
+	case slower.updates && slower.syncs && !faster.updates && !faster.waits && !pauses:
+		return theSlower
+	case faster.uploads && isLongEnough:
 		return theFaster
 	case slower.uploads || 4*faster.support < slower.support && !pauses:
 		return theSlower

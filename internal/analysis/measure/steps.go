@@ -19,6 +19,9 @@ type Steps struct {
 	// Outliers holds the longest of the OutlierCount steps that are far longer than the rest.
 	Outliers     []Outlier `json:"outliers,omitempty"`
 	OutlierCount int64     `json:"outlier_count,omitempty"`
+	// Kernels and Collectives are the means for one marked step, and 0 where unknown.
+	Kernels     float64 `json:"kernels,omitempty"`
+	Collectives float64 `json:"collectives,omitempty"`
 
 	// typicalStart is the start of a step in the middle.
 	typicalStart int64
@@ -37,7 +40,12 @@ func (s *Steps) Name(step Outlier) string { return numbered(cmp.Or(s.Range, "ste
 
 const fewSteps = 3
 
-type timedStep struct{ number, start, length int64 }
+type timedStep struct {
+	number, start, length int64
+	// hasCounts is set for a marked step whose kernels are in the trace. They are its process's, on all GPUs.
+	hasCounts            bool
+	kernels, collectives int32
+}
 
 // findSteps goes by the marks, and else by the kernels. A single range may as well be around the whole loop.
 func (w *sweep) findSteps(worker *Worker) {
@@ -68,8 +76,29 @@ func (w *sweep) markedSteps(worker *Worker, family *markFamily) *Steps {
 	cmp.Or(worker.Steady, worker.Once).Steps = ranges + unkept
 	steps := sumUpSteps(withoutWarmUp(timed))
 	steps.Count += unkept
+	w.countWork(steps, timed)
 	steps.Range = w.host.shared.names.texts[family.name]
 	return steps
+}
+
+// countWork gives a worker its part of the work of its process's steps.
+func (w *sweep) countWork(steps *Steps, timed []timedStep) {
+	var count, kernels, collectives, ofAllWorkers float64
+	for _, s := range timed {
+		if s.hasCounts {
+			count++
+			kernels += float64(s.kernels)
+			collectives += float64(s.collectives)
+		}
+	}
+	for _, worker := range w.host.workers {
+		ofAllWorkers += float64(worker.phases.kernels)
+	}
+	if count > 0 && ofAllWorkers > 0 {
+		part := float64(w.phases.kernels) / ofAllWorkers
+		steps.Kernels = part * kernels / count
+		steps.Collectives = part * collectives / count
+	}
 }
 
 // addFirstWait adds the time before the trace's first GPU work, if that is a large part. Where steps are few, it may be the only wait for data.

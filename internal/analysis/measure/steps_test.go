@@ -117,3 +117,54 @@ func TestTheOnlyStepsWaitForDataCounts(t *testing.T) {
 	times := summarize(t, l.JSON()).Workers[0].Steady.Times
 	Equal(t, "the percent of idle time", math.Round(100*float64(times[measure.IdleHostWork])/float64(times.Sum())), 75)
 }
+
+func TestARangeAroundTheOptimizerMarksWholeSteps(t *testing.T) {
+	l := &loop{}
+	for range 4 {
+		l.model()
+		l.Range("step", func() { l.Launch("adam_kernel", 100) })
+	}
+	l.sync()
+	expectStep(t, &stepsOf(t, l).MeanNS, modelNS+101e3)
+}
+
+func TestAValidationsBatchesAreNotTheSteps(t *testing.T) {
+	l := &loop{}
+	for range 40 {
+		l.Range("step", l.model)
+	}
+	l.sync()
+	for range 5 {
+		l.Range("batch", func() { l.layers(3, "mlp") })
+	}
+	steps := stepsOf(t, l)
+	Equal(t, "the range", steps.Range, "step")
+	expectStep(t, &steps.MedianNS, modelNS)
+}
+
+func TestUploadsWithinAStepDoNotDivideIt(t *testing.T) {
+	l := &loop{}
+	for range 30 {
+		for range 4 {
+			l.Copy("HtoD (Pinned -> Device)", 1)
+			l.model()
+		}
+		l.Launch("adam_kernel", 100)
+		l.sync()
+	}
+	expectStep(t, &stepsOf(t, l).MeanNS, 4*modelNS+110e3)
+}
+
+func TestCollectivesFromBeforeTheFirstStepAreNotItsOwn(t *testing.T) {
+	l := &loop{}
+	for n := range 3 {
+		l.Range(fmt.Sprint("ProfilerStep#", 5+n), func() {
+			l.model()
+			l.Launch("ncclDevKernel_AllReduce", 300)
+		})
+		if n == 0 {
+			l.ForgetHost()
+		}
+	}
+	Equal(t, "the collectives in a step", stepsOf(t, l).Collectives, 1)
+}

@@ -143,6 +143,9 @@ func (s *Summary) addDoubts(counted *collector, hosts map[int]*host, info trace.
 		s.Doubts.Launches += h.launches.count
 		s.Doubts.Lost += lost
 		s.Doubts.LostInside += inside
+		if inside > 0 {
+			s.Doubts.HoleNS += h.launches.holeNS
+		}
 	}
 }
 

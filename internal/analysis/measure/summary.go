@@ -107,6 +107,8 @@ type Doubts struct {
 	Launches   int64 `json:"launches,omitempty"`
 	Lost       int64 `json:"lost_launches,omitempty"`
 	LostInside int64 `json:"lost_inside,omitempty"`
+	// HoleNS is the idle time in which their kernels may have run.
+	HoleNS int64 `json:"hole_ns,omitempty"`
 	// WithoutCUDA lists the processes that have the same ranges as those with GPU work, and no CUDA record.
 	WithoutCUDA []int `json:"without_cuda,omitempty"`
 }

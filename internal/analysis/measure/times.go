@@ -11,14 +11,19 @@ import (
 // possibleTimes are those that a trace's records can truly have.
 type possibleTimes struct {
 	from, to int64
+	// workFrom and workTo are for GPU work, which cannot lie far from the calls that launched it.
+	workFrom, workTo int64
 	// zeroIsUnset means that GPU work at time 0 lacks its time, which is how CUPTI leaves it.
 	zeroIsUnset bool
 }
 
-var anyTime = possibleTimes{from: math.MinInt64, to: math.MaxInt64}
+var anyTime = possibleTimes{from: math.MinInt64, to: math.MaxInt64, workFrom: math.MinInt64, workTo: math.MaxInt64}
 
 func (p possibleTimes) includes(kind trace.Kind, start, end int64) bool {
-	return start >= p.from && end <= p.to && (!p.zeroIsUnset || start != 0 || !kind.OnGPU())
+	if kind.OnGPU() && (start < p.workFrom || end > p.workTo || p.zeroIsUnset && start == 0) {
+		return false
+	}
+	return start >= p.from && end <= p.to
 }
 
 // extent is the bounds of some records.
@@ -40,8 +45,8 @@ func (e *extent) add(start, end int64) {
 
 // timeSurvey looks over a trace's times, to find any that lie far from the rest.
 type timeSurvey struct {
-	all extent
-	// atZero is the GPU work that starts at time 0, and work all that starts later.
+	all, calls extent
+	// atZero is the GPU work that starts at time 0, and work all the rest.
 	atZero, work extent
 	// sample has every stride-th start, but none that is 0.
 	sample []int64
@@ -51,11 +56,13 @@ type timeSurvey struct {
 func (s *timeSurvey) add(event *trace.Event, start, end int64) {
 	const sampleSize = 256
 	switch {
+	case event.Kind == trace.Call:
+		s.calls.add(start, end)
 	case !event.Kind.OnGPU():
 	case start == 0:
 		s.atZero.add(start, end)
 		s.atZero.correlation = max(s.atZero.correlation, event.Correlation)
-	case start > 0:
+	default:
 		if s.work.count == 0 || start < s.work.first {
 			s.work.correlation = event.Correlation
 		}
@@ -80,6 +87,10 @@ func (s *timeSurvey) absorb(other *timeSurvey) {
 	if other.all.count > 0 {
 		s.all.add(other.all.first, other.all.last)
 	}
+	if other.calls.count > 0 {
+		s.calls.add(other.calls.first, other.calls.last)
+		s.calls.count += other.calls.count - 1
+	}
 	if other.work.count+other.atZero.count > 0 {
 		s.work = other.work
 		s.atZero = other.atZero
@@ -100,7 +111,23 @@ func (s *timeSurvey) possible() (possible possibleTimes, excludesSome bool) {
 	}
 	margin := max(int64(24*time.Hour), 100*min(late-early, maxTime/100))
 	possible = possibleTimes{from: early - margin, to: late + margin, zeroIsUnset: s.zeroIsUnset()}
-	return possible, possible.zeroIsUnset || s.all.first < possible.from || s.all.last > possible.to
+	possible.workFrom, possible.workTo = s.possibleForWork()
+	hasStrayWork := s.work.count > 0 && (s.work.first < possible.workFrom || s.work.last > possible.workTo)
+	return possible, possible.zeroIsUnset || hasStrayWork || s.all.first < possible.from || s.all.last > possible.to
+}
+
+// possibleForWork leaves ten times the span of the CUDA calls on either side of them, and at least half a minute.
+// That holds only where the calls are in the trace, and all but a stray record lie among them. The sample must be sorted.
+func (s *timeSurvey) possibleForWork() (from, to int64) {
+	const many = 100
+	if min(s.work.count, s.calls.count) < many || len(s.sample) < many {
+		return math.MinInt64, math.MaxInt64
+	}
+	margin := max(int64(30*time.Second), 10*min(s.calls.last-s.calls.first, maxTime/10))
+	if s.sample[1] < s.calls.first-margin/10 || s.sample[len(s.sample)-2] > s.calls.last+margin/10 {
+		return math.MinInt64, math.MaxInt64
+	}
+	return s.calls.first - margin, s.calls.last + margin
 }
 
 // zeroIsUnset is false for a trace whose clock simply begins with its first kernel.

@@ -57,6 +57,9 @@ type Work struct {
 	UnfusedNS       int64 `json:"unfused_ns,omitempty"`
 	// NarrowNS is the time in which a kernel with a small grid ran alone.
 	NarrowNS int64 `json:"narrow_ns,omitempty"`
+	// Stalls counts the spells of IdleQueued that are too long to be the GPU's own, and StallNS is their time.
+	Stalls  int64 `json:"stalls,omitempty"`
+	StallNS int64 `json:"stall_ns,omitempty"`
 
 	// The copies are those in the category Copy.
 	CopyBytes int64 `json:"copy_bytes,omitempty"`
@@ -134,6 +137,8 @@ func (w *Work) add(other *Work) {
 	w.Unfused += other.Unfused
 	w.UnfusedNS += other.UnfusedNS
 	w.NarrowNS += other.NarrowNS
+	w.Stalls += other.Stalls
+	w.StallNS += other.StallNS
 	w.CopyBytes += other.CopyBytes
 	w.CopyNS += other.CopyNS
 	w.UploadNS += other.UploadNS

@@ -175,6 +175,9 @@ func countersLine(traces []report.Trace) string {
 
 func accountTitle(r *report.Report) string {
 	a := r.Account
+	if a.Workers == 0 && r.Steps != nil {
+		return "Steps, by their ranges"
+	}
 	workers := int64(max(a.Workers, 1))
 	title := "GPU time in steady state: " + duration(a.Steady.Sum()/workers)
 	if a.Workers > 1 {

@@ -49,8 +49,8 @@ func (r *Report) sumUpCommunication() *Communication {
 	}
 	group := workers[0].Group
 	workers = slices.DeleteFunc(workers, func(w *findings.Worker) bool { return w.Group != group })
-	var calls, kernelNS, exposed, sized, bytes, sizedNS, callsInSteps int64
-	var steps float64
+	var calls, kernelNS, exposed, sized, bytes, sizedNS int64
+	var perStep, steppers float64
 	for _, w := range workers {
 		work := w.Steady.Work
 		calls += work.Collectives
@@ -60,14 +60,14 @@ func (r *Report) sumUpCommunication() *Communication {
 		bytes += work.SizedBytes
 		sizedNS += work.SizedNS
 		if w.StepCount() > 0 {
-			callsInSteps += work.Collectives
-			steps += float64(w.StepCount())
+			perStep += w.CollectivesPerStep()
+			steppers++
 		}
 	}
 	count := int64(len(workers))
 	c := &Communication{Calls: calls / count, KernelNS: kernelNS / count, Overlap: 1 - float64(exposed)/float64(max(kernelNS, exposed, 1))}
-	if steps > 0 {
-		c.CallsPerStep = new(float64(callsInSteps) / steps)
+	if steppers > 0 {
+		c.CallsPerStep = new(perStep / steppers)
 	}
 	if sized > 0 && sizedNS > 0 {
 		c.MeanBytes = new(bytes / sized)

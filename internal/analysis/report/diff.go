@@ -38,6 +38,9 @@ type Diff struct {
 	// Fixed and Introduced hold the warnings that only A has, and only B.
 	Fixed      []Finding `json:"fixed"`
 	Introduced []Finding `json:"introduced"`
+
+	// isOfOnePass means that neither side has a loop, so all their time is compared.
+	isOfOnePass bool
 }
 
 // Side is one of the two things that are compared.
@@ -118,8 +121,11 @@ func (c Change) Delta() float64 { return *c.B - *c.A }
 
 // Ratio describes Delta as a percentage of A.
 func (c Change) Ratio() string {
-	if before := *c.A; 100*before < *c.B {
+	switch before := *c.A; {
+	case before == 0 && *c.B > 0:
 		return "new"
+	case 100*before < *c.B:
+		return fmt.Sprintf("×%.0f", *c.B/before)
 	}
 	return fmt.Sprintf("%+.0f%%", 100*c.Delta()/(*c.A))
 }
@@ -283,6 +289,8 @@ func (d *Diff) verdictOnTimes(uncertainty float64) string {
 		// Windows have a fixed length, so without steps the run's own time says more.
 		subject = "The run"
 		changes = d.Usage[:1]
+	case d.isOfOnePass:
+		subject = "The work from first to last"
 	}
 	if len(changes) == 0 || !changes[0].IsKnown() {
 		return "The times cannot be compared, because one side has no trace of steady GPU work."
@@ -304,6 +312,7 @@ func (d *Diff) verdictOnTimes(uncertainty float64) string {
 		return fmt.Sprintf("%s: no real change, as that is within the noise of %s.", verdict, units.Duration(time.Duration(*d.NoiseNS)))
 	}
 	verdict += " (" + total.Ratio() + ")."
+	changes = slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return !c.IsKnown() })
 	if len(changes) == 1 {
 		return verdict
 	}

@@ -119,3 +119,49 @@ func TestDiffWithoutStepsGoesByAUnitOfWork(t *testing.T) {
 	Equal(t, "the unit", d.PerKernel, "relax")
 	Equal(t, "a longer trace of the same work is within the noise", d.WithinNoise, true)
 }
+
+func stepsThen(steps int, during func(p *testbed.Program, step int)) *testbed.Program {
+	p := &testbed.Program{}
+	for step := range steps {
+		p.Range("step", func() {
+			during(p, step)
+			for range 10 {
+				p.Launch("gemm", 1000)
+			}
+			p.Wait("cudaDeviceSynchronize", 0)
+		})
+	}
+	return p
+}
+
+func TestTimeAfterTheLastStepDoesNotMakeKernelsSeemQuicker(t *testing.T) {
+	traced := func(loading float64) *report.Report {
+		p := stepsThen(20, func(p *testbed.Program, _ int) { p.Host += loading })
+		p.Host += 400e3
+		p.Launch("gemm", 1000)
+		return reportOnProgram(t, p)
+	}
+	d := report.Compare(traced(30e3), traced(10e3))
+	Contains(t, d.Verdict, "(-50%)")
+	Equal(t, "the change in "+d.Account[1].Name, d.Account[1].Ratio(), "+0%")
+	Equal(t, "that in the kernel", d.Kernels[0].Ratio(), "+0%")
+}
+
+func TestMarkedStepsAreComparedThoughRecordsAreLost(t *testing.T) {
+	holed := reportOnProgram(t, stepsThen(30, func(p *testbed.Program, step int) { p.LoseKernels = step/10 == 1 }))
+	Contains(t, holed.Verdict, "No verdict")
+	Equal(t, "its steps", holed.Steps.Count, 30)
+	whole := reportOnProgram(t, stepsThen(30, func(*testbed.Program, int) {}))
+	slower := reportOnProgram(t, stepsThen(30, func(p *testbed.Program, _ int) { p.Host += 5000 }))
+	Equal(t, "the same step is within the noise", report.Compare(holed, whole).WithinNoise, true)
+	Contains(t, report.Compare(holed, slower).Verdict, "(+50%)")
+}
+
+func TestProgramsWithoutALoopAreComparedWhole(t *testing.T) {
+	traced := func(length float64) *report.Report {
+		p := &testbed.Program{}
+		p.Launch("saxpy", length)
+		return reportOnProgram(t, p)
+	}
+	Contains(t, report.Compare(traced(50), traced(10e3)).Verdict, "takes 50.0 µs in A and 10.0 ms in B (×200)")
+}

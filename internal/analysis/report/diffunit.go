@@ -3,7 +3,9 @@ package report
 import (
 	"cmp"
 	"math"
+	"slices"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/findings"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/kernels"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 )
@@ -16,11 +18,13 @@ type steadyTime struct {
 	wholeCount float64
 	// uncertainty is the standard error of one step's time, or 0 if that is unknown.
 	uncertainty float64
+	// isOnlyTotal means that times does not say how the total divides.
+	isOnlyTotal bool
 }
 
 // mean is the time in some categories, or with none given in all, for one of count.
 func (s steadyTime) mean(categories []measure.Category) *float64 {
-	if s.count <= 0 {
+	if s.count <= 0 || s.isOnlyTotal && categories != nil {
 		return nil
 	}
 	return new(math.Round(float64(s.times.Sum(categories...)) / s.count))
@@ -35,18 +39,27 @@ func (d *Diff) chooseUnit(a, b *Report) (timeA, timeB steadyTime) {
 		d.PerKernel = kernels.ShortName(inA.Name)
 		return a.timeForEach(inA), b.timeForEach(inB)
 	}
-	return a.timeOfWorkers(), b.timeOfWorkers()
+	d.isOfOnePass = a.isOnePass() && b.isOnePass()
+	return a.timeOfWorkers(d.isOfOnePass), b.timeOfWorkers(d.isOfOnePass)
+}
+
+func (r *Report) isOnePass() bool {
+	return r.Account.Workers == 0 && slices.ContainsFunc(r.Workers, (*findings.Worker).IsOnePass)
 }
 
 // stepTimeOf sums the workers whose steps are known, marked or not.
 func stepTimeOf(r *Report) (sum steadyTime) {
 	var steadyKernels int64
 	for _, w := range r.Workers {
-		if step := StepOf(w); step > 0 {
-			sum.times.Add(&w.Steady.Times)
-			sum.count += float64(w.Steady.Times.Sum()) / float64(step)
+		if StepOf(w) > 0 {
+			times, steps := timeInSteps(w)
+			sum.times.Add(&times)
+			sum.count += steps
 			steadyKernels += w.Steady.Kernels
 		}
+	}
+	if sum.count == 0 && r.Steps != nil {
+		sum = steadyTime{times: measure.Times{r.Steps.MeanNS}, count: 1, isOnlyTotal: true}
 	}
 	sum.wholeCount = sum.count / r.shareOfKernels(steadyKernels)
 	// The ranks of a job keep step, so more of them make the figure no surer.
@@ -56,11 +69,29 @@ func stepTimeOf(r *Report) (sum steadyTime) {
 	return sum
 }
 
+// timeInSteps is a worker's steady state without the idle time that lies outside its steps, and how many steps that makes.
+func timeInSteps(w *findings.Worker) (times measure.Times, steps float64) {
+	times = w.Steady.Times
+	step := float64(StepOf(w))
+	idle := float64(times.Sum() - times.Busy())
+	idleInSteps := w.StepsOfWork()*step - float64(times.Busy())
+	if idle > 0 && idleInSteps >= 0 {
+		for category := measure.IdleHostWork; int(category) < len(times); category++ {
+			times[category] = int64(math.Round(float64(times[category]) * idleInSteps / idle))
+		}
+	}
+	return times, float64(times.Sum()) / step
+}
+
 func (r *Report) shareOfKernels(count int64) float64 {
 	return float64(max(count, 1)) / float64(max(r.Totals.Kernels+r.Totals.GraphLaunches, 1))
 }
 
-func (r *Report) timeOfWorkers() steadyTime {
+// timeOfWorkers takes all the time of programs without a loop, if asked to.
+func (r *Report) timeOfWorkers(whole bool) steadyTime {
+	if whole {
+		return steadyTime{times: r.Account.Startup, count: float64(len(r.Workers)), wholeCount: float64(len(r.Workers))}
+	}
 	return steadyTime{times: r.Account.Steady, count: float64(r.Account.Workers), wholeCount: float64(max(len(r.Workers), 1))}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/findings"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
 // Steps describes the steps of the worker whose mean is the median.
@@ -56,10 +57,28 @@ func (r *Report) sumUpSteps() *Steps {
 func (r *Report) medianStepper() *findings.Worker {
 	steppers := slices.DeleteFunc(slices.Clone(r.Workers), func(w *findings.Worker) bool { return StepOf(w) <= 0 })
 	if len(steppers) == 0 {
+		steppers = r.steppersAmongHoles()
+	}
+	if len(steppers) == 0 {
 		return nil
 	}
 	slices.SortStableFunc(steppers, func(a, b *findings.Worker) int { return cmp.Compare(StepOf(a), StepOf(b)) })
 	return steppers[len(steppers)/2]
+}
+
+// steppersAmongHoles takes the traces that have lost too many records to be judged. Their marked steps can still be timed.
+func (r *Report) steppersAmongHoles() (steppers []*findings.Worker) {
+	for _, t := range r.Traces {
+		if t.judgement.Cause != job.CauseRecordsMissing || t.Atypical {
+			continue
+		}
+		for _, w := range t.workerEvidence() {
+			if w.Steps != nil && w.Steps.Range != "" && StepOf(w) > 0 {
+				steppers = append(steppers, w)
+			}
+		}
+	}
+	return steppers
 }
 
 // StepNS is the median of the workers' step times, or nil if none is known.

@@ -77,8 +77,12 @@ func (r *Report) verdictWithoutWarnings() string {
 }
 
 func (r *Report) verdictOnSteadyState() string {
-	times := &r.Account.Steady
-	busy := 100 * float64(times.Busy()) / float64(times.Sum())
+	steady := slices.DeleteFunc(slices.Clone(r.Workers), func(w *findings.Worker) bool { return w.Steady == nil })
+	var whole int64
+	for _, w := range steady {
+		whole += w.Steady.Times.Sum() + waitBefore(w)
+	}
+	busy := 100 * float64(r.Account.Steady.Busy()) / float64(whole)
 	verdict := fmt.Sprintf("No single cause stands out, though in steady state the GPU is busy only %.0f%% of the time.", busy)
 	switch unexplained := r.unexplainedFirst(); {
 	case unexplained != "":
@@ -86,7 +90,6 @@ func (r *Report) verdictOnSteadyState() string {
 	case busy >= 75:
 		verdict = fmt.Sprintf("GPU-bound: in steady state the GPU is busy %.0f%% of the time%s.", busy, r.busyWith())
 	}
-	steady := slices.DeleteFunc(slices.Clone(r.Workers), func(w *findings.Worker) bool { return w.Steady == nil })
 	if busy < 75 {
 		verdict += longPause(steady[0].Steady)
 	}
@@ -94,6 +97,15 @@ func (r *Report) verdictOnSteadyState() string {
 		verdict += " " + steady[0].Doubt()
 	}
 	return verdict
+}
+
+// waitBefore is the part of a few marked steps that lies before their first kernel, and so outside the account, if that is large.
+func waitBefore(w *findings.Worker) int64 {
+	wait := w.Steady.Steps*StepOf(w) - w.Steady.Times.Sum()
+	if !w.IsLessSure() || 4*wait < w.Steady.Times.Sum() {
+		return 0
+	}
+	return wait
 }
 
 // longPause tells of a pause that no rule blames, as it came only once or twice. It has a space before it, unless it is empty.
