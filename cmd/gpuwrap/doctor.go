@@ -59,9 +59,10 @@ func examineNode(c *cli.Context) (doctor.Result, error) {
 }
 
 func examineJob(c *cli.Context) (doctor.Result, error) {
-	r, _, err := buildReport(c, false, c.Args().Slice()...)
+	r, cleanUp, err := buildReport(c, false, c.Args().Slice()...)
 	if err != nil {
 		return doctor.Result{}, err
 	}
+	defer cleanUp()
 	return doctor.Job(r), nil
 }

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -60,9 +62,15 @@ func runReport(c *cli.Context) error {
 			return failure{fmt.Errorf("--html: %w", err)}
 		}
 	}
+	// A closed pipe ends the program at its first write, so nothing may be left to remove by then.
 	if !c.Bool("json") {
-		return outputFailure(render.Text(c.App.Writer, r, wantsColour()))
+		var page bytes.Buffer
+		_ = render.Text(&page, r, wantsColour()) // a buffer takes anything
+		cleanUp()
+		_, err = page.WriteTo(c.App.Writer)
+		return outputFailure(err)
 	}
+	cleanUp()
 	warnAll(r.Unread())
 	return printJSON(c, r)
 }
@@ -89,6 +97,11 @@ func buildReport(c *cli.Context, isForAPage bool, args ...string) (r *report.Rep
 	cleanUp = selection.Unpack(ctx, os.Getenv("TMPDIR"))
 	summarizer.Progress.Doing("")
 	summarizer.Expect(selection)
+	// Letting the heap double between collections would break the bound on memory. Thousands of runs have no such bound, and need the speed.
+	const manyRuns = 1000
+	if len(selection.Runs) < manyRuns {
+		debug.SetGCPercent(40)
+	}
 	r = report.Build(ctx, selection, summarizer)
 	summarizer.Progress.Close()
 	if summarizer.HasStored() {
@@ -160,7 +173,12 @@ var errInterrupted = failure{errors.New("interrupted")}
 // interruptible lets a conversion remove its temporary files on Ctrl-C. A
 // second one ends the program outright.
 func interruptible() (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	// Under nohup it is to go on.
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
 }

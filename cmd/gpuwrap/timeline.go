@@ -70,7 +70,8 @@ func runTimeline(c *cli.Context) error {
 	ctx, stop := interruptible()
 	defer stop()
 	selection := selectArgs(c.Args().Slice(), settings)
-	defer selection.Unpack(ctx, os.Getenv("TMPDIR"))()
+	cleanUp := selection.Unpack(ctx, os.Getenv("TMPDIR"))
+	defer cleanUp()
 	warnOfProblems(selection.Problems)
 	warnAll(render.SkippedLines(selection.Skipped))
 	if len(selection.Runs)+len(selection.Files) == 0 {
@@ -81,6 +82,7 @@ func runTimeline(c *cli.Context) error {
 	options.Converter = newSummarizer(settings)
 	index, err := timeline.Write(ctx, selection, options)
 	options.Converter.Progress.Close()
+	cleanUp() // a closed pipe ends the program at its next write
 	warnOfDamage(index)
 	switch {
 	case ctx.Err() != nil && err != nil:

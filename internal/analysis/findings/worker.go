@@ -29,6 +29,8 @@ type Worker struct {
 	// Source names the job or file for a command line.
 	Source string
 	IsFile bool
+	// AllSources names all the loose files that it is among, in their order.
+	AllSources []string
 	// Untraced is how long the task ran in steady state outside this trace.
 	Untraced time.Duration
 	// Unseen counts the tasks or files of its group that show no steady state.
@@ -213,8 +215,17 @@ func (w *Worker) timelineCommand(category measure.Category, beside *Worker) stri
 	if beside != nil && beside.Source != w.Source {
 		sources += " " + asArgument(beside.Source)
 	}
+	// Files are numbered by their places, so two keep their ranks only among the rest.
+	const mostSources = 16
+	keepsRanks := w.IsFile && beside != nil && beside.Rank != w.Rank && len(w.AllSources) > 0 && len(w.AllSources) <= mostSources
+	if keepsRanks {
+		sources = ""
+		for _, source := range w.AllSources {
+			sources = strings.TrimSpace(sources + " " + asArgument(source))
+		}
+	}
 	command := "gpuwrap timeline -o timeline --from " + moment(start-margin) + " --to " + moment(start+length+margin)
-	if !w.IsFile {
+	if !w.IsFile || keepsRanks {
 		command += " --ranks " + ranks
 	}
 	return command + " " + sources

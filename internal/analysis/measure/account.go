@@ -232,3 +232,13 @@ func (a *Account) move(from, to Category, share float64) {
 	a.Times[to] += part(a.Times[from])
 	a.Times[from] -= part(a.Times[from])
 }
+
+// detached returns a copy that does not keep its sweep in memory, and with that all of a trace's names. a may be nil.
+func (a *Account) detached() *Account {
+	if a == nil {
+		return nil
+	}
+	copied := *a
+	copied.idleByRange = nil
+	return &copied
+}

@@ -124,6 +124,8 @@ func (s *Summary) addWorkers(workers map[workerKey]*Worker, replayed *replay) {
 		}
 		cmp.Or(worker.Steady, worker.Once).nameHostRanges(replayed.shared, rangeWork)
 		sweep.findSteps(worker)
+		worker.Steady = worker.Steady.detached()
+		worker.Once = worker.Once.detached()
 		worker.Narrow = sweep.narrow.costliest(replayed.shared.names)
 		worker.LastCollectives = encodeCollectives(&sweep.collectives)
 		s.Workers = append(s.Workers, *worker)

@@ -77,8 +77,13 @@ func (e *evidence) viewOf(focus findings.Focus) *evidenceView {
 	var parts []viewPart
 	var origin int64
 	caption := "The steps around the longest spell"
-	if isTypical {
+	switch hasSteps := focus.Workers[0].Steps != nil; {
+	case isTypical && hasSteps:
 		caption = "Typical steps"
+	case isTypical:
+		caption = "The middle of the trace, in which no steps were found"
+	case !hasSteps:
+		caption = "The time around the longest spell"
 	}
 	for _, w := range focus.Workers {
 		place, found := e.placeOf(excerptKey{w, isTypical})

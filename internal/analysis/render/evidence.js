@@ -41,7 +41,8 @@ function showEvidence(figure, data) {
       pen.fillStyle = colours.line;
       pen.fillRect(xOf(first + tick), 4, 1, height);
       pen.fillStyle = colours.dim;
-      pen.fillText(duration(tick, 9), xOf(first + tick) + 4, axisHeight / 2);
+      const label = duration(tick, 9), left = xOf(first + tick) + 4;
+      if (left + pen.measureText(label).width <= canvas.clientWidth) pen.fillText(label, left, axisHeight / 2);
     }
   }
 

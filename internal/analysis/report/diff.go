@@ -136,7 +136,7 @@ func Compare(a, b *Report) *Diff {
 		Schema:     Schema,
 		A:          sideOf(a),
 		B:          sideOf(b),
-		PerStep:    stepTimeOf(a).count > 0 && stepTimeOf(b).count > 0,
+		PerStep:    a.Steps != nil && b.Steps != nil,
 		Usage:      compareUsage(a, b),
 		Fixed:      warningsOnlyIn(a, b),
 		Introduced: warningsOnlyIn(b, a),

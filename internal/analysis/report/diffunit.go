@@ -33,7 +33,8 @@ func (s steadyTime) mean(categories []measure.Category) *float64 {
 // chooseUnit compares by the step, else by a kernel that both sides run, and else by the worker.
 func (d *Diff) chooseUnit(a, b *Report) (timeA, timeB steadyTime) {
 	if d.PerStep {
-		return stepTimeOf(a), stepTimeOf(b)
+		byCount := a.hasOnlyStepCounts() || b.hasOnlyStepCounts()
+		return stepTimeOf(a, byCount), stepTimeOf(b, byCount)
 	}
 	if inA, inB, found := sharedKernel(a, b); found {
 		d.PerKernel = kernels.ShortName(inA.Name)
@@ -47,12 +48,21 @@ func (r *Report) isOnePass() bool {
 	return r.Account.Workers == 0 && slices.ContainsFunc(r.Workers, (*findings.Worker).IsOnePass)
 }
 
-// stepTimeOf sums the workers whose steps are known, marked or not.
-func stepTimeOf(r *Report) (sum steadyTime) {
+// hasOnlyStepCounts holds for the summaries of the first release. Their step is the steady state divided by its count of marked steps.
+func (r *Report) hasOnlyStepCounts() bool {
+	return slices.ContainsFunc(r.Workers, func(w *findings.Worker) bool { return w.StepNS == nil && StepOf(w) > 0 })
+}
+
+// stepTimeOf sums the workers whose steps are known, marked or not. byCount measures them as the first release did, to compare like with like.
+func stepTimeOf(r *Report, byCount bool) (sum steadyTime) {
 	var steadyKernels int64
 	for _, w := range r.Workers {
 		if StepOf(w) > 0 {
 			times, steps := timeInSteps(w)
+			if byCount && w.Steady.Steps > 0 {
+				times = w.Steady.Times
+				steps = float64(w.Steady.Steps)
+			}
 			sum.times.Add(&times)
 			sum.count += steps
 			steadyKernels += w.Steady.Kernels

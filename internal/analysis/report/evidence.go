@@ -42,9 +42,12 @@ func (r *Report) evidence() findings.Evidence {
 			// A window from before a task's first CUDA call has only ranges too.
 			absentees := t.withoutCUDA(groupWorked[t.group()] && !taskWorked[member{t.group(), t.Task}])
 			evidence.Windows = t.appendWindow(evidence.Windows)
-			evidence.Traces = append(evidence.Traces, findings.Trace{
-				Task: t.Task, UnusedGPU: t.judgement.UnusedGPU, RawRemoved: t.RawRemoved, WithoutCUDA: absentees,
-			})
+			trace := findings.Trace{Task: t.Task, UnusedGPU: t.judgement.UnusedGPU, WithoutCUDA: absentees}
+			// A pack never has raw traces, though its job may.
+			if t.run == nil || t.run.Bundle == "" {
+				trace.RawRemoved = t.RawRemoved
+			}
+			evidence.Traces = append(evidence.Traces, trace)
 		}
 	}
 	return evidence
@@ -99,20 +102,21 @@ func (t Trace) workerEvidence() (workers []*findings.Worker) {
 	}
 	for _, worker := range t.Workers {
 		w := &findings.Worker{
-			Worker:    worker.Worker,
-			Rank:      worker.Rank,
-			Node:      cmp.Or(t.Node, t.summary.Host),
-			GPU:       gpus[worker.Device],
-			Sharers:   users[worker.Device] - 1,
-			Epoch:     t.summary.Epoch,
-			Group:     t.group(),
-			Source:    t.argument(),
-			IsFile:    t.run == nil,
-			Examples:  t.examples,
-			Program:   *cmp.Or(t.summary.Program, &measure.Program{}),
-			RanOn:     t.ranOn(),
-			RawIsGone: t.RawRemoved != "",
-			Excerpts:  t.excerpts,
+			Worker:     worker.Worker,
+			Rank:       worker.Rank,
+			Node:       cmp.Or(t.Node, t.summary.Host),
+			GPU:        gpus[worker.Device],
+			Sharers:    users[worker.Device] - 1,
+			Epoch:      t.summary.Epoch,
+			Group:      t.group(),
+			Source:     t.argument(),
+			AllSources: t.allArguments,
+			IsFile:     t.run == nil,
+			Examples:   t.examples,
+			Program:    *cmp.Or(t.summary.Program, &measure.Program{}),
+			RanOn:      t.ranOn(),
+			RawIsGone:  t.RawRemoved != "",
+			Excerpts:   t.excerpts,
 		}
 		if t.run != nil {
 			w.Run = t.run.Run

@@ -34,12 +34,22 @@ func (r *Report) loadTraces(ctx context.Context, source Source, selection archiv
 			} else {
 				urgent = append(urgent, len(loaders))
 			}
-			loaders = append(loaders, func() Trace { return windowTrace(ctx, source, &r.Runs[i], &r.Tasks[i], window) })
+			loaders = append(loaders, func() Trace {
+				t := windowTrace(ctx, source, &r.Runs[i], &r.Tasks[i], window)
+				t.Path = selection.Origin(t.Path).Name
+				return t
+			})
 		}
 	}
 	for position, path := range selection.Files {
 		others = append(others, len(loaders))
-		loaders = append(loaders, func() Trace { return fileTrace(ctx, source, selection.Origin(path), position) })
+		loaders = append(loaders, func() Trace {
+			t := fileTrace(ctx, source, selection.Origin(path), position)
+			if len(selection.Damaged) == 0 {
+				t.allArguments = selection.FileArguments
+			}
+			return t
+		})
 	}
 	order := slices.Concat(urgent, others)
 

@@ -51,6 +51,8 @@ type Trace struct {
 	examples  findings.Examples
 	// fileArgument names a loose file on a command line. That is its bundle, if it came in one.
 	fileArgument string
+	// allArguments name all the loose files of its report.
+	allArguments []string
 	// run is nil for a loose file.
 	run      *archive.Run
 	closedAt time.Time

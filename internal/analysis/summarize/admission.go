@@ -112,11 +112,11 @@ func takeTurnToRead(ctx context.Context, path string) (release func(), err error
 	}
 	weight := info.Size()
 	if file, _ := tracefile.Identify(path); file.IsCompressed {
-		weight *= 3
+		weight *= 8
 	} else if file.Format == tracefile.JSON {
-		weight /= 4
+		weight /= 2
 	}
-	weight = min(max(weight, readingBudget/8), readingBudget)
+	weight = min(max(weight, readingBudget/6), readingBudget)
 	if err := reading().Acquire(ctx, weight); err != nil {
 		return nil, err
 	}

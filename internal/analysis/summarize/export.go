@@ -118,7 +118,7 @@ func (s *Summarizer) export(ctx context.Context, c conversion, file tracefile.Fi
 		if isStream || errors.Is(err, nsys.ErrNotFound) {
 			return "", Deferred{explain(err)}
 		}
-		return "", explain(whyNotExported(ctx, converter, file.Writer, err))
+		return "", explain(whyNotExported(ctx, converter, tracefile.Writer(c.path), err))
 	}
 	if isStream && c.keepAs != "" {
 		_ = archive.CopyFile(report, filepath.Dir(c.keepAs)) // failing that, the stream stays
@@ -129,14 +129,16 @@ func (s *Summarizer) export(ctx context.Context, c conversion, file tracefile.Fi
 // whyNotExported compares the releases, since an nsys that is too old only complains of protobuf.
 func whyNotExported(ctx context.Context, converter nsys.Converter, writer string, err error) error {
 	newest := ""
-	for i := 0; writer != "" && i < len(converter.Tools); i++ {
-		if version := converter.Version(ctx, converter.Tools[i]); version != "" && nsys.CompareVersions(version, newest) > 0 {
+	for _, tool := range converter.Tools {
+		if version := converter.Version(ctx, tool); version != "" && nsys.CompareVersions(version, newest) > 0 {
 			newest = version
 		}
 	}
 	switch {
 	case newest == "":
 		return fmt.Errorf("it is damaged, or newer than this nsys: %w", err)
+	case writer == "":
+		return fmt.Errorf("it is damaged or cut short, or newer than nsys %s, the newest here; it does not say which nsys wrote it", newest)
 	case nsys.CompareVersions(writer, newest) > 0:
 		return tracefile.Unsupported(fmt.Sprintf("nsys %s wrote it, and the newest here is %s, which cannot read it; "+
 			"name a newer one with --nsys, or run nsys export --type=sqlite where it was made", writer, newest))

@@ -30,7 +30,7 @@ type Input struct {
 
 	// run is nil for a loose file.
 	run *job.Run
-	// unpacked is where a loose file is read, which for a member of a bundle is not its Path.
+	// unpacked is where the file is read, which for a member of a bundle is not its Path.
 	unpacked string
 	// label names the job, step and attempt, if the timeline has more than one.
 	label             string
@@ -53,6 +53,8 @@ func gather(selection archive.Selection, filter Filter) (inputs []*Input) {
 		}
 		for _, in := range filesOf(run) {
 			in.run = run.Run
+			in.unpacked = in.Path
+			in.Path = selection.Origin(in.Path).Name
 			in.Node = run.Manifest.Node
 			in.Rank = run.Task
 			if severalSteps {

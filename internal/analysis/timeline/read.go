@@ -70,7 +70,7 @@ func (b *builder) read(ctx context.Context, number int, in *Input) error {
 
 func (b *builder) visitEvents(ctx context.Context, in *Input, newVisitor func() func(*trace.Event)) (info trace.Info, err error) {
 	if in.isUsage {
-		return info, readUsage(in.Path, newVisitor())
+		return info, readUsage(in.file(), newVisitor())
 	}
 	if in.isStacks {
 		return readStacks(ctx, in, newVisitor())

@@ -47,7 +47,7 @@ type laneTime struct {
 
 // readStacks gives a run's stacks as nested slices.
 func readStacks(ctx context.Context, in *Input, visit func(*trace.Event)) (trace.Info, error) {
-	recording, err := stacks.ReadWithSamples(in.Path)
+	recording, err := stacks.ReadWithSamples(in.file())
 	if err != nil {
 		return trace.Info{}, err
 	}

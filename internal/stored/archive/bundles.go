@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
@@ -42,6 +43,7 @@ func (s *Selection) Unpack(ctx context.Context, tempDir string) (remove func()) 
 			s.Files = append(s.Files, path)
 		}
 	}
+	s.skipUnpackedCopies()
 	if len(s.Runs) > runs {
 		s.sortRuns()
 		NameLaunches(s.Runs)
@@ -51,6 +53,38 @@ func (s *Selection) Unpack(ctx context.Context, tempDir string) (remove func()) 
 			_ = os.RemoveAll(b.dir)
 		}
 	}
+}
+
+// skipUnpackedCopies is for a bundle that has been unpacked where it lies. Its members have the names and sizes of the files beside it.
+func (s *Selection) skipUnpackedCopies() {
+	if len(s.bundles) == 0 {
+		return
+	}
+	type likeness struct {
+		name string
+		size int64
+	}
+	likenessOf := func(path string) (l likeness) {
+		if info, err := os.Stat(path); err == nil {
+			l = likeness{info.Name(), info.Size()}
+		}
+		return l
+	}
+	loose := map[likeness]string{}
+	for _, path := range s.Files {
+		if s.Origin(path).Name == path {
+			loose[likenessOf(path)] = path
+		}
+	}
+	s.Files = slices.DeleteFunc(s.Files, func(path string) bool {
+		member := s.Origin(path)
+		twin := loose[likenessOf(path)]
+		isCopy := member.Name != path && twin != "" && !slices.Contains(s.FileArguments, member.Argument)
+		if isCopy {
+			s.Skipped = append(s.Skipped, Skipped{member.Name, "a copy of " + twin})
+		}
+		return isCopy
+	})
 }
 
 func (s *Selection) addBundle(ctx context.Context, path string, format tracefile.Format, tempDir string) {
@@ -67,24 +101,32 @@ func (s *Selection) addBundle(ctx context.Context, path string, format tracefile
 	for _, name := range leftOut {
 		s.Skipped = append(s.Skipped, Skipped{path + "/" + name, "a link, a special file or a second copy"})
 	}
-	if s.addPackedJobs(path, dir) {
+	hasJobs := s.addPackedJobs(path, dir)
+	if hasJobs && IsArchive(dir) {
 		return
 	}
 	found, emptiness := traceFilesIn(dir, true)
-	if emptiness != nil && err == nil {
-		s.Problems = append(s.Problems, fmt.Errorf("%s holds no trace files", path))
+	switch {
+	case emptiness != nil && hasJobs:
+		return
+	case emptiness != nil && IsPack(path):
+		s.Problems = append(s.Problems, fmt.Errorf("%s is a packed report on loose traces; unpack it with tar, and open its %s", path, ReportFile))
+	case emptiness != nil && err == nil:
+		s.Problems = append(s.Problems, fmt.Errorf("%s holds no trace files%s", path, whyNone(found.skipped)))
 	}
 	s.Files = append(s.Files, found.files...)
 	for _, skipped := range found.skipped {
-		s.Skipped = append(s.Skipped, Skipped{s.Origin(skipped.Path).Name, skipped.Reason})
+		if !slices.ContainsFunc(s.Runs, func(run Run) bool { return run.JobDir() == skipped.Path }) {
+			s.Skipped = append(s.Skipped, Skipped{s.Origin(skipped.Path).Name, skipped.Reason})
+		}
 	}
 }
 
-// addPackedJobs reads the archives at the top of a bundle, as Pack or tar leaves them.
+// addPackedJobs reads the archives nearest the top of a bundle, as Pack or tar leaves them.
 func (s *Selection) addPackedJobs(path, dir string) (found bool) {
 	first := len(s.Runs)
-	for _, pattern := range []string{"", "*", "*/*"} {
-		matches, _ := filepath.Glob(filepath.Join(quoteGlob(dir), pattern)) // the pattern is valid
+	for depth := range maxLooseDepth + 1 {
+		matches, _ := filepath.Glob(quoteGlob(dir) + strings.Repeat("/*", depth)) // the pattern is valid
 		for _, match := range matches {
 			if IsArchive(match) {
 				s.addDir(match, nil)

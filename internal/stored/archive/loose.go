@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 )
@@ -29,6 +31,8 @@ var traceExtensions = []string{job.StreamExt, job.ReportExt, ".qdrep", job.Expor
 type listing struct {
 	files   []string
 	skipped []Skipped
+	// bundles counts the files that are tar or zip files.
+	bundles int
 }
 
 func (l *listing) skip(path, reason string) { l.skipped = append(l.skipped, Skipped{path, reason}) }
@@ -51,7 +55,7 @@ func traceFilesIn(dir string, allLevels bool) (listing, error) {
 			below = append(below, dirs...)
 		}
 		level = below
-		if depth == maxLooseDepth || len(l.files) > 0 && !allLevels {
+		if depth == maxLooseDepth || len(l.files) > l.bundles && !allLevels {
 			break
 		}
 	}
@@ -59,10 +63,48 @@ func traceFilesIn(dir string, allLevels bool) (listing, error) {
 		l.skip(path, "a directory")
 	}
 	if len(l.files) == 0 {
-		return listing{}, fmt.Errorf("%s is not a job's archive, and holds no trace files", dir)
+		return listing{skipped: l.skipped}, fmt.Errorf("%s is not a job's archive, and holds no trace files%s", dir, whyNone(l.skipped))
 	}
 	slices.SortFunc(l.files, compareNames)
+	l.skipLinksToOthers()
 	return l, nil
+}
+
+// whyNone ends the sentence that says that no trace was found. It names the first of the files that are more than just no trace.
+func whyNone(skipped []Skipped) (clause string) {
+	const mostNamed = 3
+	telling := slices.DeleteFunc(slices.Clone(skipped), func(s Skipped) bool { return s.Reason == notATrace })
+	for _, s := range telling[:min(len(telling), mostNamed)] {
+		clause += "; " + text.Printable(filepath.Base(s.Path)) + ": " + s.Reason
+	}
+	return clause
+}
+
+// skipLinksToOthers keeps a link such as "latest" from making one trace two.
+func (l *listing) skipLinksToOthers() {
+	isLink := map[string]bool{}
+	for _, path := range l.files {
+		if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			isLink[path] = true
+		}
+	}
+	if len(isLink) == 0 {
+		return
+	}
+	targets := map[string]string{}
+	for _, path := range l.files {
+		if target, err := filepath.EvalSymlinks(path); err == nil && !isLink[path] {
+			targets[target] = path
+		}
+	}
+	l.files = slices.DeleteFunc(l.files, func(path string) bool {
+		target, _ := filepath.EvalSymlinks(path) // a broken link has no other form
+		isSecond := isLink[path] && targets[target] != ""
+		if isSecond {
+			l.skip(path, "a link to "+filepath.Base(targets[target]))
+		}
+		return isSecond
+	})
 }
 
 // addDir returns the directories in dir. A link to one is left, since Ray's session_latest would lead to the same files again.
@@ -71,12 +113,14 @@ func (l *listing) addDir(dir string) (dirs []string, err error) {
 	type form struct {
 		path   string
 		format tracefile.Format
+		// finish is higher for the better of two forms.
+		finish int
 	}
 	best := map[string]form{}
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		switch {
-		case strings.HasPrefix(entry.Name(), ".") || isRecord(entry.Name()) || entry.Name() == "__MACOSX":
+		case strings.HasPrefix(entry.Name(), ".") || isRecord(entry.Name()) && !isReallyATrace(path) || entry.Name() == "__MACOSX":
 			continue
 		case entry.IsDir() && IsArchive(path):
 			l.skip(path, "a job's archive")
@@ -85,16 +129,19 @@ func (l *listing) addDir(dir string) (dirs []string, err error) {
 			dirs = append(dirs, path)
 			continue
 		}
-		format, whyNot := identifyLoose(path)
+		file, whyNot := identifyLoose(path)
 		if whyNot != "" {
 			l.skip(path, whyNot)
 			continue
 		}
-		capture := captureOf(entry.Name(), format)
-		kept := form{path, format}
+		capture := captureOf(entry.Name(), file.Format)
+		kept := form{path, file.Format, int(file.Format)}
+		if tracefile.IsCutShort(path, file) {
+			kept.finish = 0
+		}
 		if other, known := best[capture]; known {
 			dropped := other
-			if other.format >= format {
+			if other.finish >= kept.finish {
 				dropped = kept
 				kept = other
 			}
@@ -104,28 +151,35 @@ func (l *listing) addDir(dir string) (dirs []string, err error) {
 	}
 	for _, kept := range best {
 		l.files = append(l.files, kept.path)
+		if kept.format.IsBundle() {
+			l.bundles++
+		}
 	}
 	return dirs, err
 }
 
+const notATrace = "not a trace"
+
 // identifyLoose says why a file in a directory is no trace, or else returns "". The format is 0 for a trace that cannot be read.
-func identifyLoose(path string) (format tracefile.Format, whyNot string) {
+func identifyLoose(path string) (file tracefile.File, whyNot string) {
 	file, err := tracefile.Identify(path)
 	_, isUnsupported := errors.AsType[tracefile.Unsupported](err)
 	name := filepath.Base(path)
 	isNamedAsOne := trimExtension(name) != withoutCompression(name)
 	switch {
 	case IsRayExport(name):
-	case isUnsupported:
-		return 0, err.Error()
+		return file, ""
 	case err != nil && !isNamedAsOne && errors.Is(err, tracefile.ErrNotATrace):
-		return 0, "not a trace"
-	case err != nil && !isNamedAsOne:
-		return 0, err.Error()
-	case file.Format == tracefile.JSON && !tracefile.HasEvents(path):
-		return 0, "holds no trace events"
+		return file, notATrace
+	case err != nil && (isUnsupported || !isNamedAsOne):
+		return file, err.Error()
 	}
-	return file.Format, ""
+	return file, tracefile.WhyNoTrace(path, file)
+}
+
+func isReallyATrace(path string) bool {
+	file, whyNot := identifyLoose(path)
+	return whyNot == "" && file.Format != 0
 }
 
 func withoutCompression(name string) string {

@@ -19,6 +19,8 @@ type Selection struct {
 	Contents
 	// Files are loose trace files, in the order given.
 	Files []string
+	// FileArguments are the arguments that led to them.
+	FileArguments []string
 	// Skipped is what else the directories of those held.
 	Skipped []Skipped
 	// Unrecorded are the elements that its arrays lack, and Unnamed counts those whose index is not known. See AddUnrecorded.
@@ -122,7 +124,10 @@ func (s *selector) markAsNamedByPath(firstRun int) {
 func (s *selector) addFiles(arg string, found listing, problem error) error {
 	add := func() error {
 		s.Files = append(s.Files, found.files...)
-		s.Skipped = append(s.Skipped, found.skipped...)
+		if problem == nil {
+			s.FileArguments = append(s.FileArguments, arg)
+			s.Skipped = append(s.Skipped, found.skipped...)
+		}
 		return problem
 	}
 	if strings.Contains(arg, "/") || slices.ContainsFunc(found.files, mayBeATrace) {

@@ -1,6 +1,8 @@
 package archive
 
 import (
+	"archive/zip"
+	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -167,7 +169,7 @@ func TestTracesOutliveADamagedRecord(t *testing.T) {
 
 // startOf has the start of a file of each kind, by an extension that it may have.
 var startOf = map[string]string{
-	".qdstrm": tracefile.StreamMark, ".nsys-rep": "NVIDIA Tegra", ".sqlite": "SQLite format 3\x00", ".db": "SQLite format 3\x00",
+	".qdstrm": tracefile.StreamMark, ".nsys-rep": "NVIDIA Tegra Profiler Report 1.", ".sqlite": "SQLite format 3" + strings.Repeat("\x00", 85), ".db": "SQLite format 3\x00",
 	".json": `{"traceEvents":[]}`, ".gz": `{"traceEvents":[]}`, ".trace": `[{"ph":"X"}]`, ".pb": "\n\x0b\x12\x09/host:CPU", ".txt": "hello", ".yaml": "a: b",
 }
 
@@ -194,7 +196,11 @@ func TestADirectoryGivesEachCaptureOnce(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			dir := t.TempDir()
 			for name := range strings.FieldsSeq(c.files) {
-				WriteFile(t, filepath.Join(dir, name), startOf[filepath.Ext(name)])
+				content := startOf[filepath.Ext(name)]
+				if isRecord(name) {
+					content = `{"format":1}`
+				}
+				WriteFile(t, filepath.Join(dir, name), content)
 			}
 			files := strings.Join(Layout{}.Select([]string{dir}, "").Files, " ")
 			Equal(t, "the files", strings.ReplaceAll(files, dir+"/", ""), c.want)
@@ -252,4 +258,36 @@ func TestState(t *testing.T) {
 			Equal(t, "the state in contents made by hand", byHand.State(run), c.want)
 		})
 	}
+}
+
+func TestADirectorysOtherFilesTakeNoRank(t *testing.T) {
+	const events = `{"traceEvents":[]}`
+	bundle := func(name, content string) string {
+		var zipped bytes.Buffer
+		writer := zip.NewWriter(&zipped)
+		member, err := writer.Create(name)
+		Must(t, err)
+		_, err = member.Write([]byte(content))
+		Must(t, errors.Join(err, writer.Close()))
+		return zipped.String()
+	}
+	cutShort := "SQLite format 3\x00\x10\x00" + strings.Repeat("\x00", 13) + "\x09 CREATE TABLE StringIds"
+	dir := Tree(t, map[string]string{
+		"runs.db": "SQLite format 3\x00 CREATE TABLE runs", "smi.log": "NVIDIA SMI", "train.log": `[INFO] "ph"`,
+		"model.pt": bundle("data.pkl", "\x80\x02"), "all.zip": bundle("prof/0.json", events),
+		"prof/0.json": events, "prof/1.summary.json": events, "prof/2.sqlite": cutShort, "prof/2.nsys-rep": "NVIDIA Tegra Profiler Report 1.",
+	})
+	Must(t, os.Symlink("0.json", dir+"/prof/latest"))
+	selection := Layout{}.Select([]string{dir}, "")
+	defer selection.Unpack(t.Context(), t.TempDir())()
+	short := func(list any) string { return strings.ReplaceAll(fmt.Sprint(list), dir+"/", "") }
+	Equal(t, "the files", short(selection.Files), "[prof/0.json prof/2.nsys-rep prof/1.summary.json]")
+	Equal(t, "the skipped ones", len(selection.Skipped), 7)
+	Contains(t, short(selection.Skipped), "{runs.db an SQLite file that is no export", "{model.pt a tar or zip file with no trace",
+		"{all.zip/prof/0.json a copy of prof/0.json}", "{prof/latest a link to 0.json}", "{prof/2.sqlite another form of 2.nsys-rep}")
+}
+
+func TestADirectoryWithoutTracesSaysWhatItHas(t *testing.T) {
+	selection := Layout{}.Select([]string{Tree(t, map[string]string{"a.ncu-rep": "NVR\x00", "notes": "x"})}, "")
+	Fails(t, errors.Join(selection.Problems...), "holds no trace files; a.ncu-rep: this is a report of Nsight Compute")
 }

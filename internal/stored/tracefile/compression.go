@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"bytes"
 	"compress/bzip2"
+	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -30,6 +32,10 @@ func (c Decoder) Close() {
 func (c Decoder) explain(err error) error {
 	if err == nil || c.Compression == "" {
 		return err
+	}
+	// The xz package has no value for its error.
+	if errors.Is(err, zstd.ErrWindowSizeExceeded) || strings.HasPrefix(err.Error(), "xz: unsupported") {
+		return Unsupported(fmt.Sprintf("this form of %s is not supported (%v); decompress it first", c.Compression, err))
 	}
 	return fmt.Errorf("damaged %s: %w", c.Compression, err)
 }

@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
-	"sync"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 )
@@ -54,23 +52,18 @@ func UnsupportedFormat(name string) error {
 type File struct {
 	Format       Format
 	IsCompressed bool
-	// Writer is the release of nsys that wrote a report, where that is stated.
-	Writer string
 }
+
+const headSize = 4096
 
 // Identify goes by a file's content, whatever its name.
 func Identify(path string) (File, error) {
-	const headSize = 4096
 	head, isCompressed, err := readHead(path, headSize)
 	if err != nil {
 		return File{IsCompressed: isCompressed}, err
 	}
 	format, err := formatOf(head)
-	file := File{Format: format, IsCompressed: isCompressed}
-	if format == NsysReport {
-		file.Writer = writerOf(head)
-	}
-	return file, err
+	return File{Format: format, IsCompressed: isCompressed}, err
 }
 
 // MayBeOne reports whether a file is a trace or a bundle, or is compressed and so may be. It is for files that are about to be replaced.
@@ -87,6 +80,10 @@ func readHead(path string, size int64) (head []byte, isCompressed bool, err erro
 		return nil, false, err
 	}
 	defer file.Close()
+	return headOf(file, size)
+}
+
+func headOf(file io.Reader, size int64) (head []byte, isCompressed bool, err error) {
 	content, err := Decompress(file)
 	if err != nil {
 		return nil, true, err
@@ -105,6 +102,10 @@ var foreign = []struct{ start, name string }{
 	{"7z\xbc\xaf", "a 7-Zip archive"},
 	{"Rar!\x1a", "a RAR archive"},
 	{"\x04\x22\x4d\x18", "an LZ4 file"},
+	{"\x5d\x00\x00", "an LZMA file"},
+	{"\x1f\x8b", "a file that was compressed twice"},
+	{"\x28\xb5\x2f\xfd", "a file that was compressed twice"},
+	{"\xfd7zXZ\x00", "a file that was compressed twice"},
 	{"PAR1", "a Parquet file"},
 	{"ARROW1", "an Arrow file"},
 	{"\x89HDF", "an HDF5 file"},
@@ -164,12 +165,6 @@ func hasEvents(text []byte) bool {
 	return slices.ContainsFunc(keys, func(key string) bool { return bytes.Contains(text, []byte(key)) })
 }
 
-// HasEvents tells the JSON of a trace from any other, by its first MiB.
-func HasEvents(path string) bool {
-	head, _, _ := readHead(path, 1<<20) // what cannot be read shows no events
-	return hasEvents(head)
-}
-
 // isPerfetto holds for any protobuf that begins with a message in field 1, and has bytes that no text has.
 func isPerfetto(head []byte) bool {
 	isControl := func(b byte) bool { return b < '\t' }
@@ -181,16 +176,4 @@ func isXSpace(head []byte) bool {
 	start := head[:min(len(head), 48)]
 	isNamed := func(name string) bool { return bytes.Contains(start, []byte(name)) }
 	return head[0] == '\n' && bytes.IndexByte(start, 0x12) >= 0 && slices.ContainsFunc([]string{"/host:", "/device:", "Task Environment"}, isNamed)
-}
-
-// reportHeading is compiled late, because every wrapped task starts this program.
-var reportHeading = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z ]+ (\d{4})@(\d+)@(\d+)`) })
-
-// writerOf reads "NVIDIA Tegra Profiler Report 2024@2@3@38-242334140272v0". Older reports state no release.
-func writerOf(head []byte) string {
-	parts := reportHeading().FindSubmatch(head)
-	if parts == nil {
-		return ""
-	}
-	return string(bytes.Join(parts[1:], []byte(".")))
 }

@@ -65,7 +65,7 @@ func TestFormatsAreToldByContent(t *testing.T) {
 		{"an export", "SQLite format 3\x00", File{Format: NsysExport}},
 		{"a stream", StreamMark + "data", File{Format: NsysStream}},
 		{"an old report", "NVIDIA Tegra Profiler Report 1.", File{Format: NsysReport}},
-		{"a report", "NVIDIA Tegra Profiler Report 2024@2@3@38-242334140272v0.", File{Format: NsysReport, Writer: "2024.2.3"}},
+		{"a report", "NVIDIA Tegra Profiler Report 2024@2@3@38-242334140272v0.", File{Format: NsysReport}},
 		{"a list", "[", File{Format: JSON}},
 		{"an object after a byte order mark", "\ufeff\r\n{", File{Format: JSON}},
 		{"JSON after an empty line", "\n{}", File{Format: JSON}},
@@ -81,7 +81,7 @@ func TestFormatsAreToldByContent(t *testing.T) {
 
 func TestAForeignFormatIsNamed(t *testing.T) {
 	for content, want := range map[string]string{
-		`{"rocprofiler-sdk-tool":[`: "rocprofiler", `{"schema":"1.1","nodes":[`: "Chakra", "NVR\x00": "Nsight Compute",
+		`{"rocprofiler-sdk-tool":[`: "rocprofiler", `{"schema":"1.1","nodes":[`: "Chakra", "NVR\x00": "Nsight Compute", "\x1f\x8b\x08": "compressed twice",
 		"\n\x05\x08\x01\x10\x02\x18": "Perfetto", "version https://git-lfs.github.com/spec/v1": "git lfs pull",
 	} {
 		_, err := Identify(fileOf(t, compressed(t, "gzip", content)))
@@ -158,5 +158,23 @@ func TestOnlyALiveJournalIsRefused(t *testing.T) {
 		link := filepath.Join(t.TempDir(), "link")
 		Must(t, os.Symlink(path, link))
 		Equal(t, fmt.Sprintf("a %s of %d bytes is refused", c.suffix, len(c.content)), CheckJournals(link) != nil, c.isLive)
+	}
+}
+
+func TestAWrongChecksumAfterATarsEndIsFound(t *testing.T) {
+	content := []byte(compressed(t, "gzip", tarOf(t, tar.Header{Name: "a", Size: 12})))
+	content[len(content)-6] ^= 1
+	_, err := Unpack(t.Context(), fileOf(t, string(content)), Tar, t.TempDir())
+	Fails(t, err, "damaged gzip", "may be wrong")
+}
+
+func TestAReportsWriterIsFoundAtEitherEnd(t *testing.T) {
+	filling := strings.Repeat("\x00", 300<<10)
+	for content, want := range map[string]string{
+		"NVIDIA Tegra Profiler Report 2024@2@3@38-242334140272v0.\n":                                            "2024.2.3",
+		"NVIDIA Tegra Profiler Report 37166530.\n" + filling + "\"\x132026-03-01T11:28:10*\x02n12\n2026.1.0.0:": "2026.1.0",
+		"NVIDIA Tegra Profiler Report 1.\n/opt/nsight-systems/2022.1.1/bin" + filling:                           "",
+	} {
+		Equal(t, "the writer", Writer(fileOf(t, content)), want)
 	}
 }

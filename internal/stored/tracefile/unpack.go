@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -85,7 +86,7 @@ func (u *unpacker) untar(content Decoder) error {
 	for {
 		header, err := members.Next()
 		if errors.Is(err, io.EOF) {
-			return nil
+			return checkSum(content)
 		}
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return fmt.Errorf("the tar file is damaged or cut short: %w", err)
@@ -102,10 +103,41 @@ func (u *unpacker) untar(content Decoder) error {
 	}
 }
 
-func (u *unpacker) unzip(path string) error {
+// checkSum reads the padding after a tar file's end, since only then does the decoder compare its checksum.
+func checkSum(content Decoder) error {
+	const mostPadding = 16 * units.MiB
+	if _, err := io.Copy(io.Discard, io.LimitReader(content, mostPadding)); err != nil {
+		return fmt.Errorf("%w; what it holds may be wrong", content.explain(err))
+	}
+	return nil
+}
+
+// openZip also reads members in bzip2, zstd and xz.
+func openZip(path string) (*zip.ReadCloser, error) {
 	members, err := zip.OpenReader(path)
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
-		return fmt.Errorf("the zip file is damaged, cut short or compressed once more: %w", err)
+		if _, isCompressed, _ := readHead(path, 1); isCompressed {
+			return nil, Unsupported("this is a zip file that was compressed once more; decompress it first")
+		}
+		return nil, fmt.Errorf("the zip file is damaged or cut short: %w", err)
+	}
+	const inBzip2, inZstd, inXZ = 12, 93, 95
+	for _, method := range []uint16{inBzip2, inZstd, inXZ} {
+		members.RegisterDecompressor(method, func(member io.Reader) io.ReadCloser {
+			content, err := Decompress(member)
+			if err != nil {
+				return io.NopCloser(strings.NewReader("")) // the zip package then finds it too short
+			}
+			return io.NopCloser(content)
+		})
+	}
+	return members, nil
+}
+
+func (u *unpacker) unzip(path string) error {
+	members, err := openZip(path)
+	if err != nil {
+		return err
 	}
 	defer members.Close()
 	var problems []error
@@ -132,6 +164,9 @@ func (u *unpacker) writeZipped(member *zip.File) error {
 	if err == nil {
 		err = u.write(member.Name, content)
 		_ = content.Close()
+	}
+	if errors.Is(err, zip.ErrAlgorithm) {
+		err = Unsupported("its kind of compression is not supported; unpack it first")
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", member.Name, err)
