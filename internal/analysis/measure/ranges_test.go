@@ -3,6 +3,7 @@ package measure_test
 import (
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -110,4 +111,25 @@ func TestARangeThatLaunchesTheWorkMayHoldTheIdleTimeToo(t *testing.T) {
 		l.Range("log", func() { l.pause(5000) })
 	}
 	Equal(t, "the range", summarize(t, l.JSON()).Workers[0].Steady.HostRange, "load and forward")
+}
+
+func TestASummaryKeepsFewOfItsTracesNamesInMemory(t *testing.T) {
+	l := &loop{}
+	for n := range 5000 {
+		name := fmt.Sprintf("k%x_%s", n, strings.Repeat("x", 500))
+		l.Range(name, func() { l.Launch(name, 10) })
+	}
+	content := l.JSON()
+	liveBytes := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // the first only ages what the pools hold
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	summary := summarize(t, content)
+	Equal(t, "its kernels", summary.Kernels, 5000)
+	with := liveBytes()
+	runtime.KeepAlive(summary)
+	Equal(t, "it holds under 1 MiB", with-liveBytes() < 1<<20, true)
 }

@@ -57,7 +57,7 @@ func SummarizeWith(ctx context.Context, path string, options Options) (*Summary,
 		Rank: info.Rank, Host: info.Host, Epoch: info.Epoch, DurationNS: info.Duration,
 		TopKernels: counted.kernels.Top(keptNames), CopyKinds: counted.copies.Top(keptNames),
 		TopRanges:     counted.names.regroup(counted.ranges.Top(maxNames)).Top(keptNames),
-		KernelClasses: &counted.classes, Program: counted.program(info),
+		KernelClasses: new(counted.classes), Program: counted.program(info),
 	}
 	summary.addGPUs(replayed.devices, info)
 	summary.addWorkers(counted.workers, replayed)

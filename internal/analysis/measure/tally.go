@@ -83,9 +83,9 @@ func (t Tallies) Top(n int) []Tally {
 	slices.SortFunc(top, func(a, b Tally) int { return cmp.Or(cmp.Compare(b.TotalNS, a.TotalNS), cmp.Compare(a.Name, b.Name)) })
 	at := slices.IndexFunc(top, func(tally Tally) bool { return tally.Name == otherNames })
 	if at < 0 || n < 2 {
-		return top[:min(n, len(top))]
+		return slices.Clone(top[:min(n, len(top))]) // or it would keep all the others in memory
 	}
 	others := top[at]
 	top = slices.Delete(top, at, at+1)
-	return append(top[:min(n-1, len(top))], others)
+	return append(slices.Clone(top[:min(n-1, len(top))]), others)
 }
