@@ -33,7 +33,7 @@ type recentRange struct {
 }
 
 func newHost(start int64, shared *shared) *host {
-	h := &host{shared: shared, threads: map[int64]*thread{}, launches: launches{room: &shared.launchRoom, workEnd: start}}
+	h := &host{shared: shared, threads: map[int64]*thread{}, launches: launches{table: launchTable{room: &shared.launchRoom}, workEnd: start}}
 	h.marks = stepMarks{room: &shared.stepRoom, workEnd: start}
 	for class := range h.until {
 		h.until[class] = start

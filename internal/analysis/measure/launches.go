@@ -14,12 +14,11 @@ type launch struct {
 	isEarly bool
 }
 
+func (l *launch) waits() bool { return l.correlation != 0 && !l.hasRun }
+
 // launches ties one process's GPU work to its calls, and counts the launches whose work never came.
 type launches struct {
-	// table has a launch at its correlation id modulo the length. It grows while the GPU lags further than it holds.
-	table []launch
-	// room is how many more entries all processes together may take.
-	room *int
+	table launchTable
 
 	count, matched int64
 	// firstMatched and lastMatched are ordinals. So is lastQueued, the last launch that was made while the GPU still worked.
@@ -36,34 +35,6 @@ type launches struct {
 	last     struct{ lane, end int64 }
 }
 
-func (l *launches) slot(correlation int64) *launch {
-	const firstSize = 256
-	if l.table == nil {
-		l.table = make([]launch, firstSize)
-	}
-	return &l.table[correlation&int64(len(l.table)-1)]
-}
-
-// freeSlot returns the place for a correlation id, and avoids one whose launch still waits.
-func (l *launches) freeSlot(correlation int64) *launch {
-	const largestSize = 1 << 16
-	for {
-		slot := l.slot(correlation)
-		isTaken := slot.correlation != correlation && slot.correlation != 0 && !slot.hasRun
-		if !isTaken || len(l.table) >= largestSize || *l.room < len(l.table) {
-			return slot
-		}
-		old := l.table
-		*l.room -= len(old)
-		l.table = make([]launch, 2*len(old))
-		for _, entry := range old {
-			if entry.correlation != 0 {
-				*l.slot(entry.correlation) = entry
-			}
-		}
-	}
-}
-
 // add takes a call. If its work came first, it returns that too, as an early launch.
 func (l *launches) add(e *sweepEvent, context launchContext) (early launch) {
 	if e.correlation <= 0 || l.captures > 0 {
@@ -72,15 +43,15 @@ func (l *launches) add(e *sweepEvent, context launchContext) (early launch) {
 	if l.firstCorrelation == 0 {
 		l.firstCorrelation = e.correlation
 	}
-	slot := l.freeSlot(e.correlation)
+	known := l.table.lookUp(e.correlation)
 	// The runtime's call may have the driver's within it, under the same id or another.
-	if slot.correlation == e.correlation && !slot.isEarly && e.start < slot.end {
+	if known != nil && !known.isEarly && e.start < known.end {
 		return early
 	}
-	if slot.correlation == e.correlation && slot.isEarly {
-		early = *slot
+	if known != nil && known.isEarly {
+		early = *known
 	}
-	*slot = launch{correlation: e.correlation, start: e.start, end: e.end, earlier: l.count, context: context}
+	slot := l.table.put(launch{correlation: e.correlation, start: e.start, end: e.end, earlier: l.count, context: context})
 	if e.isKernel {
 		if isNested := l.count > 0 && e.lane == l.last.lane && e.end < l.last.end; !isNested {
 			l.count++
@@ -121,8 +92,8 @@ func (l *launches) find(e *sweepEvent) *launch {
 	idle := max(e.start-l.workEnd, 0)
 	l.workEnd = max(l.workEnd, e.end)
 	l.lastQueued = l.count
-	slot := l.slot(e.correlation)
-	if e.correlation > 0 && slot.correlation == e.correlation && !slot.isEarly {
+	slot := l.table.lookUp(e.correlation)
+	if slot != nil && !slot.isEarly {
 		if l.matched > 0 && slot.earlier > l.lastMatched && slot.ordinal != l.lastMatched+1 {
 			l.holeNS += idle
 		}
@@ -134,8 +105,8 @@ func (l *launches) find(e *sweepEvent) *launch {
 		l.strays++
 		l.lastStray = e.correlation
 	}
-	if e.correlation > 0 && (slot.correlation == 0 || slot.hasRun) {
-		*slot = launch{correlation: e.correlation, start: e.start, end: e.end, hasRun: true, isEarly: true}
+	if e.correlation > 0 {
+		slot = l.table.put(launch{correlation: e.correlation, start: e.start, end: e.end, hasRun: true, isEarly: true})
 		if isStray {
 			slot.ordinal = 1
 		}

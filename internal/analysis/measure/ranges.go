@@ -55,7 +55,7 @@ func newShared(names *nameTable) *shared {
 	return &shared{
 		names: names, paths: make([]path, 1), pathWork: make([]workTotal, 1), pathIDs: map[path]pathID{}, isLoading: map[nameID]bool{},
 		operators: make([]workTotal, count), hostNS: make([]int64, count), isOperator: make([]bool, count),
-		launchRoom: 1 << 17, logRoom: 1 << 18, stepRoom: 1 << 17,
+		launchRoom: 1 << 16, logRoom: 1 << 18, stepRoom: 1 << 17,
 	}
 }
 

@@ -1,6 +1,9 @@
 package measure
 
-import "github.com/gpuwrap/gpuwrap/internal/analysis/trace"
+import (
+	"github.com/gpuwrap/gpuwrap/internal/analysis/spill"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
+)
 
 // replay takes the sorted records through each worker's sweep.
 type replay struct {
@@ -16,7 +19,6 @@ type replay struct {
 	onGap func(category Category, start, end int64)
 	// events counts the records, and kernels those of kernels.
 	events, kernels int64
-	event           sweepEvent
 	// The rest belong to the last record. The next one usually shares them, which saves looking them up.
 	pid    int
 	host   *host
@@ -39,16 +41,41 @@ func newReplay(names *nameTable, info trace.Info) *replay {
 	return &replay{shared: newShared(names), gpus: info.GPUs, hosts: map[int]*host{}, sweeps: map[workerKey]*sweep{}, devices: map[int]*device{}}
 }
 
-// visit takes a record from the sorter.
-func (r *replay) visit(key int64, _ int, record []byte) error {
-	e := &r.event
-	fields := e.decode(key, record)
-	if e.class == pythonCall {
-		r.python.add(e.start, e.end, fields)
-	} else {
-		r.add(e)
+// run takes all the sorted records. Another goroutine merges and decodes them meanwhile, which is a third of the work.
+func (r *replay) run(sorter *spill.Sorter) error {
+	var err error
+	const batchSize, batches = 1024, 4
+	full := make(chan []sweepEvent, batches)
+	empty := make(chan []sweepEvent, batches)
+	for range batches {
+		empty <- make([]sweepEvent, 0, batchSize)
 	}
-	return nil
+	go func() {
+		defer close(full)
+		batch := <-empty
+		err = sorter.Merge(func(key int64, _ int, record []byte) error {
+			e := &batch[:len(batch)+1][len(batch)]
+			fields := e.decode(key, record)
+			if e.class == pythonCall {
+				r.python.add(e.start, e.end, fields)
+				return nil
+			}
+			batch = batch[:len(batch)+1]
+			if len(batch) == batchSize {
+				full <- batch
+				batch = <-empty
+			}
+			return nil
+		})
+		full <- batch
+	}()
+	for batch := range full {
+		for i := range batch {
+			r.add(&batch[i])
+		}
+		empty <- batch[:0]
+	}
+	return err
 }
 
 func (r *replay) add(e *sweepEvent) {

@@ -48,7 +48,7 @@ func SummarizeWith(ctx context.Context, path string, options Options) (*Summary,
 	joined := newJoin(options.Stacks, counted, info.Epoch)
 	replayed.looks = joined.looks
 	replayed.python = joined.python
-	if err := read.sorter.Merge(replayed.visit); err != nil {
+	if err := replayed.run(read.sorter); err != nil {
 		return nil, err
 	}
 
