@@ -55,7 +55,9 @@ func TestTraceIsExactAndKeepsSecretsOutOfOurFiles(t *testing.T) {
 				t.Errorf("%s holds a secret", file)
 			}
 		}
-		Equal(t, "files", strings.Join(names, " "), "run.json window-0.excerpts.json.gz window-0.nsys-rep window-0.summary.json")
+		// Only GPU work has excerpts.
+		excerpts := u.either("window-0.excerpts.json.gz ", "")
+		Equal(t, "files", strings.Join(names, " "), "run.json "+excerpts+"window-0.nsys-rep window-0.summary.json")
 	})
 }
 
