@@ -174,12 +174,25 @@ func (r Recording) cause(summary *Summary, absent []job.GPUProcess) (cause job.C
 		return job.CauseOtherProfiler, tracing.OtherProfiler
 	case sawNoCUDA && tracing.Container != "":
 		return job.CauseContainer, tracing.Container
+	case sawNoCUDA && !tracing.Flush && len(r.cudaUsers()) > 0:
+		// Not even its first call need have left CUPTI's buffers.
+		return job.CauseUnflushed, describePIDs(r.cudaUsers())
 	case len(lostTails) > 0:
 		return job.CauseRecordsMissing, describePIDs(lostTails)
 	case sawNoCUDA && hadNoCUDAToLose:
 		return "", ""
 	}
 	return summary.Cause, summary.Detail
+}
+
+// cudaUsers lists the processes that the wrapper saw use CUDA during the window, with nsys in them.
+func (r Recording) cudaUsers() (pids []int) {
+	for _, process := range r.Run.Tracing.Processes {
+		if process.Obstacle == "" && r.overlaps(process) {
+			pids = append(pids, process.PID)
+		}
+	}
+	return pids
 }
 
 // lostTails returns the processes that ended in the window, and whose last records are not in the trace.

@@ -115,6 +115,10 @@ func TestWhatTheWrapperAddsToAFile(t *testing.T) {
 		{"another profiler", empty, func(r *Recording) { r.Run.Tracing.OtherProfiler = "nsys" }, Empty, job.CauseOtherProfiler},
 		{"a container", empty, func(r *Recording) { r.Run.Tracing.Container = "docker" }, Empty, job.CauseContainer},
 		{"no sign of the program", empty, nothing, Empty, job.CauseNoCUDAProcess},
+		{"no record of a process that was seen to start CUDA", empty, func(r *Recording) {
+			noFlush(r)
+			r.Run.Tracing.Processes = []job.GPUProcess{{PID: 5, FirstAt: windowOpened, LastAt: windowOpened}}
+		}, Empty, job.CauseUnflushed},
 		{"a program without CUDA", onlyRanges, nothing, Complete, ""},
 		{"the same, with nobody watching for CUDA", onlyRanges, noFlush, Partial, job.CauseNoCUDAProcess},
 	} {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
@@ -66,7 +67,29 @@ func (c Converter) Import(ctx context.Context, stream, report string) error {
 	if len(all) == 0 && len(c.Tools) > 0 {
 		return noImporter(c.Tools[0])
 	}
-	return tryEach(slices.Compact(all), func(importer string) error { return c.importWith(ctx, importer, stream, report) })
+	return tryEach(slices.Compact(all), func(importer string) error { return c.importPatiently(ctx, importer, stream, report) })
+}
+
+// importPatiently tries again, because on a busy machine the importer crashes or gives up on about one sound stream in a hundred.
+func (c Converter) importPatiently(ctx context.Context, importer, stream, report string) (err error) {
+	const tries = 3
+	for range tries {
+		err = c.importWith(ctx, importer, stream, report)
+		if ctx.Err() != nil || !hasFailedByItself(err) {
+			break
+		}
+	}
+	return err
+}
+
+// hasFailedByItself is false for a program that never started, or that was killed, as for lack of memory.
+func hasFailedByItself(err error) bool {
+	var ended interface{ Sys() any }
+	if !errors.As(err, &ended) {
+		return false
+	}
+	status, _ := ended.Sys().(syscall.WaitStatus)
+	return status.Exited() || status.Signal() == syscall.SIGSEGV || status.Signal() == syscall.SIGABRT
 }
 
 func noImporter(nsys string) error { return errors.New("there is no QdstrmImporter beside " + nsys) }
