@@ -38,6 +38,8 @@ static atomic_int marked_idle;
 static pthread_t thread;
 static atomic_int has_delivered;
 static atomic_int delivery_unmarked;
+/* Whether another thread has, as CUPTI does with a full buffer, since the writer was last woken for that. */
+static atomic_int other_has_delivered;
 
 static void sleep_us(long length)
 {
@@ -137,6 +139,8 @@ void note_delivery(void)
 	if (pthread_equal(pthread_self(), thread)) {
 		has_delivered = 1;
 		delivery_unmarked = 1;
+	} else {
+		other_has_delivered = 1;
 	}
 }
 
@@ -156,9 +160,31 @@ static int is_all_marked(void)
 	return !delivery_unmarked && marked_idle && marked == guard->seat->activity;
 }
 
-/* Returns how long it waited between the flush and the mark. */
+static void await_writer(void)
+{
+	/* On a busy CPU it may not even have begun. */
+	do
+		sleep_us(WRITING_MS * 1000);
+	while (is_writer_running());
+}
+
+/* Nor may our records overtake another thread's. This mark has those written, and vouches for nothing new. */
+static void wake_writer_for_others(void)
+{
+	other_has_delivered = 0;
+	sleep_us(WAKING_GAP_MS * 1000);
+	mark(marked, "busy");
+	marked_idle = 0;
+	await_writer();
+}
+
+/* Returns how long it waited for the mark. */
 static long save_finished_records(void)
 {
+	if (other_has_delivered) {
+		wake_writer_for_others();
+		return WAKING_GAP_MS;
+	}
 	uint64_t activity = guard->seat->activity;
 	if (!flush(0) || is_all_marked())
 		return 0;
@@ -169,13 +195,12 @@ static long save_finished_records(void)
 
 static void save_everything(void)
 {
+	if (other_has_delivered)
+		wake_writer_for_others();
 	flush(1);
 	sleep_us(WAKING_GAP_MS * 1000);
 	mark(guard->seat->activity, "last");
-	/* On a busy CPU the writer may not even have begun. */
-	do
-		sleep_us(WRITING_MS * 1000);
-	while (is_writer_running());
+	await_writer();
 }
 
 /* The program's other threads run on during the last save. Without gpuwrap they would
@@ -245,6 +270,7 @@ static void start(int cuda)
 	exiting = 0;
 	has_delivered = 0;
 	delivery_unmarked = 0;
+	other_has_delivered = 0;
 	marked = 0;
 	marked_idle = 1;
 	if (!atomic_flag_test_and_set(&hooked))
