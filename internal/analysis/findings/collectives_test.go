@@ -118,3 +118,17 @@ func TestLongStallsAreNotAveragedWithTheGPUsOwnGaps(t *testing.T) {
 	Equal(t, "the findings", testbed.Findings(r), "unexplained-idle")
 	Contains(t, r.Findings[0].Evidence, "10 times, for 80.0 ms")
 }
+
+func TestALightRankThatLoadsItsDataIsStarvedAndNotWaiting(t *testing.T) {
+	r := onPrograms(t, inLockstep(false, func(p *testbed.Program, _ int) {
+		if p.Rank == 3 {
+			p.Range("load", func() { p.Host += 37e3 })
+		}
+		for range 4 - 3*(p.Rank/3) {
+			launchLayers(p, gemm, 600)
+		}
+		p.Launch("adam_step", 100)
+	})...)
+	Equal(t, "the findings", testbed.Findings(r), "input-starved")
+	Equal(t, "its rank", r.Findings[0].Rank, 3)
+}

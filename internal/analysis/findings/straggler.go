@@ -49,17 +49,13 @@ func findStraggler(group []*Worker, files Files) *Finding {
 	f := late.warning(straggler, saving)
 	late.savingCap = wait.share
 	why, fix := whyLate(late, others)
-	f.Summary = fmt.Sprintf("The other ranks wait %s of the time for rank %d: %s.", percent(wait.share), late.Rank, late.place())
-	f.Evidence = wait.evidence + " " + why
+	f.Summary = fmt.Sprintf("%s rank %d: %s.", wait.whoWaits(others, asLate), late.Rank, late.place())
 	if len(asLate) > 0 {
-		f.Summary = fmt.Sprintf("Of %d ranks, %d wait %s of the time for the rest, such as rank %d: %s.",
-			len(group), len(others), percent(wait.share), late.Rank, late.place())
-		if len(others) == 1 {
-			f.Summary = fmt.Sprintf("Rank %d waits %s of the time for the others, such as rank %d: %s.",
-				others[0].Rank, percent(wait.share), late.Rank, late.place())
-		}
-		f.Evidence += fmt.Sprintf(" Rank %d is about as late, so mending one rank alone would not help.", asLate[0].Rank)
+		why = fmt.Sprintf("Rank %d computes %s of the time, and rank %d only %s. Rank %d is about as late, so mending one rank alone would not help.",
+			late.Rank, percent(computing(late)), others[0].Rank, percent(computing(others[0])), asLate[0].Rank)
+		fix = "Give each rank as much work in every step: balance the batches or layers."
 	}
+	f.Evidence = wait.evidence + " " + why
 	f.Fix = fix
 	atFault := locateLateness(late, others, wait.share, files)
 	atFault.name(f)
@@ -74,6 +70,18 @@ func findStraggler(group []*Worker, files Files) *Finding {
 	f.Show = waiter.timelineCommand(longestWait, late)
 	f.Focus = Focus{[]*Worker{waiter, late}, longestWait}
 	return f
+}
+
+// whoWaits begins a sentence that ends with the straggler.
+func (wait waiting) whoWaits(waiters, asLate []*Worker) string {
+	share := percent(wait.share)
+	switch {
+	case len(asLate) == 0:
+		return fmt.Sprintf("The other ranks wait %s of the time for", share)
+	case len(waiters) == 1:
+		return fmt.Sprintf("Rank %d waits %s of the time for the others, such as", waiters[0].Rank, share)
+	}
+	return fmt.Sprintf("Of %d ranks, %d wait %s of the time for the rest, such as", len(waiters)+len(asLate)+1, len(waiters), share)
 }
 
 // divide tells the workers that wait from those that compute as long as a straggler which is slow on the GPU.
@@ -271,7 +279,9 @@ func computesLongest(group []*Worker) waiting {
 	idle := func(w *Worker) float64 { return w.habitualShare(measure.IdleHostWork) }
 	// A few ranks with less work wait for all the rest, if those keep step and hardly wait themselves.
 	allKeepStep := !slices.ContainsFunc(group, func(w *Worker) bool { return !inLockstep(w, late) || !haveSameStep(w, late) })
-	if len(quicker) == 0 || 2*len(quicker) < len(group) && (!allKeepStep || idle(late) >= leastWait) {
+	// Idle time in a range of their own is their host's work, and no wait.
+	areAtWork := slices.ContainsFunc(quicker, func(w *Worker) bool { return w.Steady.HostRange != "" })
+	if len(quicker) == 0 || 2*len(quicker) < len(group) && (!allKeepStep || areAtWork || idle(late) >= leastWait) {
 		return waiting{}
 	}
 	share := min(computing(late)-medianOf(quicker, computing), medianOf(quicker, idle)-idle(late))

@@ -74,13 +74,16 @@ func (w *Worker) StepCount() int64 {
 // StepCount, it allows for the kernels from before the first marked step, and after the last.
 func (w *Worker) StepsOfWork() float64 {
 	switch {
-	case w.Steps != nil && w.Steps.Kernels > 0:
-		return float64(w.Steady.Kernels) / w.Steps.Kernels
+	case w.Steps != nil && w.Steps.KernelNS > 0:
+		return float64(w.SteadyKernelNS()) / float64(w.Steps.KernelNS)
 	case w.StepNS != nil && *w.StepNS > 0:
 		return float64(w.span()) / float64(*w.StepNS)
 	}
 	return float64(w.Steady.Steps)
 }
+
+// SteadyKernelNS is the time of the kernels and graphs in its steady state, or 0 if that is unknown.
+func (w *Worker) SteadyKernelNS() int64 { return w.work().Classes.Sum() + w.work().GraphNS }
 
 // CollectivesPerStep is 0 if the steps are unknown.
 func (w *Worker) CollectivesPerStep() float64 {

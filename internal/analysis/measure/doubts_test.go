@@ -36,6 +36,17 @@ func TestLaunchesWithoutKernels(t *testing.T) {
 			l.Launch("adam", 100)
 			l.sync()
 		}, 20, false},
+		{"a short kernel between two waits for data", func(l *loop, _ int) {
+			l.model()
+			l.sync()
+			l.pause(30e3)
+			l.LoseKernels = true
+			l.Launch("scale", 5)
+			l.LoseKernels = false
+			l.sync()
+			l.pause(30e3)
+			l.Launch("adam", 100)
+		}, 20, true},
 		{"still in the queue at the end", func(l *loop, n int) {
 			l.LoseKernels = n >= 15
 			l.model()
@@ -111,6 +122,10 @@ func TestImpossibleTimesAreSetAside(t *testing.T) {
 		summary := summarizeEdited(t, kernels+"end = start - 1000 WHERE rowid = 900")
 		Equal(t, "those set aside", summary.Doubts.SetAside, 1)
 		Equal(t, "the kernels", summary.Kernels, whole.Kernels)
+	})
+	t.Run("but not a long last kernel", func(t *testing.T) {
+		summary := summarizeEdited(t, kernels+"end = end + 45e9 WHERE start = (SELECT max(start) FROM CUPTI_ACTIVITY_KIND_KERNEL)")
+		Equal(t, "those set aside", summary.Doubts.SetAside, 0)
 	})
 	t.Run("in JSON", func(t *testing.T) {
 		l := &loop{}

@@ -1,5 +1,7 @@
 package measure
 
+import "cmp"
+
 // launch is a call that asked for GPU work.
 type launch struct {
 	correlation int64
@@ -28,6 +30,8 @@ type launches struct {
 	workEnd     int64
 	// holeNS is the time for which the GPU seemed to idle, while an earlier launch had yet to show its kernel.
 	holeNS int64
+	// lifetimes has the latest kernel launches by ordinal: when each was made, and when a wait for its stream first returned, or 0.
+	lifetimes [256]struct{ from, to int64 }
 	// strays counts the kernels whose launch should be in the trace and was not found. Each may belong to a launch that seems lost.
 	strays, lastStray, firstCorrelation int64
 	// captures counts the CUDA graphs that are being captured.
@@ -55,6 +59,8 @@ func (l *launches) add(e *sweepEvent, context launchContext) (early launch) {
 	if e.isKernel {
 		if isNested := l.count > 0 && e.lane == l.last.lane && e.end < l.last.end; !isNested {
 			l.count++
+			l.lifetimes[uint8(l.count)].from = e.start
+			l.lifetimes[uint8(l.count)].to = 0
 			l.last.lane = e.lane
 			l.last.end = e.end
 		}
@@ -72,6 +78,9 @@ func (l *launches) add(e *sweepEvent, context launchContext) (early launch) {
 
 func (l *launches) addSync(e *sweepEvent) {
 	if e.toHost && e.lane == l.last.lane {
+		if l.lastAwaited != l.count {
+			l.lifetimes[uint8(l.count)].to = e.end
+		}
 		l.lastAwaited = l.count
 	}
 }
@@ -89,13 +98,13 @@ func (l *launches) noteRun(asked *launch) {
 
 // find takes GPU work, and returns the call that asked for it, or nil.
 func (l *launches) find(e *sweepEvent) *launch {
-	idle := max(e.start-l.workEnd, 0)
+	idleSince := l.workEnd
 	l.workEnd = max(l.workEnd, e.end)
 	l.lastQueued = l.count
 	slot := l.table.lookUp(e.correlation)
 	if slot != nil && !slot.isEarly {
 		if l.matched > 0 && slot.earlier > l.lastMatched && slot.ordinal != l.lastMatched+1 {
-			l.holeNS += idle
+			l.addHole(idleSince, e.start, slot.earlier)
 		}
 		l.noteRun(slot)
 		return slot
@@ -112,6 +121,15 @@ func (l *launches) find(e *sweepEvent) *launch {
 		}
 	}
 	return nil
+}
+
+// addHole takes a gap before which the launches up to lastLost have shown no kernel. Those ran after the first was made, and before the last was waited for.
+func (l *launches) addHole(from, to, lastLost int64) {
+	if l.count-l.lastMatched <= int64(len(l.lifetimes)) {
+		from = max(from, l.lifetimes[uint8(l.lastMatched+1)].from)
+		to = min(to, cmp.Or(l.lifetimes[uint8(lastLost)].to, to))
+	}
+	l.holeNS += max(to-from, 0)
 }
 
 // endCapture ends a graph's capture. If that began before the trace, the launches since the last that ran were part of it.

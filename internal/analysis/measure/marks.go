@@ -38,9 +38,9 @@ type markedStep struct {
 	// launches counts its kernel launches, and kernels those of their kernels that ran. The three times are set once one has.
 	launches, kernels                int32
 	firstKernel, lastKernel, workEnd int64
-	// These are for the kernels that were launched after its range, and before the next: how many, and when they ended.
-	laterKernels int32
-	laterEnd     int64
+	kernelNS                         int64
+	// These are for the kernels that were launched after its range, and before the next: their time, and when they ended.
+	laterNS, laterEnd int64
 	// collectives counts those among both.
 	collectives int32
 }
@@ -105,7 +105,7 @@ func (m *stepMarks) addWork(launchedAt int64, e *sweepEvent) {
 		case s != nil && launchedAt <= s.end:
 			s.addWork(e)
 		case s != nil && e.isKernel:
-			s.laterKernels++
+			s.laterNS += e.end - e.start
 			s.laterEnd = max(s.laterEnd, e.end)
 		case len(f.steps) > 0 && launchedAt < f.steps[0].start:
 			f.earlierEnd = max(f.earlierEnd, e.end)
@@ -132,6 +132,7 @@ func (s *markedStep) addWork(e *sweepEvent) {
 		s.firstKernel = e.start
 	}
 	s.kernels++
+	s.kernelNS += e.end - e.start
 	s.lastKernel = e.start
 }
 
@@ -181,11 +182,10 @@ func (f *markFamily) timeSteps(steadyTimes [][2]int64) (timed []timedStep, range
 	for i, s := range f.steps {
 		isLast := i == len(f.steps)-1
 		hostEnd := s.end
-		kernels := s.kernels
 		if !isLast {
 			hostEnd = f.steps[i+1].start
 			s.workEnd = max(s.workEnd, s.laterEnd)
-			kernels += s.laterKernels
+			s.kernelNS += s.laterNS
 		}
 		isWhole := 10*int64(s.kernels) >= 9*int64(s.launches)
 		// The trace ended while this step's work still stood in the queue.
@@ -203,7 +203,7 @@ func (f *markFamily) timeSteps(steadyTimes [][2]int64) (timed []timedStep, range
 			number = int64(i + 1)
 		}
 		if reached > began && !isCutShort && (lastIsWhole || !isLast) {
-			timed = append(timed, timedStep{number, began, reached - began, isWhole, kernels, s.collectives})
+			timed = append(timed, timedStep{number, began, reached - began, isWhole, s.kernelNS, s.collectives})
 		}
 	}
 	return timed, ranges

@@ -94,7 +94,7 @@ var originalMembers = slices.Concat(
 	within(`workers.lines.host_work.lines workers.lines.launch.lines workers.lines.sync.lines workers.lines.alloc.lines
 		workers.lines.host_work.helpers.lines workers.lines.launch.helpers.lines
 		workers.lines.sync.helpers.lines workers.lines.alloc.helpers.lines`, lineMembers),
-	within("workers.steps", "count mean_ns median_ns p95_ns deviation_ns kernels collectives range outlier_count outliers outliers.number outliers.start_ns outliers.ns"),
+	within("workers.steps", "count mean_ns median_ns p95_ns deviation_ns kernel_ns collectives range outlier_count outliers outliers.number outliers.start_ns outliers.ns"),
 	within("workers.once", `start_ns end_ns times_ns count longest_ns longest_at_ns second_longest_ns kernels syncs collectives
 		allocations pageable_bytes steps host_range host_ranges pauses_ns work`),
 	within("workers.steady.work workers.once.work", `classes_ns graph_ns tf32_ns fp32_attention_ns unfused unfused_ns narrow_ns stalls stall_ns copy_bytes

@@ -2,6 +2,7 @@ package measure
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -98,10 +99,13 @@ func (b *beats) rhythms(steady *Account) []rhythm {
 			found = append(found, kind)
 		}
 	}
-	for name, followed := range b.names {
+	// Equal rhythms must come in the same order each time, since the first one marks the steps.
+	for _, name := range slices.Sorted(maps.Keys(b.names)) {
+		followed := b.names[name]
 		add(followed, rhythm{support: 1, updates: followed.isUpdate, isBeat: func(_, k loggedKernel) bool { return k.name == uint32(name) }})
 	}
-	for names, followed := range b.pairs {
+	for _, names := range slices.SortedFunc(maps.Keys(b.pairs), func(x, y [2]int64) int { return slices.Compare(x[:], y[:]) }) {
+		followed := b.pairs[names]
 		isPair := func(previous, k loggedKernel) bool {
 			return previous.name == uint32(names[0]) && k.name == uint32(names[1])
 		}
@@ -111,7 +115,7 @@ func (b *beats) rhythms(steady *Account) []rhythm {
 		add(&b.pauses[i], rhythm{gaps: true, pauses: pauseLength(i) >= inputGap, isBeat: func(_, k loggedKernel) bool { return int(k.pauses) > i }})
 	}
 	add(&b.uploads, rhythm{uploads: true, isBeat: func(_, k loggedKernel) bool { return k.afterUpload }})
-	slices.SortFunc(found, func(a, b rhythm) int {
+	slices.SortStableFunc(found, func(a, b rhythm) int {
 		return cmp.Or(cmp.Compare(a.spacing, b.spacing), cmp.Compare(a.usual, b.usual), cmp.Compare(a.period, b.period))
 	})
 	var merged []rhythm

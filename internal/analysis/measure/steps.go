@@ -19,8 +19,8 @@ type Steps struct {
 	// Outliers holds the longest of the OutlierCount steps that are far longer than the rest.
 	Outliers     []Outlier `json:"outliers,omitempty"`
 	OutlierCount int64     `json:"outlier_count,omitempty"`
-	// Kernels and Collectives are the means for one marked step, and 0 where unknown.
-	Kernels     float64 `json:"kernels,omitempty"`
+	// KernelNS and Collectives are the means for one marked step, and 0 where unknown.
+	KernelNS    int64   `json:"kernel_ns,omitempty"`
 	Collectives float64 `json:"collectives,omitempty"`
 
 	// typicalStart is the start of a step in the middle.
@@ -43,8 +43,9 @@ const fewSteps = 3
 type timedStep struct {
 	number, start, length int64
 	// hasCounts is set for a marked step whose kernels are in the trace. They are its process's, on all GPUs.
-	hasCounts            bool
-	kernels, collectives int32
+	hasCounts   bool
+	kernelNS    int64
+	collectives int32
 }
 
 // findSteps goes by the marks, and else by the kernels. A single range may as well be around the whole loop.
@@ -83,11 +84,11 @@ func (w *sweep) markedSteps(worker *Worker, family *markFamily) *Steps {
 
 // countWork gives a worker its part of the work of its process's steps.
 func (w *sweep) countWork(steps *Steps, timed []timedStep) {
-	var count, kernels, collectives, ofAllWorkers float64
+	var count, kernelNS, collectives, ofAllWorkers float64
 	for _, s := range timed {
 		if s.hasCounts {
 			count++
-			kernels += float64(s.kernels)
+			kernelNS += float64(s.kernelNS)
 			collectives += float64(s.collectives)
 		}
 	}
@@ -96,7 +97,7 @@ func (w *sweep) countWork(steps *Steps, timed []timedStep) {
 	}
 	if count > 0 && ofAllWorkers > 0 {
 		part := float64(w.phases.kernels) / ofAllWorkers
-		steps.Kernels = part * kernels / count
+		steps.KernelNS = int64(part * kernelNS / count)
 		steps.Collectives = part * collectives / count
 	}
 }

@@ -13,6 +13,8 @@ type possibleTimes struct {
 	from, to int64
 	// workFrom and workTo are for GPU work, which cannot lie far from the calls that launched it.
 	workFrom, workTo int64
+	// lastStart is that of the last GPU work. It may run on for any time, as nothing after it says otherwise.
+	lastStart int64
 	// zeroIsUnset means that GPU work at time 0 lacks its time, which is how CUPTI leaves it.
 	zeroIsUnset bool
 }
@@ -20,7 +22,8 @@ type possibleTimes struct {
 var anyTime = possibleTimes{from: math.MinInt64, to: math.MaxInt64, workFrom: math.MinInt64, workTo: math.MaxInt64}
 
 func (p possibleTimes) includes(kind trace.Kind, start, end int64) bool {
-	if kind.OnGPU() && (start < p.workFrom || end > p.workTo || p.zeroIsUnset && start == 0) {
+	isTooLate := start > p.workTo || end > p.workTo && start != p.lastStart
+	if kind.OnGPU() && (start < p.workFrom || isTooLate || p.zeroIsUnset && start == 0) {
 		return false
 	}
 	return start >= p.from && end <= p.to
@@ -48,6 +51,7 @@ type timeSurvey struct {
 	all, calls extent
 	// atZero is the GPU work that starts at time 0, and work all the rest.
 	atZero, work extent
+	lastStart    int64
 	// sample has every stride-th start, but none that is 0.
 	sample []int64
 	stride int64
@@ -67,6 +71,7 @@ func (s *timeSurvey) add(event *trace.Event, start, end int64) {
 			s.work.correlation = event.Correlation
 		}
 		s.work.add(start, end)
+		s.lastStart = max(s.lastStart, start)
 	}
 	s.stride = max(s.stride, 1)
 	if s.all.count&(s.stride-1) == 0 && start != 0 {
@@ -93,6 +98,7 @@ func (s *timeSurvey) absorb(other *timeSurvey) {
 	}
 	if other.work.count+other.atZero.count > 0 {
 		s.work = other.work
+		s.lastStart = other.lastStart
 		s.atZero = other.atZero
 	}
 	s.sample = append(s.sample, other.sample...)
@@ -110,7 +116,7 @@ func (s *timeSurvey) possible() (possible possibleTimes, excludesSome bool) {
 		late = early
 	}
 	margin := max(int64(24*time.Hour), 100*min(late-early, maxTime/100))
-	possible = possibleTimes{from: early - margin, to: late + margin, zeroIsUnset: s.zeroIsUnset()}
+	possible = possibleTimes{from: early - margin, to: late + margin, lastStart: s.lastStart, zeroIsUnset: s.zeroIsUnset()}
 	possible.workFrom, possible.workTo = s.possibleForWork()
 	hasStrayWork := s.work.count > 0 && (s.work.first < possible.workFrom || s.work.last > possible.workTo)
 	return possible, possible.zeroIsUnset || hasStrayWork || s.all.first < possible.from || s.all.last > possible.to

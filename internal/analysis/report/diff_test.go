@@ -3,6 +3,7 @@ package report_test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
 	"testing"
 
@@ -164,4 +165,18 @@ func TestProgramsWithoutALoopAreComparedWhole(t *testing.T) {
 		return reportOnProgram(t, p)
 	}
 	Contains(t, report.Compare(traced(50), traced(10e3)).Verdict, "takes 50.0 µs in A and 10.0 ms in B (×200)")
+}
+
+func TestKernelsAfterTheLastStepAreNotTakenForSteps(t *testing.T) {
+	traced := func(validations int) *report.Report {
+		p := stepsThen(20, func(p *testbed.Program, _ int) { p.Host += 5000 })
+		for range 10 * validations {
+			p.Launch("gemm", 200)
+		}
+		return reportOnProgram(t, p)
+	}
+	d := report.Compare(traced(0), traced(20))
+	for _, change := range []report.Change{d.Account[1], d.Kernels[0]} {
+		Equal(t, change.Name+" is within 1%", math.Abs(change.Delta()) < 0.01**change.A, true)
+	}
 }

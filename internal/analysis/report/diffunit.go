@@ -55,7 +55,7 @@ func (r *Report) hasOnlyStepCounts() bool {
 
 // stepTimeOf sums the workers whose steps are known, marked or not. byCount measures them as the first release did, to compare like with like.
 func stepTimeOf(r *Report, byCount bool) (sum steadyTime) {
-	var steadyKernels int64
+	var steadyKernels, steadyNS int64
 	for _, w := range r.Workers {
 		if StepOf(w) > 0 {
 			times, steps := timeInSteps(w)
@@ -66,12 +66,16 @@ func stepTimeOf(r *Report, byCount bool) (sum steadyTime) {
 			sum.times.Add(&times)
 			sum.count += steps
 			steadyKernels += w.Steady.Kernels
+			steadyNS += w.SteadyKernelNS()
 		}
 	}
 	if sum.count == 0 && r.Steps != nil {
 		sum = steadyTime{times: measure.Times{r.Steps.MeanNS}, count: 1, isOnlyTotal: true}
 	}
 	sum.wholeCount = sum.count / r.shareOfKernels(steadyKernels)
+	if steadyNS > 0 && !byCount {
+		sum.wholeCount = sum.count * float64(max(r.talliedKernelNS(), r.Totals.KernelNS, steadyNS)) / float64(steadyNS)
+	}
 	// The ranks of a job keep step, so more of them make the figure no surer.
 	if r.Steps != nil && r.Steps.DeviationNS != nil && r.Steps.Count > 0 {
 		sum.uncertainty = float64(*r.Steps.DeviationNS) / math.Sqrt(float64(r.Steps.Count))
@@ -91,6 +95,14 @@ func timeInSteps(w *findings.Worker) (times measure.Times, steps float64) {
 		}
 	}
 	return times, float64(times.Sum()) / step
+}
+
+// talliedKernelNS includes graphs, as the steady state's figure does.
+func (r *Report) talliedKernelNS() (sum int64) {
+	for _, tally := range r.allKernels {
+		sum += tally.TotalNS
+	}
+	return sum
 }
 
 func (r *Report) shareOfKernels(count int64) float64 {

@@ -2,12 +2,15 @@ package archive
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
 )
 
@@ -55,7 +58,7 @@ func (s *Selection) Unpack(ctx context.Context, tempDir string) (remove func()) 
 	}
 }
 
-// skipUnpackedCopies is for a bundle that has been unpacked where it lies. Its members have the names and sizes of the files beside it.
+// skipUnpackedCopies is for a bundle that has been unpacked where it lies. Its members are then the same as the files beside it.
 func (s *Selection) skipUnpackedCopies() {
 	if len(s.bundles) == 0 {
 		return
@@ -70,21 +73,39 @@ func (s *Selection) skipUnpackedCopies() {
 		}
 		return l
 	}
-	loose := map[likeness]string{}
+	loose := map[likeness][]string{}
 	for _, path := range s.Files {
 		if s.Origin(path).Name == path {
-			loose[likenessOf(path)] = path
+			like := likenessOf(path)
+			loose[like] = append(loose[like], path)
 		}
 	}
 	s.Files = slices.DeleteFunc(s.Files, func(path string) bool {
 		member := s.Origin(path)
-		twin := loose[likenessOf(path)]
-		isCopy := member.Name != path && twin != "" && !slices.Contains(s.FileArguments, member.Argument)
-		if isCopy {
-			s.Skipped = append(s.Skipped, Skipped{member.Name, "a copy of " + twin})
+		if member.Name == path || slices.Contains(s.FileArguments, member.Argument) {
+			return false
 		}
-		return isCopy
+		twins := loose[likenessOf(path)]
+		at := slices.IndexFunc(twins, func(twin string) bool { return digestOf(twin) == digestOf(path) })
+		if at >= 0 {
+			s.Skipped = append(s.Skipped, Skipped{member.Name, "a copy of " + twins[at]})
+		}
+		return at >= 0
 	})
+}
+
+// digestOf is the file's own path if it cannot be read, so that it equals no other.
+func digestOf(path string) string {
+	file, err := safefile.OpenRegular(path, 0)
+	if err != nil {
+		return path
+	}
+	defer file.Close()
+	digest := sha256.New()
+	if _, err := io.Copy(digest, file); err != nil {
+		return path
+	}
+	return string(digest.Sum(nil))
 }
 
 func (s *Selection) addBundle(ctx context.Context, path string, format tracefile.Format, tempDir string) {

@@ -93,18 +93,25 @@ func (l *listing) skipLinksToOthers() {
 	}
 	targets := map[string]string{}
 	for _, path := range l.files {
-		if target, err := filepath.EvalSymlinks(path); err == nil && !isLink[path] {
-			targets[target] = path
+		if !isLink[path] {
+			targets[realPath(path)] = path
 		}
 	}
 	l.files = slices.DeleteFunc(l.files, func(path string) bool {
-		target, _ := filepath.EvalSymlinks(path) // a broken link has no other form
-		isSecond := isLink[path] && targets[target] != ""
+		target := realPath(path)
+		isSecond := isLink[path] && target != "" && targets[target] != ""
 		if isSecond {
 			l.skip(path, "a link to "+filepath.Base(targets[target]))
 		}
 		return isSecond
 	})
+}
+
+// realPath is "" for a broken link.
+func realPath(path string) string {
+	absolute, _ := filepath.Abs(path)
+	target, _ := filepath.EvalSymlinks(absolute)
+	return target
 }
 
 // addDir returns the directories in dir. A link to one is left, since Ray's session_latest would lead to the same files again.
@@ -124,6 +131,9 @@ func (l *listing) addDir(dir string) (dirs []string, err error) {
 			continue
 		case entry.IsDir() && IsArchive(path):
 			l.skip(path, "a job's archive")
+			continue
+		case entry.IsDir() && exists(filepath.Join(path, "index.json")) && exists(filepath.Join(path, "overview.json.gz")):
+			l.skip(path, "a timeline that gpuwrap wrote")
 			continue
 		case entry.IsDir():
 			dirs = append(dirs, path)

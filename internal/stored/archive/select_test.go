@@ -275,14 +275,18 @@ func TestADirectorysOtherFilesTakeNoRank(t *testing.T) {
 	dir := Tree(t, map[string]string{
 		"runs.db": "SQLite format 3\x00 CREATE TABLE runs", "smi.log": "NVIDIA SMI", "train.log": `[INFO] "ph"`,
 		"model.pt": bundle("data.pkl", "\x80\x02"), "all.zip": bundle("prof/0.json", events),
+		"timeline/index.json": "{}", "timeline/overview.json.gz": events, "next.zip": bundle("0.json", strings.Replace(events, "[]", "{}", 1)),
 		"prof/0.json": events, "prof/1.summary.json": events, "prof/2.sqlite": cutShort, "prof/2.nsys-rep": "NVIDIA Tegra Profiler Report 1.",
 	})
-	Must(t, os.Symlink("0.json", dir+"/prof/latest"))
+	Must(t, os.Symlink(dir+"/prof/0.json", dir+"/prof/latest"))
+	t.Chdir(filepath.Dir(dir))
+	dir = "./" + filepath.Base(dir)
 	selection := Layout{}.Select([]string{dir}, "")
 	defer selection.Unpack(t.Context(), t.TempDir())()
-	short := func(list any) string { return strings.ReplaceAll(fmt.Sprint(list), dir+"/", "") }
-	Equal(t, "the files", short(selection.Files), "[prof/0.json prof/2.nsys-rep prof/1.summary.json]")
-	Equal(t, "the skipped ones", len(selection.Skipped), 7)
+	short := func(list any) string { return strings.ReplaceAll(fmt.Sprint(list), filepath.Base(dir)+"/", "") }
+	Equal(t, "the files", short(selection.Files[1:]), "[prof/0.json prof/2.nsys-rep prof/1.summary.json]")
+	Equal(t, "the one that only looks like a copy", short(selection.Origin(selection.Files[0]).Name), "next.zip/0.json")
+	Equal(t, "the skipped ones", len(selection.Skipped), 8)
 	Contains(t, short(selection.Skipped), "{runs.db an SQLite file that is no export", "{model.pt a tar or zip file with no trace",
 		"{all.zip/prof/0.json a copy of prof/0.json}", "{prof/latest a link to 0.json}", "{prof/2.sqlite another form of 2.nsys-rep}")
 }
