@@ -19,6 +19,7 @@
 /* thread.c */
 extern struct guard_library *guard;
 void note_activity(void);
+void prepare_delivery(void);
 void note_delivery(void);
 void await_delivered_records(void);
 

@@ -125,13 +125,15 @@ static void mark(uint64_t activity, const char *state)
 {
 	char text[80];
 	snprintf(text, sizeof text, "gpuwrap-mark %u %llu %s", guard->seat->serial, (unsigned long long)activity, state);
-	if (begin_turn()) {
+	int is_in_flush = in_nsys;
+	if (is_in_flush || begin_turn()) {
 		emit_mark(text);
 		marked_idle = activity == marked;
 		marked = activity;
 	}
 	delivery_unmarked = 0;
-	end_turn();
+	if (!is_in_flush)
+		end_turn();
 }
 
 void note_delivery(void)
@@ -176,6 +178,14 @@ static void wake_writer_for_others(void)
 	mark(marked, "busy");
 	marked_idle = 0;
 	await_writer();
+}
+
+/* A buffer can also fill just as a flush begins. Waiting here holds CUPTI up, so a flush first looks for itself. */
+void prepare_delivery(void)
+{
+	if (pthread_equal(pthread_self(), thread) && other_has_delivered)
+		wake_writer_for_others();
+	note_delivery();
 }
 
 /* Returns how long it waited for the mark. */
