@@ -19,8 +19,8 @@ type Match struct {
 	// Collectives is how many were found on each of the Ranks.
 	Collectives int
 	Ranks       []MatchedRank
-	// TransferNS is the same for each rank. SpanNS runs from the first of the collectives to the last.
-	TransferNS, SpanNS int64
+	// TransferNS is the same for each rank.
+	TransferNS int64
 }
 
 // MatchedRank is one worker's part in them.
@@ -63,7 +63,7 @@ func MatchCollectives(group []*Worker) *Match {
 	if len(members) < 2 {
 		return nil
 	}
-	m := &Match{SpanNS: reference[last-1].Start + reference[last-1].Length - reference[first].Start}
+	m := &Match{}
 	for _, i := range members {
 		m.Ranks = append(m.Ranks, MatchedRank{Worker: group[i]})
 	}
@@ -162,7 +162,7 @@ func misfit(a, b []measure.Collective, offset int64) float64 {
 
 // entersLast finds the rank that the others wait for most, collective by collective.
 func entersLast(group []*Worker) waiting {
-	m := MatchCollectives(group)
+	m := group[0].peers.match()
 	if m == nil || m.Collectives < int(m.Ranks[0].Worker.leastRepeats()) {
 		return waiting{}
 	}
@@ -205,34 +205,32 @@ func (m *Match) WaitingNS() (sum int64) {
 	return sum / int64(len(m.Ranks))
 }
 
-// peers is what the collectives of a worker's group show.
+// peers is what a group's workers know of each other. Each figure is worked out once, and only if a rule asks for it.
 type peers struct {
-	match *Match
-	// mostlyWait means that the ranks spend longer in waiting than in transfer. meanExposed is then the mean of their exposedShare.
-	mostlyWait  bool
-	meanExposed float64
+	match func() *Match
+	// meanExposed is the mean of their exposedShare.
+	meanExposed func() float64
 }
 
-// introduce lets a group's workers ask for their peers. The matching is costly, and done only if one does.
 func introduce(group []*Worker) {
-	find := sync.OnceValue(func() (p peers) {
-		p.match = MatchCollectives(group)
-		p.mostlyWait = p.match != nil && p.match.WaitingNS() > p.match.TransferNS
-		for _, w := range group {
-			p.meanExposed += w.exposedShare() / float64(len(group))
-		}
-		return p
-	})
+	shared := &peers{
+		match: sync.OnceValue(func() *Match { return MatchCollectives(group) }),
+		meanExposed: sync.OnceValue(func() (mean float64) {
+			for _, w := range group {
+				mean += w.exposedShare() / float64(len(group))
+			}
+			return mean
+		}),
+	}
 	for _, w := range group {
-		w.findPeers = find
+		w.peers = shared
 	}
 }
 
-func (w *Worker) peers() peers {
-	if w.findPeers == nil {
-		return peers{}
-	}
-	return w.findPeers()
+// mostlyWait reports whether the ranks spend longer in waiting than in transfer.
+func (p *peers) mostlyWait() bool {
+	m := p.match()
+	return m != nil && m.WaitingNS() > m.TransferNS
 }
 
 // exposedShare is its time in communication that nothing hides, and no straggler explains.

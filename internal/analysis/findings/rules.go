@@ -63,10 +63,10 @@ func overlapSaves(w *Worker) float64 {
 
 // balanceSaves is less than all where the ranks mostly wait for each other. With even work, each would gain only their mean wait.
 func balanceSaves(w *Worker) float64 {
-	if !w.peers().mostlyWait {
+	if !w.peers.mostlyWait() {
 		return 1
 	}
-	return min(w.peers().meanExposed/max(w.exposedShare(), 1e-9), 1)
+	return min(w.peers.meanExposed()/max(w.exposedShare(), 1e-9), 1)
 }
 
 func describeStarvation(f *Finding, w *Worker, share string) {
@@ -77,8 +77,7 @@ func describeStarvation(f *Finding, w *Worker, share string) {
 	f.Evidence += w.hostRangeSentence()
 	f.Fix = starvationAdvice.suited(w.origin())
 	name := strings.ToLower(w.Steady.HostRange)
-	isInStep := strings.Contains(name, "forward") || strings.Contains(name, "backward") || strings.Contains(name, "optim")
-	if isInStep && !strings.Contains(name, "data") && !strings.Contains(name, "load") {
+	if mentions(name, "forward", "backward", "optim") && !mentions(name, "data", "load") {
 		f.Fix = "The GPU waits inside the step, not for its data. Move the host's work in that range to the GPU, or out of the loop."
 	}
 }
@@ -153,10 +152,10 @@ func describeCommunication(f *Finding, w *Worker, share string) {
 	if work := w.work(); work.Collectives > 0 {
 		f.Evidence += " They ran " + w.howOftenCollectives() + "."
 	}
-	f.Evidence = strings.TrimSpace(f.Evidence + " " + w.peers().match.sentence(nil))
+	f.Evidence = strings.TrimSpace(f.Evidence + " " + w.peers.match().sentence(nil))
 	cure := communicationAdvice.suited(w.origin())
 	f.Fix = "Overlap " + cure
-	if w.peers().mostlyWait {
+	if w.peers.mostlyWait() {
 		f.Fix = "The ranks mostly wait for each other, though for no single one, so a faster network would help little. " +
 			"Give each as much work in every step: batches of equal size and length, and even shards or stages."
 	} else if w.Unseen > 0 {

@@ -51,8 +51,8 @@ type Worker struct {
 	savingCap float64
 	// isOnce means that Steady stands for all the time of a program without a loop.
 	isOnce bool
-	// findPeers is nil for a worker that is judged alone.
-	findPeers func() peers
+	// peers is set for a worker with a steady state.
+	peers *peers
 }
 
 // Examples has the short name of the costliest kernel of each kind in a trace.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/kernels"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 )
@@ -78,7 +79,11 @@ func TestClasses(t *testing.T) {
 		{trace.Range, "AddmmBackward0", operator},
 		{trace.Range, "Backward", namedRange},
 	} {
-		Equal(t, "the class of "+c.name, classify(c.kind, c.name), c.want)
+		got := classify(c.kind, c.name)
+		if c.kind == trace.Kernel {
+			got = classifyKernel(kernels.Describe(c.name))
+		}
+		Equal(t, "the class of "+c.name, got, c.want)
 	}
 }
 

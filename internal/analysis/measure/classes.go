@@ -53,10 +53,9 @@ func containsAny(name string, parts ...string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
 }
 
+// classify is for all but kernels and operators.
 func classify(kind trace.Kind, name string) class {
 	switch kind {
-	case trace.Kernel:
-		return classifyKernel(kernels.Describe(name))
 	case trace.Call:
 		return classifyCall(name)
 	case trace.Range:

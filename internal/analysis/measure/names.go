@@ -54,9 +54,12 @@ func withoutOperatorNumbers(name string) string {
 	return name
 }
 
+func isLetterAt(name string, at int) bool {
+	return at >= 0 && at < len(name) && 'a' <= name[at]|0x20 && name[at]|0x20 <= 'z'
+}
+
 // familyOf puts N for each number that stands by itself: "step 31" gives "step N", and "conv2d" stays. It also returns the first number, or -1.
 func familyOf(name string) (family string, number int64) {
-	isLetter := func(at int) bool { return at >= 0 && at < len(name) && 'a' <= name[at]|0x20 && name[at]|0x20 <= 'z' }
 	number = -1
 	var built []byte
 	copied := 0
@@ -69,7 +72,7 @@ func familyOf(name string) (family string, number int64) {
 			continue
 		}
 		followsStep := strings.HasSuffix(name[:start], "tep") || strings.HasSuffix(name[:start], "ter")
-		if !isLetter(end) && (!isLetter(start-1) || followsStep) {
+		if !isLetterAt(name, end) && (!isLetterAt(name, start-1) || followsStep) {
 			built = append(append(built, name[copied:start]...), 'N')
 			copied = end
 			if number < 0 {
@@ -116,7 +119,7 @@ func (t *nameTable) regroup(tallies []Tally) Tallies {
 // numbered is the name of one member of a family.
 func numbered(family string, number int64) string {
 	at := strings.LastIndexByte(family, 'N')
-	if at < 0 || at+1 < len(family) && 'a' <= family[at+1]|0x20 && family[at+1]|0x20 <= 'z' {
+	if at < 0 || isLetterAt(family, at+1) {
 		return family + " " + strconv.FormatInt(number, 10)
 	}
 	return family[:at] + strconv.FormatInt(number, 10) + family[at+1:]

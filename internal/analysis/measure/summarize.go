@@ -60,8 +60,9 @@ func SummarizeWith(ctx context.Context, path string, options Options) (*Summary,
 		KernelClasses: new(counted.classes), Program: counted.program(info),
 	}
 	summary.addGPUs(replayed.devices, info)
-	summary.addWorkers(counted.workers, replayed)
-	summary.addWorkByRange(replayed.shared)
+	byRange := replayed.shared.workByRange()
+	summary.addWorkers(counted.workers, replayed, byRange)
+	summary.addWorkByRange(replayed.shared, byRange)
 	joined.finish(summary, replayed.sweeps)
 	summary.addDoubts(counted, replayed.hosts, info)
 	summary.addEvidence(counted.processes, info)
@@ -110,8 +111,7 @@ func (s *Summary) addGPUs(devices map[int]*device, info trace.Info) {
 	}
 }
 
-func (s *Summary) addWorkers(workers map[workerKey]*Worker, replayed *replay) {
-	rangeWork := replayed.shared.workByRange()
+func (s *Summary) addWorkers(workers map[workerKey]*Worker, replayed *replay, byRange rangeWork) {
 	for key, worker := range workers {
 		sweep := replayed.sweeps[key]
 		sweep.advance(sweep.drained)
@@ -122,7 +122,7 @@ func (s *Summary) addWorkers(workers map[workerKey]*Worker, replayed *replay) {
 			worker.Once.End = sweep.drained
 			worker.Once.finish()
 		}
-		cmp.Or(worker.Steady, worker.Once).nameHostRanges(replayed.shared, rangeWork)
+		cmp.Or(worker.Steady, worker.Once).nameHostRanges(replayed.shared, byRange)
 		sweep.findSteps(worker)
 		worker.Steady = worker.Steady.detached()
 		worker.Once = worker.Once.detached()
@@ -133,8 +133,8 @@ func (s *Summary) addWorkers(workers map[workerKey]*Worker, replayed *replay) {
 	slices.SortFunc(s.Workers, func(a, b Worker) int { return cmp.Or(a.PID-b.PID, a.Device-b.Device) })
 }
 
-func (s *Summary) addWorkByRange(shared *shared) {
-	s.RangeWork = shared.talliesOf(shared.workByRange().byName).Top(keptNames)
+func (s *Summary) addWorkByRange(shared *shared, byRange rangeWork) {
+	s.RangeWork = shared.talliesOf(byRange.byName).Top(keptNames)
 	s.OperatorWork = shared.talliesOf(shared.operators).Top(keptNames)
 }
 

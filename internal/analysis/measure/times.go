@@ -46,6 +46,14 @@ func (e *extent) add(start, end int64) {
 	e.count++
 }
 
+func (e *extent) absorb(other extent) {
+	if other.count > 0 {
+		count := e.count + other.count
+		e.add(other.first, other.last)
+		e.count = count
+	}
+}
+
 // timeSurvey looks over a trace's times, to find any that lie far from the rest.
 type timeSurvey struct {
 	all, calls extent
@@ -89,13 +97,8 @@ func (s *timeSurvey) add(event *trace.Event, start, end int64) {
 
 // absorb adds another goroutine's survey. Only one of them sees GPU work.
 func (s *timeSurvey) absorb(other *timeSurvey) {
-	if other.all.count > 0 {
-		s.all.add(other.all.first, other.all.last)
-	}
-	if other.calls.count > 0 {
-		s.calls.add(other.calls.first, other.calls.last)
-		s.calls.count += other.calls.count - 1
-	}
+	s.all.absorb(other.all)
+	s.calls.absorb(other.calls)
 	if other.work.count+other.atZero.count > 0 {
 		s.work = other.work
 		s.lastStart = other.lastStart
@@ -112,9 +115,6 @@ func (s *timeSurvey) possible() (possible possibleTimes, excludesSome bool) {
 	slices.Sort(s.sample)
 	early := s.sample[len(s.sample)/4]
 	late := s.sample[3*(len(s.sample)-1)/4]
-	if late < early {
-		late = early
-	}
 	margin := max(int64(24*time.Hour), 100*min(late-early, maxTime/100))
 	possible = possibleTimes{from: early - margin, to: late + margin, lastStart: s.lastStart, zeroIsUnset: s.zeroIsUnset()}
 	possible.workFrom, possible.workTo = s.possibleForWork()

@@ -60,12 +60,12 @@ func (s *Summarizer) withReadable(ctx context.Context, c conversion, use func(st
 	if trace.CanRead(file) {
 		return use(c.path)
 	}
-	return s.convert(ctx, c, file, scratch, use)
+	return s.convert(ctx, c, file.Format == tracefile.NsysStream, scratch, use)
 }
 
 // convert keeps its room until the export has been used, as a TMPDIR in memory counts too.
-func (s *Summarizer) convert(ctx context.Context, c conversion, file tracefile.File, scratch string, use func(string) error) error {
-	if file.Format == tracefile.NsysStream && !nsys.IsWholeStream(c.path) {
+func (s *Summarizer) convert(ctx context.Context, c conversion, isStream bool, scratch string, use func(string) error) error {
+	if isStream && !nsys.IsWholeStream(c.path) {
 		return errors.New("nsys was killed before it finished this .qdstrm")
 	}
 	info, err := os.Stat(c.path)
@@ -78,7 +78,7 @@ func (s *Summarizer) convert(ctx context.Context, c conversion, file tracefile.F
 		return Deferred{err}
 	}
 	defer release()
-	export, err := s.export(ctx, c, file, scratch)
+	export, err := s.export(ctx, c, isStream, scratch)
 	if err != nil {
 		return err
 	}
@@ -86,8 +86,7 @@ func (s *Summarizer) convert(ctx context.Context, c conversion, file tracefile.F
 }
 
 // export converts a stream or a report into an SQLite file in scratch.
-func (s *Summarizer) export(ctx context.Context, c conversion, file tracefile.File, scratch string) (string, error) {
-	isStream := file.Format == tracefile.NsysStream
+func (s *Summarizer) export(ctx context.Context, c conversion, isStream bool, scratch string) (string, error) {
 	converter := nsys.Converter{Tools: s.tools(c.writer), Env: s.Env.With("TMPDIR=" + scratch)}
 	explain := func(err error) error {
 		if c.writer == "" || containsProgram(converter.Tools, c.writer) {

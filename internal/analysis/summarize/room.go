@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
@@ -89,9 +88,8 @@ func (s *Summarizer) roomFor(need int64) (int64, error) {
 const ownMemory = 128 * units.MiB
 
 // availableMemory is 0 if the kernel does not say.
-func availableMemory(root string) (bytes int64) {
-	content, _ := os.ReadFile(filepath.Join(root, "proc/meminfo"))
-	_, line, _ := strings.Cut(string(content), "MemAvailable:")
-	_, _ = fmt.Sscan(line, &bytes)
-	return bytes * units.KiB
+func availableMemory(root string) int64 {
+	meminfo, _ := proc.ReadKernelFile(filepath.Join(root, "proc/meminfo"))
+	kibibytes, _ := proc.Field(meminfo, "MemAvailable:")
+	return kibibytes * units.KiB
 }

@@ -12,7 +12,8 @@ const (
 
 // exportNames is the table StringIds. A copy shares what is held, and can serve another goroutine if it is made before any look-up.
 type exportNames struct {
-	db *sqlite.DB
+	db        *sqlite.DB
+	canSearch bool
 	// held is indexed by id.
 	held []string
 	// others has what held does not, in a table that cannot be searched by id.
@@ -28,12 +29,12 @@ func (e *export) readStrings() {
 	n := &e.names
 	n.db = e.db
 	n.others = map[int64]string{}
-	canSearch := e.db.IsKeyedBy("StringIds", "id")
+	n.canSearch = e.db.IsKeyedBy("StringIds", "id")
 	bytes := 0
 	e.scan("StringIds", "id value", func(row *sqlite.Row) {
 		id := row.Int(0)
 		isLow := id >= 0 && id < maxHeldID
-		if bytes >= maxHeldBytes || !isLow && canSearch {
+		if bytes >= maxHeldBytes || !isLow && n.canSearch {
 			return
 		}
 		text := row.Text(1)
@@ -59,7 +60,7 @@ func (e *export) name(id int64) (string, int) {
 }
 
 func (n *exportNames) lookUp(id int64) string {
-	if !n.db.IsKeyedBy("StringIds", "id") {
+	if !n.canSearch {
 		return n.others[id]
 	}
 	if text, known := n.recent[id]; known {

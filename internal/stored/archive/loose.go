@@ -114,15 +114,23 @@ func realPath(path string) string {
 	return target
 }
 
+// form is one of the files of a capture.
+type form struct {
+	path string
+	tracefile.File
+}
+
+// finish is higher for the better of two forms.
+func (f form) finish() int {
+	if tracefile.IsCutShort(f.path, f.File) {
+		return 0
+	}
+	return int(f.Format)
+}
+
 // addDir returns the directories in dir. A link to one is left, since Ray's session_latest would lead to the same files again.
 func (l *listing) addDir(dir string) (dirs []string, err error) {
 	entries, err := os.ReadDir(dir)
-	type form struct {
-		path   string
-		format tracefile.Format
-		// finish is higher for the better of two forms.
-		finish int
-	}
 	best := map[string]form{}
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
@@ -145,13 +153,10 @@ func (l *listing) addDir(dir string) (dirs []string, err error) {
 			continue
 		}
 		capture := captureOf(entry.Name(), file.Format)
-		kept := form{path, file.Format, int(file.Format)}
-		if tracefile.IsCutShort(path, file) {
-			kept.finish = 0
-		}
+		kept := form{path, file}
 		if other, known := best[capture]; known {
 			dropped := other
-			if other.finish >= kept.finish {
+			if other.finish() >= kept.finish() {
 				dropped = kept
 				kept = other
 			}
@@ -161,7 +166,7 @@ func (l *listing) addDir(dir string) (dirs []string, err error) {
 	}
 	for _, kept := range best {
 		l.files = append(l.files, kept.path)
-		if kept.format.IsBundle() {
+		if kept.Format.IsBundle() {
 			l.bundles++
 		}
 	}

@@ -1,7 +1,6 @@
 package tracefile
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 
@@ -31,12 +30,6 @@ func CheckJournals(path string) error {
 
 // isHot goes by the first byte. SQLite empties or zeroes a journal that it keeps after a commit.
 func isHot(journal string) bool {
-	file, err := safefile.OpenRegular(journal, 0)
-	if err != nil {
-		return os.IsPermission(err)
-	}
-	defer file.Close()
-	first := []byte{0}
-	_, err = io.ReadFull(file, first)
-	return err == nil && first[0] != 0
+	first, err := safefile.Read(journal, 1)
+	return os.IsPermission(err) || len(first) == 1 && first[0] != 0
 }

@@ -161,8 +161,7 @@ func formatOfJSON(text []byte) (Format, error) {
 }
 
 func hasEvents(text []byte) bool {
-	keys := []string{`"traceEvents"`, `"ph"`, `"event_data"`, `"deviceProperties"`}
-	return slices.ContainsFunc(keys, func(key string) bool { return bytes.Contains(text, []byte(key)) })
+	return hasAny(text, `"traceEvents"`, `"ph"`, `"event_data"`, `"deviceProperties"`)
 }
 
 // isPerfetto holds for any protobuf that begins with a message in field 1, and has bytes that no text has.
@@ -174,6 +173,5 @@ func isPerfetto(head []byte) bool {
 // isXSpace looks for the name of the first plane, which follows its length and its id.
 func isXSpace(head []byte) bool {
 	start := head[:min(len(head), 48)]
-	isNamed := func(name string) bool { return bytes.Contains(start, []byte(name)) }
-	return head[0] == '\n' && bytes.IndexByte(start, 0x12) >= 0 && slices.ContainsFunc([]string{"/host:", "/device:", "Task Environment"}, isNamed)
+	return head[0] == '\n' && bytes.IndexByte(start, 0x12) >= 0 && hasAny(start, "/host:", "/device:", "Task Environment")
 }
