@@ -108,6 +108,10 @@ func (c command) program() string {
 
 func (c command) isSlurmLauncher() bool { return c.isOneOf("srun", "sbatch", "salloc") }
 
+func (c command) isMPILauncher() bool {
+	return c.isOneOf("mpirun", "mpiexec", "mpiexec.hydra", "mpirun.openmpi", "mpirun.mpich", "orterun", "prterun", "horovodrun")
+}
+
 func (c command) isProfiler() bool {
 	return c.isOneOf("nsys", "ncu", "nv-nsight-cu-cli", "nvprof", "compute-sanitizer", "cuda-gdb")
 }

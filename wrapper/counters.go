@@ -3,7 +3,6 @@ package wrapper
 import (
 	"cmp"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -79,7 +78,7 @@ func whyRefused(said string, site *job.Counters, procfs proc.FS) job.Obstacle {
 	case says("insufficient privilege") || says("err_nvgpuctrperm"):
 		return job.NoPermission
 	case !says("already under profiling") && !says("resource was unavailable"):
-		if dcgm.AdminOnly(procfs) && os.Geteuid() != 0 {
+		if dcgm.AdminOnly(procfs) && proc.User() != 0 {
 			return job.NoPermission
 		}
 		return job.Unsupported

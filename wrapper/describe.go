@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,28 +19,49 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/task/limits"
 )
 
-// readTask finds out who this task is. Outside Slurm, it makes up a job id.
-func (w *wrapping) readTask() (inSlurm bool) {
-	w.task, inSlurm = slurm.Env(w.env.Get).ReadTask()
-	if !inSlurm {
-		id := fmt.Sprintf("%s-%s-%06x", job.LocalCluster, time.Now().Format("20060102-150405"), rand.Uint32()>>8)
-		w.task = slurm.Task{Job: slurm.Job{ID: id, Cluster: job.LocalCluster}, Step: "0", Tasks: 1, NodeTasks: 1}
+// readTask finds out who this task is, and its share. Outside Slurm, it makes up a job id.
+func (w *wrapping) readTask() (unread error) {
+	w.kernel, unread = limits.ReadKernel("/")
+	w.share = limits.FindTask(w.env, w.kernel)
+	w.task = w.share.Who
+	if w.share.Slurm == nil {
+		w.task.Job = slurm.Job{ID: localJobID(w.task.Launched), Cluster: job.LocalCluster}
 	}
 	if w.task.Node == "" {
 		host, _ := os.Hostname()
 		w.task.Node, _, _ = strings.Cut(host, ".")
 	}
-	return inSlurm
+	return unread
+}
+
+// localJobID is the same for the ranks that one launcher has started on this machine.
+func localJobID(launched *slurm.Launched) string {
+	began := time.Now()
+	number := rand.Uint32()
+	if launched != nil && launched.PID > 0 {
+		stat, _ := proc.Host.Stat(launched.PID)
+		began = proc.Host.StartTime(stat)
+		number = launched.Launch
+	}
+	return fmt.Sprintf("%s-%s-%06x", job.LocalCluster, began.Format("20060102-150405"), number>>8)
+}
+
+// disownInheritedArray is for a job that an element of an array has submitted, and that therefore has its variables.
+// Only the archive can tell: an element keeps one job id, so runs under an earlier one are the submitter's.
+func (w *wrapping) disownInheritedArray() {
+	if w.task.ArrayJob == "" {
+		return
+	}
+	owner, isKnown := userLayout(w.settings, w.env).JobOfElement(w.task.Cluster, w.task.ArrayJob+"_"+w.task.ArrayTask)
+	if own, _ := strconv.Atoi(w.task.ID); isKnown && owner < own {
+		w.task.LeaveArray()
+	}
 }
 
 // describe starts the run's record: who it is, and what it may use.
-func (w *wrapping) describe(inSlurm bool) {
-	var err error
-	w.kernel, err = limits.ReadKernel("/")
-	if err != nil {
-		Warn("some limits are unknown: %v", err)
-	}
-	w.share = limits.FindTask(w.env, w.kernel)
+func (w *wrapping) describe() {
+	inSlurm := w.share.Slurm != nil
+	w.disownInheritedArray()
 	w.share.Share.Record(&w.kernel.Limits)
 	manifest := w.manifest(inSlurm)
 	w.site = manifest.Counters
@@ -64,6 +86,7 @@ func (w *wrapping) describe(inSlurm bool) {
 		HeartbeatSeconds: heartbeatSeconds(w.task.Tasks),
 	}}
 	w.workspace = newWorkspace(w.record, w.settings, w.env)
+	w.fitContainer()
 	w.prepareGPUs(inSlurm, manifest)
 }
 
@@ -88,29 +111,32 @@ func readClock() *job.Clock {
 func (w *wrapping) manifest(inSlurm bool) job.Manifest {
 	own := archive.NewManifest(job.ByWrapper, w.task.Job)
 	own.User = cmp.Or(w.env.Get("SLURM_JOB_USER"), w.env.Get("USER"))
-	own.UID = os.Getuid()
-	own.GID = os.Getgid()
+	own.UID = proc.User()
+	own.GID = proc.Host.OuterID("gid_map", os.Getgid())
 	if !inSlurm {
 		return own
 	}
-	// In a heterogeneous step the variables name the leader, and the cgroup the
+	// In a heterogeneous step the variables name the leader, and the place the
 	// component that the hooks ran for.
-	component, jobCgroup := w.kernel.Groups.Memory.SlurmJob()
+	component := w.share.Place.Job
+	if w.task.SlurmStep() == slurm.StepShell {
+		component = ""
+	}
 	manifest := own
 	for _, id := range []string{component, w.task.ID} {
 		if id == "" {
 			continue
 		}
 		written, err := spool.Announced(w.settings.StateDir, id)
-		if err == nil && written.UID == own.UID {
+		if err == nil && (written.UID == own.UID || written.UID == os.Getuid()) {
 			manifest = written
 			break
 		}
 	}
 	manifest.Job = own.Job
-	manifest.Attempt = max(manifest.Attempt, own.Attempt)
-	manifest.Cgroup = cmp.Or(manifest.Cgroup, jobCgroup)
+	manifest.Cgroup = cmp.Or(manifest.Cgroup, w.kernel.Groups.Memory.SlurmPlace().JobPath)
 	manifest.CPUs = cmp.Or(manifest.CPUs, own.CPUs)
+	// The variable that counts attempts may be inherited.
 	w.task.Attempt = manifest.Attempt
 	return manifest
 }

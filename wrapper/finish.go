@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -42,6 +43,8 @@ func (w *wrapping) finish() {
 	case dir == "":
 		Warn("nothing is kept of this run: %v", err)
 		return
+	case errors.Is(err, errArchiveInContainer):
+		w.inform("the Epilog will archive this run when the job ends, as %v", err)
 	case w.workspace.inSpool():
 		Warn("the Epilog will try again to archive this run: %v", err)
 	default:
@@ -136,7 +139,7 @@ func (w *wrapping) shouldPrune() bool {
 // prune applies the quota on raw traces.
 func (w *wrapping) prune() {
 	done := make(chan archive.Pruned, 1)
-	go guarded(func() { done <- archive.UserLayout(w.settings.Archive, w.env.Get).Enforce(w.settings.TraceQuota) })
+	go guarded(func() { done <- userLayout(w.settings, w.env).Enforce(w.settings.TraceQuota) })
 	select {
 	case pruned := <-done:
 		for _, line := range pruned.Lines() {

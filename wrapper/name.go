@@ -12,5 +12,5 @@ func (w *wrapping) nameOf(run archive.Run) string {
 	// sbatch sets ENVIRONMENT, and srun names a job of its own after its command. What is left is usually salloc.
 	isInteractive := w.env.Get("ENVIRONMENT") != "BATCH" && run.JobName != "gpuwrap"
 	isStepsCommand := proc.Host.Name(os.Getppid()) == "slurmstepd"
-	return archive.UserLayout(w.settings.Archive, w.env.Get).NameInJob(run, isInteractive, isStepsCommand)
+	return userLayout(w.settings, w.env).NameInJob(run, isInteractive, isStepsCommand)
 }

@@ -40,7 +40,7 @@ func (w *wrapping) prepare(loadSettings func() (config.Config, error)) (environ.
 	if w.settings.Ray || w.settings.TorchDistributed {
 		w.indispensable.Store(true)
 	}
-	inSlurm := w.readTask()
+	unread := w.readTask()
 	w.command, err = w.findWorkload()
 	if err != nil {
 		return nil, missingCommand{err}
@@ -52,7 +52,12 @@ func (w *wrapping) prepare(loadSettings func() (config.Config, error)) (environ.
 		}
 		w.settings.Profile = config.ProfileOff
 	}
-	w.describe(inSlurm)
+	if unread != nil {
+		Warn("some limits are unknown: %v", unread)
+	}
+	w.describe()
+	w.warnOfReach()
+	w.warnOfLocalRank()
 	env := w.adjust(w.startTracing())
 	guarded(func() { env = w.prepareFailures(env) })
 	guarded(func() { env = w.exportRayEvents(env) })

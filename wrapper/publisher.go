@@ -57,6 +57,7 @@ type publication struct {
 // userLayout is where the user's settings put jobs.
 func userLayout(settings config.Config, env environ.List) archive.Layout {
 	layout := archive.UserLayout(settings.Archive, env.Get)
+	layout.User = cmp.Or(loginName(env.Get), layout.User)
 	layout.RawTemplate = settings.RawArchive
 	return layout
 }
@@ -75,7 +76,9 @@ func newPublisher(record *record, journal *series.Journal, stacks *stackFiles, s
 		rawDir = layout.RawDir(run)
 	} else {
 		jobDir, p.noArchive = filepath.Abs(settings.Output)
-		p.remember = sync.OnceValue(func() error { return layout.Remember(run.Manifest.Cluster, run.JobID(), jobDir) })
+		p.remember = sync.OnceValue(func() error {
+			return layout.Remember(run.Manifest.Cluster, run.JobID(), cmp.Or(record.snapshot().ArchiveOnNode(), jobDir))
+		})
 	}
 	p.runDir = filepath.Join(jobDir, job.RunsDir, run.DirName())
 	record.change(func(run *job.Run) {

@@ -46,7 +46,7 @@ func (w *wrapping) launchNsys() (environ.List, tracer.Reason) {
 	libraries := w.findLibraries()
 	session, err := w.startSession(w.nsysOptions(path, scratch, bounds))
 	if err != nil {
-		return nil, nsysFailed(err)
+		return nil, whyNotStarted(err, nsys.FixedTempDir)
 	}
 	roster, err := host.SessionDir.NewRoster(w.settings.FollowForks)
 	if err == nil {
@@ -82,6 +82,15 @@ func (w *wrapping) launchNsys() (environ.List, tracer.Reason) {
 		set = nsys.ForApptainer(prefix, w.env, set, scratch)
 	}
 	return w.env.With(set...), tracer.Reason{}
+}
+
+// whyNotStarted looks for a cause that nsys's own message hides.
+func whyNotStarted(refusal error, tempDir string) tracer.Reason {
+	err := nsys.CheckTempDir(tempDir)
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		return tracer.Reason{Cause: job.CauseDiskFull, Detail: err.Error()}
+	}
+	return nsysFailed(cmp.Or(err, refusal))
 }
 
 // tooFewThreads keeps nsys's dozens of threads from using up a low "ulimit -u".

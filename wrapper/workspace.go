@@ -1,10 +1,13 @@
 package wrapper
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -73,6 +76,7 @@ func (ws *workspace) open(room int64) (string, error) {
 	if ws.spoolRuns != "" {
 		roots = append([]string{ws.spoolRuns}, roots...)
 	}
+	var full []string
 	var firstErr error
 	for _, root := range roots {
 		dir, err := ws.makeDirIn(root, room)
@@ -81,16 +85,21 @@ func (ws *workspace) open(room int64) (string, error) {
 			ws.record.change(func(run *job.Run) { run.WorkDir = dir })
 			return dir, nil
 		}
-		if firstErr == nil {
-			firstErr = err
+		firstErr = cmp.Or(firstErr, err)
+		if errors.Is(err, errNoRoom) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+			full = append(full, root)
 		}
+	}
+	// A place that is missing or closed matters less than one that only lacks room.
+	if len(full) > 0 {
+		return "", fmt.Errorf("%w in %s", errNoRoom, strings.Join(slices.Compact(full), " or "))
 	}
 	return "", firstErr
 }
 
 func (ws *workspace) makeDirIn(root string, room int64) (string, error) {
 	if unix.Access(root, unix.W_OK) == nil && freeSpace(root) < room {
-		return "", fmt.Errorf("%w in %s", errNoRoom, root)
+		return "", errNoRoom
 	}
 	if root != ws.spoolRuns {
 		return os.MkdirTemp(root, tempPrefix)

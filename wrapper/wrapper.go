@@ -70,6 +70,8 @@ type wrapping struct {
 	// rayDir is Ray's directory under --ray-events without --ray. It is in use while it is open.
 	rayDir     *os.File
 	rescueOnce sync.Once
+	// These keep what is said of srun and other nodes to one line.
+	hasWarnedOfReach, hasSeenSrun bool
 	// deferredSteps wait until the workload has run for a moment, so that a short run starts fast.
 	deferredSteps []func()
 	// stopServing ends the listening for other processes of the job.

@@ -46,7 +46,7 @@ func runLs(c *cli.Context) error {
 		outcomes.Add(c.Context, batch...)
 		for _, contents := range batch {
 			warnOfProblems(contents.Problems)
-			jobs = append(jobs, report.Jobs(contents)...)
+			jobs = append(jobs, report.Listing(contents)...)
 		}
 	}
 	defer warnOfPending(markPending(c.Context, jobs))

@@ -9,11 +9,13 @@ import (
 	"os"
 	"strings"
 
+	"github.com/gpuwrap/gpuwrap/internal/system/launcher"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 
 func main() {
-	err := run(newApp(), os.Args)
+	err := run(newApp(), launcher.RestoreDashes(os.Args, proc.Host.Arguments(os.Getppid())))
 	if err == nil {
 		return
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/summarize"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/task/limits"
 )
 
 func summarizeCommand() *cli.Command {
@@ -35,7 +36,8 @@ func runSummarize(c *cli.Context) error {
 	for _, file := range selection.Files {
 		problems = append(problems, fmt.Errorf("%s belongs to no job, so it has no summary to keep; use gpuwrap report", file))
 	}
-	share := summarize.TaskShare(os.Getenv)
+	kernel, _ := limits.ReadKernel("/") // without it, the variables are believed
+	share := summarize.TaskShare(limits.FindTask(os.Environ(), kernel).Who)
 	if c.Bool("alone") {
 		share = summarize.Everything
 	}

@@ -50,7 +50,7 @@ func othersCanChange(path string) bool {
 // user's own is the error.
 func ForUser(siteFile string, getenv func(string) string, warn func(error)) (Config, error) {
 	c := Default()
-	if err := c.readFile(siteFile, bySite); err != nil {
+	if err := c.readFile(siteFile, bySite); err != nil && !isEmptyMountPoint(filepath.Dir(siteFile)) {
 		warn(err)
 	}
 	if path := userFile(getenv); path != "" {
@@ -63,6 +63,12 @@ func ForUser(siteFile string, getenv func(string) string, warn func(error)) (Con
 	}
 	err := c.readVariables(getenv)
 	return c, err
+}
+
+// isEmptyMountPoint recognises what enroot leaves in a container when the node lacks a directory that was to be mounted.
+func isEmptyMountPoint(dir string) bool {
+	info, err := os.Stat(dir)
+	return err == nil && info.Mode().Perm() == 0 && safefile.IsOwn(dir)
 }
 
 func (c *Config) readVariables(getenv func(string) string) error {

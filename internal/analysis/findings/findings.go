@@ -78,7 +78,7 @@ func Find(evidence Evidence) []Finding {
 	traced := fromTraces(evidence)
 	explained := slices.ContainsFunc(traced, func(f Finding) bool { return f.Severity == Warning })
 	found := slices.Concat(findHangs(evidence), findEndings(evidence), findSlowdowns(evidence, traced),
-		traced, fromUsage(evidence, explained), aboutTraces(evidence.Traces))
+		traced, fromUsage(evidence, explained), aboutReach(evidence.Runs), aboutTraces(evidence.Traces))
 	slices.SortStableFunc(found, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.precedence(), b.precedence()), compareWeight(&b, &a))
 	})

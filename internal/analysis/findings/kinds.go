@@ -58,12 +58,14 @@ var (
 	memoryLeak      = declare("memory-leak", Traits{NoteShowsEvidence: true})
 	tooMuchMemory   = declare("too-much-memory", Traits{NoteShowsEvidence: true})
 
-	startupOnly      = declare("startup-only", Traits{})
-	foreignProcesses = declare("foreign-processes", Traits{})
-	noCounters       = declare("no-counters", Traits{})
-	noCUDA           = declare("no-cuda", Traits{})
-	rankWithoutCUDA  = declare("rank-without-cuda", Traits{})
-	tracesPruned     = declare("traces-pruned", Traits{})
+	startupOnly       = declare("startup-only", Traits{})
+	foreignProcesses  = declare("foreign-processes", Traits{})
+	noCounters        = declare("no-counters", Traits{})
+	noCUDA            = declare("no-cuda", Traits{})
+	rankWithoutCUDA   = declare("rank-without-cuda", Traits{})
+	leftOut           = declare("left-out", Traits{})
+	outsideAllocation = declare("outside-allocation", Traits{})
+	tracesPruned      = declare("traces-pruned", Traits{})
 )
 
 // on starts a finding of this kind, for its rule to word.

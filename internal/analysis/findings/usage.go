@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
 // longEnoughToJudge is how long a run must be before its usage says anything about the next one.
@@ -43,7 +44,11 @@ func succeeded(run *job.Run) bool { return run.Exit != nil && run.Exit.Code == 0
 // showsTheJobsNeeds reports whether a run's usage is a guide to what to ask Slurm for.
 // A launcher's is not, because its work runs elsewhere.
 func showsTheJobsNeeds(run *job.Run) bool {
+	worksElsewhere := isLauncher(run) || run.CalledSrun || run.Step == slurm.StepShell
+	return run.Manifest.Cluster != job.LocalCluster && succeeded(run) && run.Elapsed() >= longEnoughToJudge && !worksElsewhere
+}
+
+func isLauncher(run *job.Run) bool {
 	program, _, _ := strings.Cut(run.Program, " ")
-	isLauncher := slices.Contains([]string{"srun", "mpirun", "mpiexec"}, program)
-	return run.Manifest.Cluster != job.LocalCluster && succeeded(run) && run.Elapsed() >= longEnoughToJudge && !isLauncher
+	return slices.Contains([]string{"srun", "mpirun", "mpiexec"}, program)
 }

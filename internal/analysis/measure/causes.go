@@ -108,7 +108,7 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 	},
 	job.CauseDiskFull: {
 		"There was no room on the node's disk for the capture",
-		"Free some space, or point TMPDIR at a larger disk.",
+		"Free some space. Without the hooks' spool, TMPDIR can move the capture to a larger disk.",
 	},
 	job.CauseRangeNeverOpened: {
 		"The program never opened the range that --range names",

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/summarize"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 )
 
@@ -33,7 +34,9 @@ type Job struct {
 	Nodes           []string `json:"nodes"`
 	GPUs            int      `json:"gpus"`
 	Windows         int      `json:"windows"`
-	Archive         string   `json:"archive"`
+	// Traces counts the windows that have left a file or a summary. Only Listing sets it.
+	Traces  *int   `json:"traces,omitempty"`
+	Archive string `json:"archive"`
 }
 
 // Ending is EndedBy for a person: "SIGTERM" where nothing says why the job was asked to end, and "" where nothing is known.
@@ -52,6 +55,17 @@ func Jobs(contents *archive.Contents) []Job {
 	jobs := []Job{}
 	for _, runs := range archive.ByJob(contents.Runs) {
 		jobs = append(jobs, sumUp(contents, runs))
+	}
+	return jobs
+}
+
+// Listing is Jobs for a list that does not read the traces, and so looks which of them exist.
+func Listing(contents *archive.Contents) []Job {
+	jobs := []Job{}
+	for _, runs := range archive.ByJob(contents.Runs) {
+		j := sumUp(contents, runs)
+		j.Traces = new(summarize.CountTraces(runs))
+		jobs = append(jobs, j)
 	}
 	return jobs
 }

@@ -21,13 +21,9 @@ type Share struct{ Index, Of int }
 // Everything is the share of a process that works alone.
 var Everything = Share{Index: 0, Of: 1}
 
-// TaskShare is the calling task's share under srun, and else Everything.
-func TaskShare(getenv func(string) string) Share {
-	task, inJob := slurm.Env(getenv).ReadTask()
-	if !inJob || task.Task < 0 || task.Task >= task.Tasks {
-		return Everything
-	}
-	return Share{Index: task.Task, Of: task.Tasks}
+// TaskShare is the share of a task of srun's, or of a launcher's rank.
+func TaskShare(task slurm.Task) Share {
+	return Share{Index: task.Task, Of: max(task.Tasks, task.Task+1)}
 }
 
 // Backlog makes the summaries that a share of the runs' windows lack, and returns how many it made.

@@ -35,6 +35,16 @@ func Locate(run archive.Run, window job.Window) string {
 	return ""
 }
 
+// CountTraces counts the windows that a report could read: those with a summary, or a file to make one from.
+func CountTraces(runs []archive.Run) (count int) {
+	for run, window := range windowsOf(runs) {
+		if _, err := os.Stat(summaryPath(run, window)); err == nil || Locate(run, window) != "" {
+			count++
+		}
+	}
+	return count
+}
+
 // Stored returns a window's summary, if it has been made.
 func Stored(run archive.Run, window job.Window) (*measure.Summary, bool) {
 	var summary measure.Summary

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/stored/tracefile"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 	"github.com/gpuwrap/gpuwrap/internal/task/peers"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 )
@@ -315,9 +316,8 @@ func TestSharesCoverTheBacklogOnce(t *testing.T) {
 }
 
 func TestTaskShare(t *testing.T) {
-	const inStep = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_NTASKS=4 SLURM_STEP_NUM_TASKS=4"
-	Equal(t, "outside a job", TaskShare(Getenv("")), Everything)
-	Equal(t, "under srun", TaskShare(Getenv(inStep+" SLURM_PROCID=2")), Share{Index: 2, Of: 4})
+	Equal(t, "outside a job", TaskShare(slurm.Task{}), Everything)
+	Equal(t, "under srun", TaskShare(slurm.Task{Task: 2, Tasks: 4}), Share{Index: 2, Of: 4})
 }
 
 func TestNothingIsConvertedBesideALiveWorkload(t *testing.T) {

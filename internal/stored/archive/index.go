@@ -18,6 +18,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 )
 
 // IndexFormat is the version of the quota's index that this release writes.
@@ -34,7 +35,7 @@ const (
 )
 
 func indexPath(jobsDir string) string {
-	return filepath.Join(jobsDir, indexPrefix+strconv.Itoa(os.Geteuid()))
+	return filepath.Join(jobsDir, indexPrefix+strconv.Itoa(proc.User()))
 }
 
 func uniqueName() string { return fmt.Sprintf("%016x", rand.Uint64()) }

@@ -18,7 +18,9 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
@@ -170,4 +172,27 @@ func (l Layout) outputLink(cluster, jobID, dir string) string {
 	digest.Write([]byte(dir))
 	name := fmt.Sprintf("%s@%08x", text.FileName(jobID), digest.Sum32())
 	return filepath.Join(l.Outputs, text.FileName(cluster), name)
+}
+
+// idLifetime is less than Slurm takes to reuse a job id, and more than a job waits in the queue.
+const idLifetime = 30 * 24 * time.Hour
+
+// JobOfElement returns the job id under which an element of an array, such as 123_4, has left a run.
+func (l Layout) JobOfElement(cluster, element string) (id int, isKnown bool) {
+	dir, err := l.Dir(cluster, element)
+	if err != nil {
+		return 0, false
+	}
+	for _, name := range runNames([]string{dir}) {
+		// A large step has thousands of other tasks, which would all say the same.
+		if !strings.Contains(name, "-task0-") {
+			continue
+		}
+		run, err := ReadRun(filepath.Join(dir, job.RunsDir, name))
+		if err == nil && run.JobID() == element && time.Since(run.UpdatedAt) < idLifetime {
+			id, err = strconv.Atoi(run.Manifest.Job)
+			return id, err == nil
+		}
+	}
+	return 0, false
 }

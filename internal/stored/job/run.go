@@ -44,6 +44,8 @@ type Run struct {
 	Label string `json:"label,omitempty"`
 	// Archive is the job's directory. The Epilog needs it, as it does not read the user's settings.
 	Archive string `json:"archive"`
+	// Container is nil unless the wrapper ran in one. Archive is then as the container saw it.
+	Container *Container `json:"container,omitempty"`
 	// Keep exempts its raw traces from the quota.
 	Keep bool `json:"keep,omitempty"`
 	// RawDir, if set, takes the run's raw traces in place of its directory in the Archive.
@@ -77,10 +79,27 @@ type Run struct {
 	// Finished is set in the wrapper's last write.
 	Finished bool `json:"finished"`
 
+	// CalledSrun means that the workload was seen to start tasks with srun, and with no gpuwrap among its arguments.
+	CalledSrun bool `json:"called_srun,omitempty"`
+
 	// Untraced says why the run was not meant to be traced.
 	Untraced string   `json:"untraced,omitempty"`
 	Tracing  *Tracing `json:"tracing,omitempty"`
 	Ray      *Ray     `json:"ray,omitempty"`
+}
+
+// Container is what the Epilog needs to know of a wrapper that ran in one.
+type Container struct {
+	// Archive is the job's directory as the node sees it, or "" for the site's default.
+	Archive string `json:"archive,omitempty"`
+}
+
+// ArchiveOnNode is the job's directory outside any container, or "" where the record names none.
+func (r *Run) ArchiveOnNode() string {
+	if r.Container != nil {
+		return r.Container.Archive
+	}
+	return r.Archive
 }
 
 // ArrayShape says which elements an array has. Count is less than the rest implies if it was given as a list.

@@ -66,9 +66,9 @@ func Self(root string) (Membership, error) {
 			if !mount.holds(controller, onV1) {
 				continue
 			}
-			below, err := filepath.Rel(mount.root, group)
-			if err == nil && filepath.IsLocal(below) {
-				return Group{Mount: filepath.Join(root, mount.point), Path: path.Join("/", below), Unified: !onV1}
+			point := filepath.Join(root, mount.point)
+			if below, isVisible := mount.locate(point, group); isVisible {
+				return Group{Mount: point, Path: below, Unified: !onV1}
 			}
 		}
 		return Group{}
@@ -99,14 +99,41 @@ func (g Group) numbers(name string) []int64 {
 	return numbers
 }
 
-// SlurmJob returns the job whose cgroup g lies in, and that cgroup's path.
-func (g Group) SlurmJob() (id, jobPath string) {
+// SlurmPlace is where a group lies among those that Slurm makes. What its path does not show is "".
+type SlurmPlace struct {
+	// Job is the job's id. From 26.05 its group is named by a SLUID instead, so only JobPath is known.
+	Job, JobPath string
+	// Step is a number, "batch", "interactive" or "extern".
+	Step string
+}
+
+// SlurmPlace reads paths such as ".../job_12/step_0/user/task_1" and ".../sEKNKTV3WPV500/step_batch/user/task_0".
+func (g Group) SlurmPlace() (place SlurmPlace) {
 	for level := range g.lineage() {
-		if id, ok := strings.CutPrefix(path.Base(level.Path), "job_"); ok {
-			if _, err := strconv.ParseUint(id, 10, 32); err == nil {
-				return id, level.Path
-			}
+		name := path.Base(level.Path)
+		if step, isStep := strings.CutPrefix(name, "step_"); isStep {
+			// A heterogeneous step adds its component, as in "0+1".
+			place.Step, _, _ = strings.Cut(step, "+")
+		}
+		id, isJob := strings.CutPrefix(name, "job_")
+		if _, err := strconv.ParseUint(id, 10, 32); isJob && err == nil {
+			return SlurmPlace{Job: id, JobPath: level.Path, Step: place.Step}
+		}
+		if isSLUID(name) {
+			return SlurmPlace{JobPath: level.Path, Step: place.Step}
 		}
 	}
-	return "", ""
+	return SlurmPlace{}
+}
+
+// isSLUID recognises an "s" and 13 of Crockford's base-32 digits.
+func isSLUID(name string) bool {
+	digits, hasPrefix := strings.CutPrefix(name, "s")
+	return hasPrefix && len(digits) == 13 && strings.Trim(digits, "0123456789ABCDEFGHJKMNPQRSTVWXYZ") == ""
+}
+
+// SlurmJob returns the job whose cgroup g lies in, and that cgroup's path.
+func (g Group) SlurmJob() (id, jobPath string) {
+	place := g.SlurmPlace()
+	return place.Job, place.JobPath
 }

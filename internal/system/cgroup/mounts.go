@@ -1,10 +1,18 @@
 package cgroup
 
 import (
+	"os"
+	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 )
+
+// maxSearched bounds the directories that are listed in search of the process's own group.
+const maxSearched = 4096
 
 // mount is a cgroup file system, as a line of /proc/self/mountinfo shows it.
 type mount struct {
@@ -23,33 +31,73 @@ func (m mount) holds(controller string, onV1 bool) bool {
 	return m.unified
 }
 
-// parseMounts reads lines such as "31 25 0:27 / /sys/fs/cgroup/memory rw shared:9 - cgroup cgroup rw,memory".
+// locate returns the path of a group below the mount, which is at point.
+//
+// In a cgroup namespace, the group and the mount's root are both given from the namespace's root, and
+// may climb out of it. enroot mounts "/..", and puts a second task in "/../task_1". Where the mount climbs
+// higher than the group, the kernel does not tell the names in between, so they are searched for.
+func (m mount) locate(point, group string) (below string, isVisible bool) {
+	mountClimbs, mountPath := splitClimb(m.root)
+	groupClimbs, groupPath := splitClimb(group)
+	switch {
+	case mountClimbs == groupClimbs:
+		relative, err := filepath.Rel(mountPath, groupPath)
+		return path.Join("/", relative), err == nil && filepath.IsLocal(relative)
+	case mountClimbs > groupClimbs && mountPath == "/":
+		search := groupSearch{point: point, tail: groupPath, budget: maxSearched}
+		if below, found := search.under("/", mountClimbs-groupClimbs); found {
+			return below, true
+		}
+		// The mount's root is an ancestor all the same, so its limits hold.
+		return "/", true
+	}
+	return "", false
+}
+
+// splitClimb counts the ".." with which a path begins, and returns the rest.
+func splitClimb(group string) (climbs int, rest string) {
+	rest = group
+	for rest == "/.." || strings.HasPrefix(rest, "/../") {
+		climbs++
+		rest = rest[len("/.."):]
+	}
+	return climbs, path.Join("/", rest)
+}
+
+// groupSearch looks for the group that lists the calling process, and whose path ends in tail.
+type groupSearch struct {
+	point, tail string
+	budget      int
+}
+
+func (s *groupSearch) under(dir string, depth int) (group string, found bool) {
+	if depth == 0 {
+		group = path.Join(dir, s.tail)
+		members, _ := proc.ReadKernelFile(filepath.Join(s.point, group, "cgroup.procs"))
+		return group, slices.Contains(strings.Fields(members), strconv.Itoa(os.Getpid()))
+	}
+	s.budget--
+	entries, _ := os.ReadDir(filepath.Join(s.point, dir))
+	for _, entry := range entries {
+		if !entry.IsDir() || s.budget <= 0 {
+			continue
+		}
+		if group, found := s.under(path.Join(dir, entry.Name()), depth-1); found {
+			return group, true
+		}
+	}
+	return "", false
+}
+
 func parseMounts(mountinfo string) []mount {
 	var mounts []mount
 	for line := range strings.Lines(mountinfo) {
-		head, tail, isCgroup := strings.Cut(line, " - cgroup")
-		if !isCgroup {
+		if !strings.Contains(line, " - cgroup") {
 			continue
 		}
-		before := strings.Fields(head)
-		after := strings.Fields(tail)
-		if len(before) < 5 || len(after) == 0 {
-			continue
+		if m, ok := proc.ParseMount(line); ok {
+			mounts = append(mounts, mount{root: m.Root, point: m.Point, options: strings.Split(m.Options, ","), unified: m.Type == "cgroup2"})
 		}
-		mounts = append(mounts, mount{
-			root:    unescape(before[3]),
-			point:   unescape(before[4]),
-			options: strings.Split(after[len(after)-1], ","),
-			unified: strings.HasPrefix(tail, "2"),
-		})
 	}
 	return mounts
-}
-
-// unescape undoes the kernel's octal escapes, such as \040 for a space.
-func unescape(field string) string {
-	if plain, err := strconv.Unquote(`"` + field + `"`); err == nil {
-		return plain
-	}
-	return field
 }

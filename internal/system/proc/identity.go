@@ -28,6 +28,11 @@ func (fs FS) BootTime() time.Time {
 	return time.Unix(seconds, 0)
 }
 
+// StartTime is when a process began.
+func (fs FS) StartTime(stat Stat) time.Time {
+	return fs.BootTime().Add(time.Duration(stat.StartTicks) * tick)
+}
+
 // Self identifies the calling process.
 func (fs FS) Self() job.Identity {
 	pid := os.Getpid()

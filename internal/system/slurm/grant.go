@@ -9,6 +9,10 @@ import (
 // may enforce none of it. A figure that they do not give is 0.
 type Grant struct {
 	Tasks, CPUs, CPUsPerTask int64
+	// RanksPerTask is how many of Tasks share each of Slurm's own tasks, under a launcher.
+	RanksPerTask int64
+	// CPUSource is where CPUs came from, if not from Slurm.
+	CPUSource string
 	// Memory is in bytes, from the variable that MemorySource names.
 	Memory       int64
 	MemorySource string
@@ -19,10 +23,10 @@ type Grant struct {
 // maxMebibytes keeps an absurd request from overflowing as it is turned into bytes.
 const maxMebibytes = 1 << 40
 
-// ReadGrant is empty for salloc's shell, which runs outside the allocation.
+// ReadGrant grants nothing to salloc's shell, which runs outside the allocation.
 func (env Env) ReadGrant(task Task) Grant {
-	if task.Step == StepShell {
-		return Grant{}
+	if task.SlurmStep() == StepShell {
+		return Grant{Tasks: int64(task.NodeTasks)}
 	}
 	grant := Grant{Tasks: int64(task.NodeTasks)}
 	number := func(name string) int64 {
@@ -42,8 +46,8 @@ func (env Env) ReadGrant(task Task) Grant {
 	if env("SLURM_CPUS_ON_NODE") == "" {
 		grant.CPUs = int64(task.NodeCPUs)
 	}
-	// A batch script has all of its node's CPUs, whatever its tasks will get.
-	if task.InStep() || grant.CPUs == 0 {
+	// A batch script has all of its node's CPUs, whatever its tasks will get. A launcher's ranks divide them anew.
+	if task.Launched == nil && (task.InStep() || grant.CPUs == 0) {
 		grant.CPUsPerTask = number("SLURM_CPUS_PER_TASK")
 	}
 	// A step that asks in another unit than its job inherits the job's variable too, so the least counts.

@@ -130,7 +130,9 @@ func (f *Family) Output(helper Helper, withStderr bool, timeout time.Duration) (
 		return nil, ErrCancelled
 	case <-expired:
 		process.KillTree()
-		return nil, noAnswerIn(timeout)
+		// What it printed may say why it hung.
+		_ = reader.SetReadDeadline(time.Now().Add(lateOutputTime))
+		return <-collected, noAnswerIn(timeout)
 	}
 	if isHeldOpen(reader) {
 		_ = reader.SetReadDeadline(time.Now().Add(lateOutputTime))

@@ -4,11 +4,15 @@ import (
 	"os"
 	"strconv"
 
+	"github.com/gpuwrap/gpuwrap/internal/system/launcher"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
 // distributedVars are all that addDistributed sets.
 var distributedVars = []string{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"}
+
+// torchrunVars would have a program look for the store of a torchrun that is not there.
+var torchrunVars = []string{"TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE", "GROUP_RANK", "GROUP_WORLD_SIZE"}
 
 // The master's ports lie between Ray's and the kernel's ephemeral ones. They
 // repeat after 1,500 job ids, or 8 steps of one job.
@@ -20,15 +24,11 @@ const (
 
 // addDistributed sets what torch.distributed's env:// method reads.
 func (p *EnvPlan) addDistributed(t Task) {
-	// Outside Slurm there is one task, and the process id stands in for the job's.
-	task := slurm.Task{Tasks: 1, NodeTasks: 1}
+	task := t.Who
 	master := "localhost"
-	jobNumber := os.Getpid()
 	variables := slurm.Env(t.env.Get)
 	var gpus slurm.GPUs
 	if t.Slurm != nil {
-		task = *t.Slurm
-		jobNumber, _ = strconv.Atoi(task.ID)
 		gpus, _ = variables.TaskGPUs(task)
 		if nodes := variables.StepNodes(task); len(nodes) > 1 {
 			master = variables.FindConf().Address(nodes[0])
@@ -36,13 +36,19 @@ func (p *EnvPlan) addDistributed(t Task) {
 	}
 	// Programs take the local rank for the index of a GPU that they can see.
 	local := task.LocalTask
-	if gpus.Bound {
+	if task.Launched != nil && gpus.Bound {
+		local = task.Launched.LocalRank % gpus.Count
+	} else if gpus.Bound {
 		local = 0
 	} else if gpus.Count > 0 {
 		local %= gpus.Count
 	}
-	step, _ := strconv.Atoi(task.Step)
-	port := firstPort + jobNumber%jobsPerCycle*portsPerJob + step%portsPerJob
+	// These values are there without the user's having asked.
+	if launcher.HasInherited(t.Kernel.procfs(), os.Getpid(), p.Env) {
+		p.Env = p.Env.Without(distributedVars...).Without(torchrunVars...)
+	} else if t.PyxisMisnamesGPU() {
+		p.Env = p.Env.Without("LOCAL_RANK")
+	}
 
 	const runtime = "torch.distributed"
 	p.set(runtime, "RANK", strconv.Itoa(task.Task))
@@ -50,5 +56,28 @@ func (p *EnvPlan) addDistributed(t Task) {
 	p.set(runtime, "LOCAL_RANK", strconv.Itoa(local))
 	p.set(runtime, "LOCAL_WORLD_SIZE", strconv.Itoa(task.NodeTasks))
 	p.set(runtime, "MASTER_ADDR", master)
-	p.set(runtime, "MASTER_PORT", strconv.Itoa(port))
+	p.set(runtime, "MASTER_PORT", strconv.Itoa(t.masterPort()))
+}
+
+func (t Task) masterPort() int {
+	// Outside Slurm, a process id stands in for the job's.
+	jobNumber := os.Getpid()
+	step, _ := strconv.Atoi(t.Who.Step)
+	if launched := t.Who.Launched; launched != nil {
+		jobNumber = int(launched.Launch / portsPerJob)
+		step = int(launched.Launch % portsPerJob)
+	}
+	if t.Slurm != nil {
+		jobNumber, _ = strconv.Atoi(t.Slurm.ID)
+	}
+	return firstPort + jobNumber%jobsPerCycle*portsPerJob + step%portsPerJob
+}
+
+// PyxisMisnamesGPU reports whether LOCAL_RANK is pyxis's, and the index of no GPU that the task can see.
+// In an image that has PYTORCH_VERSION, pyxis copies SLURM_LOCALID to it, however the GPUs are bound.
+func (t Task) PyxisMisnamesGPU() bool {
+	variables := slurm.Env(t.env.Get)
+	local, isSet := variables.Number("LOCAL_RANK")
+	isOfPyxis := isSet && t.env.Get("PYTORCH_VERSION") != "" && t.env.Get("LOCAL_RANK") == t.env.Get("SLURM_LOCALID")
+	return isOfPyxis && t.Who.Launched == nil && t.GPUs > 0 && local >= t.GPUs
 }

@@ -21,12 +21,16 @@ type Kernel struct {
 	NodeCPUs, NodeMemory int64
 	Groups               cgroup.Membership
 	MemoryLimits         []cgroup.MemoryLimit
+
+	root string
 }
+
+func (k Kernel) procfs() proc.FS { return proc.FS(filepath.Join("/", k.root, "proc")) }
 
 // ReadKernel finds the calling process's limits. root is "/" except in tests. With an
 // error it still returns what it found.
 func ReadKernel(root string) (Kernel, error) {
-	var kernel Kernel
+	kernel := Kernel{root: root}
 	err := kernel.readAffinity(root)
 	if err != nil {
 		return kernel, err

@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -81,7 +82,7 @@ func (s *Share) divideCPUs(k Kernel, grant slurm.Grant) {
 	case perTask > 0 && (grant.CPUs == 0 || perTask*tasks <= grant.CPUs):
 		s.CPUs = Figure{perTask, "SLURM_CPUS_PER_TASK"}
 	case grant.CPUs > 0:
-		s.CPUs = Figure{min(max(grant.CPUs/tasks, 1), allowed), sharedBy("SLURM_CPUS_ON_NODE", tasks)}
+		s.CPUs = Figure{min(max(grant.CPUs/tasks, 1), allowed), sharedBy(cmp.Or(grant.CPUSource, "SLURM_CPUS_ON_NODE"), tasks)}
 	}
 	if k.CPUQuota != nil {
 		if part := int64(math.Ceil(*k.CPUQuota / float64(tasks))); part < s.CPUs.Value {
@@ -108,10 +109,10 @@ func (s *Share) divideMemory(k Kernel, grant slurm.Grant) {
 		path := limit.Group.Path
 		tasks := grant.Tasks
 		if strings.Contains(path, "/task_") {
-			tasks = 1
+			tasks = max(grant.RanksPerTask, 1)
 		}
 		consider(Figure{limit.Bytes, "cgroup " + path}, tasks)
-		slurmEnforces = slurmEnforces || strings.Contains(path, "/job_") || strings.Contains(path, "/step_")
+		slurmEnforces = slurmEnforces || limit.Group.SlurmPlace().JobPath != "" || strings.Contains(path, "/step_")
 	}
 	switch {
 	case grant.Memory == 0:

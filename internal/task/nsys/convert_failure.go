@@ -29,6 +29,23 @@ func failure(what string, err error, output string) error {
 var routinePhrases = []string{
 	"%", "mporter error status: Auto-import", "importer version", "Collecting data", "Generat", "Processing",
 	"usage:", "Try 'nsys", "Throw in function", "Dynamic exception",
+	// This one is about any directory whose parents cannot be listed, as the spool's cannot.
+	"Could not check the validity",
+}
+
+// FatalError returns what nsys printed as it gave up on a save, or "". Its unfinished stream
+// then stays behind, as if it were still at work, and it may hang.
+func FatalError(output string) string {
+	for _, sign := range []string{"FATAL ERROR:", "Fatal error:", "due to a fatal error."} {
+		if _, rest, isFatal := strings.Cut(output, sign); isFatal {
+			return strings.TrimSuffix("fatal error: "+Complaint(rest), ": ")
+		}
+	}
+	if at := strings.Index(output, "Failed to create '"); at >= 0 {
+		line, _, _ := strings.Cut(output[at:], "\n")
+		return Complaint(line)
+	}
+	return ""
 }
 
 // Complaint picks the first lines of nsys's output that may say what went wrong.

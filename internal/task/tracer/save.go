@@ -47,12 +47,13 @@ func (t *Tracer) saveInNsys(timeout time.Duration) Reason {
 	if session.Alive() && !isSaved() {
 		printed, err = session.Save(timeout)
 	}
+	fatalError := func() string { return nsys.FatalError(printed + "\n" + session.Log()) }
 	// nsys saves by itself when a range ends, or when its placeholder is killed.
-	for !isSaved() && session.Saving() && node.Now().Before(deadline) && node.FreeDisk() > 0 {
+	for !isSaved() && session.Saving() && node.Now().Before(deadline) && node.FreeDisk() > 0 && fatalError() == "" {
 		node.Sleep(openTick)
 	}
 	stuck := errors.Is(err, child.ErrTimeout) || !node.Now().Before(deadline)
-	if stuck {
+	if stuck || !isSaved() && fatalError() != "" {
 		defer t.Abandon()
 	}
 	switch {
@@ -60,6 +61,11 @@ func (t *Tracer) saveInNsys(timeout time.Duration) Reason {
 		return Reason{}
 	case node.FreeDisk() < diskToContinue || strings.Contains(printed, "No space left") || strings.Contains(printed, "quota"):
 		return Reason{job.CauseDiskFull, cmp.Or(nsys.Complaint(printed), "nsys could not save")}
+	case fatalError() != "":
+		return Reason{job.CauseNsysFailed, fatalError()}
+	// Only this refusal means that nsys is saving by itself.
+	case stuck && err != nil && !errors.Is(err, child.ErrTimeout) && !strings.Contains(printed, "not allowed in this state"):
+		return Reason{job.CauseNsysFailed, err.Error()}
 	case stuck:
 		return Reason{job.CauseNsysStuck, "after " + timeout.String()}
 	case !session.Alive():

@@ -86,14 +86,13 @@ func (n *neighbours) isCompanion(pid int) bool {
 }
 
 func (n *neighbours) kinshipOf(pid int) kinship {
-	slurmJob, _ := n.group.SlurmJob()
 	switch {
 	case pid == 0:
 		return stranger
 	case n.isAtOrBelow(pid, os.Getpid()):
 		return descendant
 	// Outside Slurm, an ancestor is a terminal or a service that may do anything meanwhile.
-	case slurmJob != "" && n.isAtOrBelow(os.Getpid(), pid):
+	case n.group.SlurmPlace().JobPath != "" && n.isAtOrBelow(os.Getpid(), pid):
 		return ancestor
 	case !n.procfs.IsRunning(pid):
 		return gone

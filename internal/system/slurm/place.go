@@ -1,0 +1,54 @@
+package slurm
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
+)
+
+// StepExtern holds what enters a job from outside, such as an ssh session.
+const StepExtern = "extern"
+
+// Place is the job and step that a process really runs in, which its variables may not say: a job
+// inherits those of whatever submitted it. Either is "" if it is not known.
+type Place struct{ Job, Step string }
+
+// stepdTitle matches how a step's daemon names itself: "slurmstepd: [123.batch]", or "[123.0+1]" in a heterogeneous step.
+var stepdTitle = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^slurmstepd: \[([0-9]+)\.([0-9a-z]+)`) })
+
+// StepDaemon returns the slurmstepd that has started the caller's task, or 0 if that cannot be seen.
+func (env Env) StepDaemon(procfs proc.FS) int {
+	task, isSet := env.Number("SLURM_TASK_PID")
+	if !isSet {
+		return 0
+	}
+	stat, err := procfs.Stat(task)
+	if err != nil || procfs.Name(stat.Parent) != "slurmstepd" {
+		return 0
+	}
+	return stat.Parent
+}
+
+// FindPlace completes what the cgroup says. Not every site has cgroups, a container hides
+// their names, and from 26.05 they lack the job's id. The step's daemon has it in its title.
+func (env Env) FindPlace(procfs proc.FS, ofCgroup Place) Place {
+	if ofCgroup.Job != "" && ofCgroup.Step != "" {
+		return ofCgroup
+	}
+	daemon := env.StepDaemon(procfs)
+	if daemon == 0 {
+		return ofCgroup
+	}
+	match := stepdTitle().FindStringSubmatch(strings.Join(procfs.Arguments(daemon), " "))
+	if match == nil || ofCgroup.Step != "" && ofCgroup.Step != match[2] {
+		return ofCgroup
+	}
+	return Place{Job: match[1], Step: match[2]}
+}
+
+// isHeterogeneous is true where SLURM_JOB_ID may name the job's first component, and not the one that runs here.
+func (env Env) isHeterogeneous() bool {
+	return env.First("SLURM_HET_SIZE", "SLURM_JOB_ID_HET_GROUP_0", "SLURM_HET_JOB_ID") != ""
+}
