@@ -86,7 +86,7 @@ check:
 	test/run.sh -short ./...
 
 test-all:
-	test/setup.sh
+	test/setup.sh --all
 	test/run.sh -timeout 30m ./...
 
 lint:

@@ -22,6 +22,7 @@ git ls-files -z --cached --others --exclude-standard '*.sh' '*.bash' '*.sbatch' 
 if command -v ruff >/dev/null || [ "${CI:-}" = true ]; then
 	ruff check --no-cache --quiet .
 	mypy --strict --cache-dir=/dev/null --no-error-summary wrapper/python
+	mypy --strict --cache-dir=/dev/null --no-error-summary --ignore-missing-imports contrib/*.py
 else
 	echo "lint: ruff and mypy are not installed, and are left out" >&2
 fi

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what the tests need, and says what it could not.
+# Installs what the tests need, and says what it could not. With --all, also what only the lengthy ones do.
 set -euo pipefail
 cd "$(dirname "$0")"
 # shellcheck source=test/tools.sh
@@ -63,10 +63,17 @@ fi
 		conda_tool cuda-12.9 --no-deps cuda-compat-impl=575 cuda-cupti-dev=12.9.79 cuda-cudart-dev_linux-64=12.9 cuda-crt-dev_linux-64=12.9 &&
 		conda_tool apptainer apptainer &&
 		conda_tool py-spy --no-deps py-spy &&
+		conda_tool openmpi openmpi &&
+		conda_tool mpich mpich &&
 		conda_tool python-3.9 python=3.9 &&
 		conda_tool python-3.11 python=3.11 &&
 		conda_tool python-3.14 python=3.14 &&
 		conda_tool python-3.10 python=3.10 ray-core=2.52 &&
 		conda_tool python-3.12 python=3.12 ray-core=2.54 joblib dask-core distributed numpy threadpoolctl 'pytorch=*=cpu_generic*' &&
 		conda_tool python-3.13 python=3.13 ray-core=2.54
-} || note "nsys 2024.4 and later, the CUDA driver library, Apptainer, Ray and PyTorch come through micromamba, and are left out"
+} || note "nsys 2024.4 and later, the CUDA driver library, Apptainer, MPI, Ray and PyTorch come through micromamba, and are left out"
+
+if [ "${1:-}" = --all ]; then
+	conda_tool recipes python=3.12 numpy 'pytorch=*=cpu_generic*' lightning accelerate submitit ||
+		note "Lightning, Accelerate and submitit come through micromamba, and are left out"
+fi

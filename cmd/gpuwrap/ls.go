@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/render"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/summarize"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/wrapper"
 )
@@ -46,7 +47,7 @@ func runLs(c *cli.Context) error {
 		outcomes.Add(c.Context, batch...)
 		for _, contents := range batch {
 			warnOfProblems(contents.Problems)
-			jobs = append(jobs, report.Listing(contents)...)
+			jobs = append(jobs, report.Listing(contents, summarize.CountTraces)...)
 		}
 	}
 	defer warnOfPending(markPending(c.Context, jobs))

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/analysis/summarize"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 )
 
@@ -60,11 +59,11 @@ func Jobs(contents *archive.Contents) []Job {
 }
 
 // Listing is Jobs for a list that does not read the traces, and so looks which of them exist.
-func Listing(contents *archive.Contents) []Job {
+func Listing(contents *archive.Contents, countTraces func([]archive.Run) int) []Job {
 	jobs := []Job{}
 	for _, runs := range archive.ByJob(contents.Runs) {
 		j := sumUp(contents, runs)
-		j.Traces = new(summarize.CountTraces(runs))
+		j.Traces = new(countTraces(runs))
 		jobs = append(jobs, j)
 	}
 	return jobs

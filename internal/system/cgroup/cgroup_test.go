@@ -1,7 +1,9 @@
 package cgroup
 
 import (
+	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"testing"
 
@@ -85,18 +87,43 @@ func TestMountPointsSurviveEscapingAndNoise(t *testing.T) {
 	}
 }
 
-func TestSlurmJob(t *testing.T) {
-	for _, c := range []struct{ name, path, id, jobPath string }{
-		{"v1", "/slurm/uid_7/job_42/step_0/task_0", "42", "/slurm/uid_7/job_42"},
-		{"v2", "/system.slice/slurmstepd.scope/job_42/step_0/user", "42", "/system.slice/slurmstepd.scope/job_42"},
-		{"a name that is no number", "/job_runner/7", "", ""},
-		{"outside Slurm", "/user.slice", "", ""},
+func TestSlurmPlace(t *testing.T) {
+	const scope = "/system.slice/slurmstepd.scope"
+	for path, want := range map[string]SlurmPlace{
+		"/slurm/uid_7/job_42/step_0/task_0":              {"42", "/slurm/uid_7/job_42", "0"},
+		scope + "/job_42/step_batch/user":                {"42", scope + "/job_42", "batch"},
+		scope + "/job_42/step_3+1/user/task_0":           {"42", scope + "/job_42", "3"},
+		scope + "/job_42":                                {"42", scope + "/job_42", ""},
+		scope + "/sEKNKTV3WPV500/step_batch/user/task_0": {"", scope + "/sEKNKTV3WPV500", "batch"},
+		"/job_runner/step_7":                             {},
+		"/something.slice/system.service":                {},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			id, jobPath := Group{Mount: "/cg", Path: c.path}.SlurmJob()
-			Equal(t, "the id", id, c.id)
-			Equal(t, "the job's cgroup", jobPath, c.jobPath)
+		Equal(t, path, Group{Mount: "/cg", Path: path}.SlurmPlace(), want)
+	}
+}
+
+// The paths are as the kernel gives them in enroot's cgroup namespace, whose root is the first task's group.
+func TestLimitsAreSeenFromInsideACgroupNamespace(t *testing.T) {
+	for _, c := range []struct{ name, mountRoot, group, want string }{
+		{"the first task", "/../..", "/", "/user/task_0"},
+		{"another task", "/../..", "/../task_1", "/user/task_1"},
+		{"a mount as high as the group climbs", "/../..", "/../../user/task_1", "/user/task_1"},
+	} {
+		root := Tree(t, map[string]string{
+			"proc/self/mountinfo":           "4 0 0:4 " + c.mountRoot + " /cg ro - cgroup2 cgroup2 rw\n",
+			"proc/self/cgroup":              "0::" + c.group + "\n",
+			"cg/memory.max":                 "max\n",
+			"cg/user/memory.max":            "1000\n",
+			"cg/slurm/task_0/cgroup.procs":  "1\n",
+			"cg/user/task_9/cgroup.procs":   fmt.Sprint("1", os.Getpid(), "\n"),
+			"cg" + c.want + "/cgroup.procs": fmt.Sprint("1\n", os.Getpid(), "\n"),
 		})
+		groups, err := Self(root)
+		Must(t, err)
+		Equal(t, c.name, groups.Memory.Path, c.want)
+		limits := groups.Memory.MemoryLimits()
+		Equal(t, "limits of "+c.name, len(limits), 1)
+		Equal(t, "the limit of "+c.name, limits[0].Bytes, 1000)
 	}
 }
 

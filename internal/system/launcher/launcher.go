@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 	"github.com/gpuwrap/gpuwrap/internal/system/proc"
@@ -71,7 +70,7 @@ var dialects = []dialect{
 		localRank: []string{"MPI_LOCALRANKID", "PMI_LOCAL_RANK"}, localRanks: []string{"MPI_LOCALNRANKS", "PMI_LOCAL_SIZE"},
 		launch: []string{"I_MPI_HYDRA_UUID", "PMI_JOBID"},
 	},
-	// PMIx itself puts no counts into the environment. PRRTE gives some.
+	// PMIx itself puts no counts into the environment, though some of its launchers do.
 	{
 		launcher: MPI, sign: "PMIX_RANK",
 		rank: []string{"PMIX_RANK"}, ranks: []string{"PMIX_SIZE", "OMPI_WORLD_SIZE"},
@@ -88,7 +87,8 @@ var daemons = []string{"mpirun", "orterun", "orted", "prterun", "prted", "prte",
 // A job inherits the variables of whatever submitted it, and srun sets some of MPI's too.
 // So they count only if something inside the process's Slurm task has set them.
 func Find(procfs proc.FS, pid int, env environ.List) (rank Rank, found bool) {
-	nearest := maxAncestors
+	var nearest dialect
+	least := maxAncestors
 	for _, d := range dialects {
 		candidate, speaks := d.read(env)
 		if !speaks {
@@ -97,13 +97,17 @@ func Find(procfs proc.FS, pid int, env environ.List) (rank Rank, found bool) {
 		launcherPID, distance, isInside := d.findSetter(procfs, pid, env)
 		// Where the walk cannot tell, the same numbers as Slurm's are srun's.
 		isOfSrun := launcherPID == 0 && d.launcher == MPI && candidate.agreesWithSlurm(env)
-		if isInside && !isOfSrun && distance < nearest {
-			nearest = distance
-			rank = d.complete(candidate, procfs, launcherPID, env)
-			found = true
+		if isInside && !isOfSrun && distance < least {
+			least = distance
+			nearest = d
+			rank = candidate
+			rank.PID = launcherPID
 		}
 	}
-	return rank, found
+	if least == maxAncestors {
+		return Rank{}, false
+	}
+	return nearest.complete(rank, procfs, env), true
 }
 
 func (r Rank) agreesWithSlurm(env environ.List) bool {
@@ -176,23 +180,28 @@ func (d dialect) findSetter(procfs proc.FS, pid int, env environ.List) (setter, 
 }
 
 // complete names the launch, and leaves each count above the rank's own number, whatever the variables say.
-func (d dialect) complete(r Rank, procfs proc.FS, launcherPID int, env environ.List) Rank {
-	r.PID = launcherPID
-	var parts []string
-	for _, name := range d.launch {
-		parts = append(parts, env.Get(name))
-	}
+func (d dialect) complete(r Rank, procfs proc.FS, env environ.List) Rank {
 	digest := fnv.New32a()
-	_, _ = fmt.Fprint(digest, cmp.Or(strings.Join(parts, ""), hydraAddress(procfs.Arguments(launcherPID))))
+	_, _ = fmt.Fprint(digest, cmp.Or(d.launchName(env), hydraAddress(procfs.Arguments(r.PID))))
 	// torchrun's variables are the same each time, unless it is told otherwise.
 	if r.Ranks > 0 && r.Ranks == r.LocalRanks {
 		host, _ := os.Hostname()
-		_, _ = fmt.Fprint(digest, host, launcherPID)
+		_, _ = fmt.Fprint(digest, host, r.PID)
 	}
 	r.Launch = digest.Sum32()
+	if r.LocalRanks == 0 && r.PID > 0 {
+		r = d.withCensus(r, procfs, env)
+	}
 	r.LocalRanks = max(r.LocalRanks, r.LocalRank+1)
 	r.Ranks = max(r.Ranks, r.Rank+1, r.LocalRanks)
 	return r
+}
+
+func (d dialect) launchName(env environ.List) (name string) {
+	for _, variable := range d.launch {
+		name += env.Get(variable)
+	}
+	return name
 }
 
 // hydraAddress is where mpiexec listens. MPICH tells that to its proxy on each node, and nothing like it to the ranks.

@@ -26,6 +26,9 @@ func (fs FS) Descendants(root int, skip func(pid int) bool) []Stat {
 	return found
 }
 
+// Children lists the processes that one has started, and that it still has.
+func (fs FS) Children(pid int) []int { return fs.childLister(pid)(pid) }
+
 // childLister uses the kernel's lists of children where it has them, and
 // otherwise makes one pass over all processes.
 func (fs FS) childLister(root int) func(pid int) []int {
