@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -9,21 +10,35 @@ import (
 type GRES struct {
 	// Files are the device files in the order that gres.conf names them.
 	Files []string
-	// AutoDetect means that Slurm sorts the list in NVML's order.
+	// AutoDetect means that Slurm sorts the list: in NVML's order, unless Detector says otherwise.
 	AutoDetect bool
+	// Detector is AutoDetect's value, in lower case.
+	Detector string
 	// Sharing means that the node hands out shards or MPS shares of its GPUs.
 	Sharing bool
 }
 
+// The detectors that do not, or need not, give NVML's order.
+const (
+	// DetectByDriver learns no links between the GPUs, so Slurm sorts them by device file.
+	DetectByDriver = "nvidia"
+	// DetectByEither is NVML if slurmd was built with it, and DetectByDriver if not.
+	DetectByEither = "full"
+)
+
 // GRES reads the node's GPU lines from gres.conf.
 func (c Conf) GRES(node string) GRES {
 	gres := GRES{Sharing: c.offersShares(node)}
+	var ownDetector, commonDetector string
 	for _, line := range c.Beside("gres.conf").lines() {
-		if list, isForSome := line["nodename"]; isForSome && !listHas(list, node) {
+		list, isForSome := line["nodename"]
+		switch {
+		case isForSome && !listHas(list, node):
 			continue
-		}
-		if detect, ok := line["autodetect"]; ok {
-			gres.AutoDetect = !strings.EqualFold(detect, "off")
+		case isForSome:
+			ownDetector = cmp.Or(line["autodetect"], ownDetector)
+		case line["name"] == "": // beside a Name, Slurm heeds it only with a NodeName
+			commonDetector = cmp.Or(line["autodetect"], commonDetector)
 		}
 		gres.Sharing = gres.Sharing || isShare(line["name"])
 		if !strings.EqualFold(line["name"], "gpu") {
@@ -36,6 +51,9 @@ func (c Conf) GRES(node string) GRES {
 		files, _ := ExpandList(line["file"]) // slurmd would not have started on a bad list
 		gres.Files = append(gres.Files, files...)
 	}
+	// The node's own setting wins, wherever it stands.
+	gres.Detector = strings.ToLower(cmp.Or(ownDetector, commonDetector))
+	gres.AutoDetect = gres.Detector != "" && gres.Detector != "off"
 	return gres
 }
 
