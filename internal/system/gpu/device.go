@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
@@ -20,6 +21,11 @@ type Device struct {
 	MemoryBytes int64  `json:"memory_bytes"`
 	// Lost means that it has fallen off the bus. NVML then says nothing more of it, not even its UUID.
 	Lost bool `json:"lost,omitempty"`
+	// Unasked means that NVML was not asked about it. What is known of it comes from the driver's files.
+	Unasked bool `json:"unasked,omitempty"`
+	// Persistent means that it is known to be in persistence mode. StartTime is how long NVML took to open it.
+	Persistent bool          `json:"persistent,omitempty"`
+	StartTime  time.Duration `json:"start_ns,omitempty"`
 	// GPM means that DCGM measures the GPU without taking its counters.
 	GPM bool `json:"gpm"`
 	// Energy is the card's meter in joules, where it has one.
@@ -36,6 +42,9 @@ type Device struct {
 	CapFile  string `json:"cap_file,omitempty"`
 }
 
+// WasCold reports whether the driver had to start the card, which a running one's few milliseconds tell apart.
+func (d Device) WasCold() bool { return !d.Persistent && d.StartTime > 400*time.Millisecond }
+
 // Process is one that has a compute context on a GPU.
 type Process struct {
 	PID int `json:"pid"`
@@ -48,6 +57,8 @@ type Process struct {
 type Inventory struct {
 	Devices []Device `json:"devices"`
 	Error   string   `json:"error,omitempty"`
+	// Early marks the driver's own list, which comes before NVML is started.
+	Early bool `json:"early,omitempty"`
 }
 
 // Units lists what Slurm can hand out: whole GPUs, and the slices of the others.
@@ -64,7 +75,13 @@ func Units(devices []Device) (units []Device) {
 
 // AllHaveGPM reports whether DCGM is known to need no GPU's counters.
 func AllHaveGPM(devices []Device) bool {
-	return len(devices) > 0 && !slices.ContainsFunc(devices, func(d Device) bool { return !d.GPM })
+	lacksGPM := func(d Device) bool {
+		if d.Unasked && d.Name != "" {
+			return !slices.ContainsFunc(devices, func(twin Device) bool { return twin.GPM && twin.Name == d.Name })
+		}
+		return !d.GPM
+	}
+	return len(devices) > 0 && !slices.ContainsFunc(devices, lacksGPM)
 }
 
 // AnyLost reports whether NVML has lost one of the GPUs.
@@ -72,10 +89,11 @@ func AnyLost(devices []Device) bool {
 	return slices.ContainsFunc(devices, func(d Device) bool { return d.Lost })
 }
 
-// EnergyOf returns the meter of the card with this UUID, in joules.
+// EnergyOf returns the meter of the card with this UUID, in joules. That of a card
+// which the driver has only just started is left out, as it may have started over.
 func EnergyOf(devices []Device, uuid string) (joules float64, known bool) {
 	for _, device := range devices {
-		if device.UUID == uuid && device.Energy != nil {
+		if device.UUID == uuid && device.Energy != nil && !device.WasCold() {
 			return *device.Energy, true
 		}
 	}
@@ -87,7 +105,9 @@ type Sample struct {
 	UUID   string                 `json:"uuid"`
 	Values map[job.Metric]float64 `json:"values,omitempty"`
 	// Unknown says why a metric is missing. A reason is sent once, and again only if it changes.
-	Unknown      map[job.Metric]string `json:"unknown,omitempty"`
+	Unknown map[job.Metric]string `json:"unknown,omitempty"`
+	// Awaited says why a metric has had no value yet. That matters only if it never gets one.
+	Awaited      map[job.Metric]string `json:"awaited,omitempty"`
 	ActivityFrom string                `json:"activity_from,omitempty"`
 	Processes    []Process             `json:"processes,omitempty"`
 	Xids         []int                 `json:"xids,omitempty"`

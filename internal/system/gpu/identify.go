@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -79,27 +80,36 @@ func describe(gpu *job.GPU, unit Device) {
 // inSlurmOrder arranges GPUs and slices as the node's GRES list has them. A
 // position whose device is hidden or unknown holds a Device with no UUID.
 func inSlurmOrder(devices []Device, gres slurm.GRES) []Device {
-	var listed []Device
-	units := Units(devices)
-	allFound := true
-	for _, files := range gres.Files {
-		var unit Device
-		if at := slices.IndexFunc(units, func(u Device) bool { return u.isAt(files) }); at >= 0 {
-			unit = units[at]
+	switch {
+	case !gres.AutoDetect && len(gres.Files) > 0:
+		return atFiles(Units(devices), gres.Files)
+	case gres.Detector == slurm.DetectByDriver:
+		return inFileOrder(devices, gres.Files)
+	case gres.Detector == slurm.DetectByEither:
+		return agreed(inNVMLOrder(devices, gres.Files), inFileOrder(devices, gres.Files))
+	}
+	return inNVMLOrder(devices, gres.Files)
+}
+
+func atFiles(units []Device, files []string) []Device {
+	listed := make([]Device, len(files))
+	for i, entry := range files {
+		if at := slices.IndexFunc(units, func(u Device) bool { return u.isAt(entry) }); at >= 0 {
+			listed[i] = units[at]
 		}
-		listed = append(listed, unit)
-		allFound = allFound && unit.UUID != ""
 	}
-	if len(listed) > 0 && !gres.AutoDetect {
-		return listed
-	}
+	return listed
+}
+
+// inNVMLOrder is the order of the PCI bus, among the files if gres.conf names any.
+func inNVMLOrder(devices []Device, files []string) []Device {
+	listed := atFiles(Units(devices), files)
 	// NVML's order says nothing once some GPUs are hidden.
-	minorsHaveGaps := slices.ContainsFunc(devices, func(d Device) bool { return d.Minor >= len(devices) })
-	if !allFound || len(listed) == 0 && minorsHaveGaps {
+	if slices.ContainsFunc(listed, func(u Device) bool { return u.UUID == "" && !u.Unasked }) {
 		return nil
 	}
-	if len(listed) == 0 {
-		listed = units
+	if len(files) == 0 && !minorsHaveGaps(devices) {
+		listed = Units(devices)
 	}
 	// Slurm puts slices last, and names them by UUID.
 	listed = slices.DeleteFunc(listed, func(u Device) bool { return u.Parent != "" })
@@ -107,9 +117,41 @@ func inSlurmOrder(devices []Device, gres slurm.GRES) []Device {
 	return listed
 }
 
+// inFileOrder is that of the device files' numbers, however gres.conf lists them. It knows nothing of slices.
+func inFileOrder(devices []Device, files []string) []Device {
+	if len(files) == 0 && minorsHaveGaps(devices) {
+		return nil
+	}
+	files = slices.Clone(files)
+	if len(files) == 0 {
+		for minor := range devices {
+			files = append(files, deviceFile(minor))
+		}
+	}
+	slices.SortFunc(files, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	return atFiles(devices, files)
+}
+
+// agreed keeps the positions at which two orders have the same card.
+func agreed(first, second []Device) []Device {
+	listed := make([]Device, min(len(first), len(second)))
+	for i := range listed {
+		if first[i].Minor == second[i].Minor && first[i].UUID == second[i].UUID {
+			listed[i] = first[i]
+		}
+	}
+	return listed
+}
+
+func minorsHaveGaps(devices []Device) bool {
+	return slices.ContainsFunc(devices, func(d Device) bool { return d.Minor >= len(devices) })
+}
+
+func deviceFile(minor int) string { return "nvidia" + strconv.Itoa(minor) }
+
 // isAt reports whether one entry of gres.conf, a file or several, is this unit.
 func (d Device) isAt(files string) bool {
-	own := "nvidia" + strconv.Itoa(d.Minor)
+	own := deviceFile(d.Minor)
 	if d.Parent != "" {
 		own = d.CapFile
 	}
@@ -127,7 +169,8 @@ func FromManifest(gpus, known []job.GPU) bool {
 			}
 			return gpu.Position != nil && k.Position != nil && *gpu.Position == *k.Position
 		})
-		if at >= 0 {
+		// The Prolog may have given up on NVML before it knew as much as gpu says.
+		if at >= 0 && (known[at].MemoryBytes > 0 || gpu.MemoryBytes == 0 && (known[at].UUID != "" || gpu.UUID == "")) {
 			gpus[i] = known[at]
 			gpus[i].Shared = gpu.Shared // only a task can tell shards from a whole GPU
 		}
@@ -154,9 +197,7 @@ func Visible(devices []Device, variable string, isSet bool) []job.GPU {
 	}
 	for name := range strings.SplitSeq(variable, ",") {
 		name = strings.TrimSpace(name)
-		at := slices.IndexFunc(units, func(d Device) bool {
-			return name == strconv.Itoa(d.Index) || slurm.IsUUID(name) && strings.HasPrefix(d.UUID, name)
-		})
+		at := slices.IndexFunc(units, func(d Device) bool { return d.isCalled(name) })
 		switch {
 		case at >= 0:
 			add(units[at])
