@@ -27,8 +27,11 @@ const (
 type ownedGPU struct {
 	job.GPUUsage
 	// feed is nil if no other task can follow.
-	feed       *peers.Feed
-	lastSample time.Time
+	feed        *peers.Feed
+	lastSample  time.Time
+	hasAnswered bool
+	// awaited is the last sample's Awaited.
+	awaited map[job.Metric]string
 }
 
 func newOwnedGPU(one job.GPU, feed *peers.Feed) *ownedGPU {
@@ -47,16 +50,26 @@ func (o *ownedGPU) record(journal *series.Journal, sample gpu.Sample, now time.T
 	if len(sample.Values) == 0 {
 		return
 	}
+	o.awaited = sample.Awaited
 	if foreign := foreignUse(sample.Processes); foreign.Processes > 0 {
 		sample.Values[job.ForeignProcesses] = float64(foreign.Processes)
 		sample.Values[job.ForeignMemory] = float64(foreign.MemoryBytes)
 	}
 	gap := now.Sub(o.lastSample)
 	if gap > longestGap {
-		o.Note = cmp.Or(o.Note, "the sampler was silent for "+units.Duration(gap))
+		o.Note = cmp.Or(o.Note, "the sampler was silent for "+units.Duration(gap)+o.likelyCause())
 	}
 	journal.Add(o.UUID, now.Add(-min(gap, sampleSpan)), now, sample.Values)
 	o.lastSample = now
+	o.hasAnswered = true
+}
+
+// likelyCause is added to a note on a long wait for the first sample.
+func (o *ownedGPU) likelyCause() string {
+	if o.hasAnswered {
+		return ""
+	}
+	return "; " + gpu.SlowStart
 }
 
 // foreignUse sums up the processes of other users.
@@ -78,11 +91,16 @@ func (o *ownedGPU) summary(journal *series.Journal, now time.Time) job.GPUUsage 
 	usage := o.GPUUsage
 	usage.Stats, usage.LoadProfile = journal.Digest(o.UUID)
 	usage.Unknown = maps.Clone(o.Unknown)
+	for metric, reason := range o.awaited {
+		if _, known := usage.Stats[metric]; !known {
+			usage.Unknown[metric] = cmp.Or(usage.Unknown[metric], reason)
+		}
+	}
 	usage.Xids = slices.Clone(o.Xids)
 	gap := now.Sub(o.lastSample)
 	switch {
 	case gap > longestGap:
-		usage.Note = cmp.Or(usage.Note, "NVML gave no answer for the last "+units.Duration(gap))
+		usage.Note = cmp.Or(usage.Note, "NVML gave no answer for the last "+units.Duration(gap)+o.likelyCause())
 	case len(usage.Stats) == 0:
 		usage.Note = cmp.Or(usage.Note, "the run ended before NVML answered")
 	}
