@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,15 +13,12 @@ import (
 )
 
 const (
-	engineInterval = 2 * time.Second
+	// The cache is read often while a brisk watch may be on, and seldom afterwards.
+	briskPoll = 250 * time.Millisecond
+	calmPoll  = 2 * time.Second
 	// engineRetry is how soon a hostengine that did not answer, or refused a watch, is tried again.
 	engineRetry = time.Minute
-	// DCGM gives a value from blankFrom up where it has none.
-	blankFrom = 1 << 47
 )
-
-// dcgmFields are in the order of activityMetrics.
-var dcgmFields = []dcgm.Short{dcgm.DCGM_FI_PROF_SM_ACTIVE, dcgm.DCGM_FI_PROF_PIPE_TENSOR_ACTIVE, dcgm.DCGM_FI_PROF_DRAM_ACTIVE}
 
 // engine polls the site's hostengine. It never embeds one, as that would be one
 // more contender for the counters.
@@ -55,7 +51,7 @@ func (e *engine) latest(u unit) reading {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	r, heard := e.readings[u.UUID]
-	if (!heard || len(r.values) > 0) && time.Since(e.answered) > 3*engineInterval {
+	if (!heard || len(r.values)+len(r.awaited) > 0) && time.Since(e.answered) > 3*calmPoll {
 		return noActivity("the hostengine does not answer")
 	}
 	return r
@@ -84,7 +80,7 @@ func (e *engine) serve(address string, units []unit) error {
 	known, err := listEntities()
 	if err == nil {
 		groups, unknown := known.groupByModel(units)
-		e.fail(unknown, "the hostengine does not know this GPU")
+		e.fail(unknown, known.whyUnknown())
 		err = e.pollUntilFailure(groups)
 	}
 	return fmt.Errorf("the hostengine went away: %w", err)
@@ -108,61 +104,40 @@ func connect(address string) (disconnect func(), err error) {
 }
 
 func (e *engine) pollUntilFailure(groups map[string]*modelGroup) error {
+	began := time.Now()
 	for {
 		for _, group := range groups {
-			if err := e.pollGroup(group); err != nil {
+			if err := e.pollGroup(group, began); err != nil {
 				return err
 			}
 		}
-		time.Sleep(engineInterval)
+		if time.Since(began) < briskTime {
+			time.Sleep(briskPoll)
+		} else {
+			time.Sleep(calmPoll)
+		}
 	}
 }
 
 // pollGroup fails only if the connection is lost.
-func (e *engine) pollGroup(group *modelGroup) error {
-	if group.fields == nil && time.Since(group.tried) >= engineRetry {
-		if refusal := group.watch(); refusal != nil {
-			e.fail(group.units, explainRefusal(refusal))
-		}
+func (e *engine) pollGroup(group *modelGroup, began time.Time) error {
+	err := group.refresh(began)
+	if isDisconnection(err) {
+		return err
 	}
-	if group.fields == nil {
+	if err != nil {
+		e.fail(group.units, explainRefusal(err))
 		return nil
 	}
-	for i, entity := range group.entities {
-		values, err := dcgm.EntityGetLatestValues(entity.EntityGroupId, entity.EntityId, group.fields)
-		failure, hasCode := errors.AsType[*dcgm.Error](err)
-		switch {
-		case err == nil:
-			e.store(group.units[i], activityOf(group.fields, values))
-		case hasCode && int(failure.Code) != dcgm.DCGM_ST_CONNECTION_NOT_VALID:
-			e.store(group.units[i], noActivity(explainRefusal(err)))
-		default:
-			return err
-		}
+	for i, u := range group.units {
+		e.store(u, group.reading(i, began, time.Now()))
 	}
 	return nil
 }
 
-// activityOf turns the values of the watched fields, which are fractions, into percentages.
-func activityOf(fields []dcgm.Short, values []dcgm.FieldValue_v1) reading {
-	r := newReading()
-	for i, metric := range activityMetrics {
-		at := slices.Index(fields, dcgmFields[i])
-		if at < 0 {
-			r.unknown[metric] = "DCGM does not measure it on this model"
-			continue
-		}
-		fraction := values[at].Float64()
-		switch status := values[at].Status; {
-		case status == dcgm.DCGM_ST_NO_DATA:
-			// The watch has only just begun.
-		case status == dcgm.DCGM_ST_OK && fraction >= 0 && fraction < blankFrom:
-			r.values[metric] = 100 * fraction
-		default:
-			r.unknown[metric] = "DCGM gave blanks, as it does while its profiling is paused"
-		}
-	}
-	return r
+func isDisconnection(err error) bool {
+	failure, hasCode := errors.AsType[*dcgm.Error](err)
+	return hasCode && int(failure.Code) == dcgm.DCGM_ST_CONNECTION_NOT_VALID
 }
 
 func explainRefusal(err error) string {

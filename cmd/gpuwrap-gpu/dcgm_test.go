@@ -1,9 +1,7 @@
 package main
 
 import (
-	"encoding/binary"
 	"errors"
-	"math"
 	"slices"
 	"testing"
 	"time"
@@ -14,34 +12,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 )
-
-func TestDCGMsValues(t *testing.T) {
-	for _, c := range []struct {
-		name     string
-		status   int
-		fraction float64
-		percent  float64
-		reason   string
-	}{
-		{"a fraction", dcgm.DCGM_ST_OK, 0.25, 25, ""},
-		{"no data yet", dcgm.DCGM_ST_NO_DATA, 0.25, 0, ""},
-		{"a blank", dcgm.DCGM_ST_OK, dcgm.DCGM_FT_FP64_BLANK, 0, "paused"},
-		{"not a number", dcgm.DCGM_ST_OK, math.NaN(), 0, "blanks"},
-		{"a failed status", dcgm.DCGM_ST_NOT_WATCHED, 0.25, 0, "blanks"},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			value := dcgm.FieldValue_v1{Status: c.status}
-			binary.NativeEndian.PutUint64(value.Value[:], math.Float64bits(c.fraction))
-			r := activityOf([]dcgm.Short{dcgm.DCGM_FI_PROF_DRAM_ACTIVE}, []dcgm.FieldValue_v1{value})
-			percent, known := r.values[job.DRAMActivity]
-			Equal(t, "the percentage", percent, c.percent)
-			Equal(t, "it is known", known, c.percent > 0)
-			Equal(t, "it has a reason", r.unknown[job.DRAMActivity] != "", c.reason != "")
-			Contains(t, r.unknown[job.DRAMActivity], c.reason)
-			Contains(t, r.unknown[job.SMActivity], "does not measure it")
-		})
-	}
-}
 
 func TestOnlySupportedFieldsAreWatched(t *testing.T) {
 	fields := supportedFields([]dcgm.MetricGroup{{FieldIds: []uint{1002, 1003}}, {FieldIds: []uint{1005}}})

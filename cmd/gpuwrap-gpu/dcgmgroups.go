@@ -4,11 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"os"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/NVIDIA/go-dcgm/pkg/dcgm"
 )
@@ -18,6 +14,8 @@ type entityIndex struct {
 	// cards holds DCGM's id of each GPU, by UUID.
 	cards     map[string]uint
 	instances []dcgm.MigHierarchyInfo_v2
+	// failure is why one of DCGM's GPUs is missing from cards.
+	failure error
 }
 
 func listEntities() (entityIndex, error) {
@@ -27,13 +25,42 @@ func listEntities() (entityIndex, error) {
 		return index, err
 	}
 	for _, id := range ids {
-		if values, err := dcgm.EntityGetLatestValues(dcgm.FE_GPU, id, []dcgm.Short{dcgm.DCGM_FI_DEV_UUID}); err == nil {
-			index.cards[values[0].String()] = id
+		uuid, err := askUUID(id)
+		if isDisconnection(err) {
+			return index, err
 		}
+		if err != nil {
+			index.failure = err
+			continue
+		}
+		index.cards[uuid] = id
 	}
 	hierarchy, _ := dcgm.GetGPUInstanceHierarchy() // without it, only slices go unmeasured
 	index.instances = hierarchy.EntityList[:hierarchy.Count]
 	return index, nil
+}
+
+// askUUID asks for live data, since the cache holds only what somebody watches.
+func askUUID(id uint) (string, error) {
+	card := []dcgm.GroupEntityPair{{EntityGroupId: dcgm.FE_GPU, EntityId: id}}
+	values, err := dcgm.EntitiesGetLatestValues(card, []dcgm.Short{dcgm.DCGM_FI_DEV_UUID}, dcgm.DCGM_FV_FLAG_LIVE_DATA)
+	switch {
+	case err != nil:
+		return "", err
+	case values[0].Status != dcgm.DCGM_ST_OK:
+		return "", fmt.Errorf("error %d", values[0].Status)
+	case !strings.HasPrefix(values[0].String(), "GPU-"):
+		return "", errors.New("a blank")
+	}
+	return values[0].String(), nil
+}
+
+// whyUnknown is the reason for a unit that find does not find.
+func (x entityIndex) whyUnknown() string {
+	if x.failure != nil {
+		return "the hostengine did not tell a GPU's UUID: " + x.failure.Error()
+	}
+	return "the hostengine does not know this GPU"
 }
 
 // find returns a unit's entity, and the id of the GPU that it is or is part of.
@@ -68,71 +95,7 @@ func (x entityIndex) groupByModel(units []unit) (groups map[string]*modelGroup, 
 		group := groups[model]
 		group.units = append(group.units, u)
 		group.entities = append(group.entities, entity)
+		group.tracks = append(group.tracks, newTracks())
 	}
 	return groups, unknown
-}
-
-// modelGroup is the units of one model and MIG mode. Each group has its own watch, since
-// DCGM fails a whole watch for one GPU that differs, or one field that is not supported.
-type modelGroup struct {
-	units []unit
-	// entities holds DCGM's entity for each of units.
-	entities []dcgm.GroupEntityPair
-	// gpuID is one of the group's GPUs, of which DCGM is asked what the model supports.
-	gpuID uint
-	// fields is nil unless they are being watched. tried is when that was last attempted.
-	fields []dcgm.Short
-	tried  time.Time
-}
-
-// watch has DCGM measure those of dcgmFields that the model supports.
-func (g *modelGroup) watch() error {
-	g.tried = time.Now()
-	supported, err := dcgm.GetSupportedMetricGroups(g.gpuID)
-	if err != nil {
-		return err
-	}
-	fields := supportedFields(supported)
-	if len(fields) == 0 {
-		return errors.New("it has no activity figures for this model")
-	}
-	name := fmt.Sprintf("gpuwrap-%d-%08x", os.Getpid(), rand.Uint32())
-	handle, err := dcgm.CreateGroup(name)
-	if err != nil {
-		return err
-	}
-	if err := g.fillAndWatch(handle, name, fields); err != nil {
-		_ = dcgm.DestroyGroup(handle) // the engine has only 64
-		return err
-	}
-	g.fields = fields
-	return nil
-}
-
-func (g *modelGroup) fillAndWatch(handle dcgm.GroupHandle, name string, fields []dcgm.Short) error {
-	for i, entity := range g.entities {
-		// The compute instances of one GPU instance are one entity.
-		if slices.Contains(g.entities[:i], entity) {
-			continue
-		}
-		if err := dcgm.AddEntityToGroup(handle, entity.EntityGroupId, entity.EntityId); err != nil {
-			return err
-		}
-	}
-	fieldGroup, err := dcgm.FieldGroupCreate(name, fields)
-	if err != nil {
-		return err
-	}
-	const keptSamples = 2
-	err = dcgm.WatchFieldsWithGroupEx(fieldGroup, handle, engineInterval.Microseconds(), 0, keptSamples)
-	if err != nil {
-		_ = dcgm.FieldGroupDestroy(fieldGroup)
-	}
-	return err
-}
-
-func supportedFields(supported []dcgm.MetricGroup) []dcgm.Short {
-	return slices.DeleteFunc(slices.Clone(dcgmFields), func(field dcgm.Short) bool {
-		return !slices.ContainsFunc(supported, func(group dcgm.MetricGroup) bool { return slices.Contains(group.FieldIds, uint(field)) })
-	})
 }

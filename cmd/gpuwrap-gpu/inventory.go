@@ -1,7 +1,10 @@
 package main
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -16,17 +19,34 @@ type unit struct {
 	handle, card nvml.Device
 }
 
-// inventory asks all GPUs at once, since each takes milliseconds to answer.
-func inventory() gpu.Inventory {
-	handles, err := openDevices()
+// printInventory begins with the driver's own list, in case the parent cannot wait for NVML.
+func printInventory(out output, request []string) error {
+	var wanted gpu.Wanted
+	for _, encoded := range request {
+		if err := json.Unmarshal([]byte(encoded), &wanted); err != nil {
+			return fmt.Errorf("the wanted GPUs: %w", err)
+		}
+	}
+	listed := gpu.FromDriver(root)
+	// Only NVML knows the slices.
+	if len(listed) > 0 && !slices.ContainsFunc(listed, func(d gpu.Device) bool { return d.MIG }) {
+		if err := out.print(gpu.Inventory{Devices: listed, Early: true}); err != nil {
+			return err
+		}
+	}
+	return out.print(inventory(wanted, listed))
+}
+
+// inventory asks all open GPUs at once, since each takes milliseconds to answer.
+func inventory(wanted gpu.Wanted, listed []gpu.Device) gpu.Inventory {
+	cards, err := surveyCards(wanted, listed, true)
 	if err != nil {
 		return gpu.Inventory{Error: err.Error()}
 	}
-	devices := make([]gpu.Device, len(handles))
+	devices := make([]gpu.Device, len(cards))
 	var queries sync.WaitGroup
-	for index, handle := range handles {
+	for index, card := range cards {
 		queries.Go(func() {
-			card := handle.describe(index)
 			if card.handle != nil {
 				if joules, result := card.energy(); result == nvml.SUCCESS {
 					card.Energy = &joules
@@ -44,12 +64,6 @@ func inventory() gpu.Inventory {
 	return gpu.Inventory{Devices: devices}
 }
 
-func (o opened) describe(index int) unit {
-	u := describe(index, o.handle)
-	u.Lost = u.Lost || o.isLost
-	return u
-}
-
 // describe leaves out whatever the GPU refuses to say.
 func describe(index int, handle nvml.Device) unit {
 	u := unit{Device: gpu.Device{Index: index, Minor: -1}, handle: handle, card: handle}
@@ -64,6 +78,8 @@ func describe(index int, handle nvml.Device) unit {
 		mode, _, result := handle.GetMigMode()
 		u.MIG = result == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE
 	}
+	persistence, result := ask("nvmlDeviceGetPersistenceMode", handle.GetPersistenceMode)
+	u.Persistent = result == nvml.SUCCESS && persistence == nvml.FEATURE_ENABLED
 	support, result := ask("nvmlGpmQueryDeviceSupport", handle.GpmQueryDeviceSupport)
 	u.GPM = result == nvml.SUCCESS && support.IsSupportedDevice != 0
 	return u
@@ -85,7 +101,7 @@ func (u *unit) identify() {
 
 // slices lists the MIG devices of a card that this process may use.
 func (u unit) slices() (found []unit) {
-	if !u.MIG {
+	if !u.MIG || u.handle == nil {
 		return nil
 	}
 	minors, _ := os.ReadFile("/proc/driver/nvidia-caps/mig-minors")

@@ -3,25 +3,23 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 )
 
-const usage = `usage: gpuwrap-gpu inventory                   list the visible GPUs
+const usage = `usage: gpuwrap-gpu inventory [WANTED]          list the visible GPUs, or at least those in the JSON WANTED
        gpuwrap-gpu watch HOSTENGINE UUID...    sample them each second, until stdin closes;
                                                HOSTENGINE is HOST:PORT, a socket or off
        gpuwrap-gpu exercise                    run empty kernels for a second`
 
 func main() {
-	out := json.NewEncoder(os.Stdout)
 	var err error
 	args := os.Args[1:]
 	switch {
-	case len(args) == 1 && args[0] == "inventory":
-		err = out.Encode(inventory())
+	case len(args) >= 1 && len(args) <= 2 && args[0] == "inventory":
+		err = withOutput(func(out output) error { return printInventory(out, args[1:]) })
 	case len(args) >= 3 && args[0] == "watch":
-		err = watch(args[1], args[2:], out)
+		err = withOutput(func(out output) error { return watch(args[1], args[2:], out) })
 	case len(args) == 1 && args[0] == "exercise":
 		exercise()
 	default:
@@ -32,4 +30,12 @@ func main() {
 		fmt.Fprintln(os.Stderr, "gpuwrap-gpu:", err)
 		os.Exit(1)
 	}
+}
+
+func withOutput(command func(output) error) error {
+	out, err := takeStdout()
+	if err != nil {
+		return err
+	}
+	return command(out)
 }

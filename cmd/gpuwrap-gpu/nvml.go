@@ -8,34 +8,30 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 )
 
-// opened is NVML's answer to the request for a GPU's handle, which is nil if the GPU does not answer.
-type opened struct {
-	handle nvml.Device
-	isLost bool
+// root holds the driver's files in /proc.
+var root = "/"
+
+// startNVML has the driver start every GPU that this process may use.
+func startNVML() error {
+	switch result := nvml.Init(); result {
+	case nvml.SUCCESS:
+		return nil
+	case nvml.ERROR_LIBRARY_NOT_FOUND:
+		return errors.New("NVML is not installed")
+	default:
+		return fmt.Errorf("NVML did not start: %w", result)
+	}
 }
 
-// openDevices starts NVML.
-func openDevices() ([]opened, error) {
-	result := nvml.Init()
-	if result == nvml.ERROR_LIBRARY_NOT_FOUND {
-		return nil, errors.New("NVML is not installed")
-	}
-	if result != nvml.SUCCESS {
-		return nil, fmt.Errorf("NVML did not start: %w", result)
-	}
+// startLazily reports whether NVML has started without the GPUs, each of which then starts when it is opened.
+func startLazily() bool { return nvml.InitWithFlags(nvml.INIT_FLAG_NO_ATTACH) == nvml.SUCCESS }
+
+func countCards() (int, error) {
 	count, result := nvml.DeviceGetCount()
 	if result != nvml.SUCCESS {
-		return nil, fmt.Errorf("NVML cannot count the GPUs: %w", result)
+		return 0, fmt.Errorf("NVML cannot count the GPUs: %w", result)
 	}
-	cards := make([]opened, count)
-	for index := range cards {
-		handle, result := nvml.DeviceGetHandleByIndex(index)
-		cards[index].isLost = result == nvml.ERROR_GPU_IS_LOST
-		if result == nvml.SUCCESS {
-			cards[index].handle = handle
-		}
-	}
-	return cards, nil
+	return count, nil
 }
 
 // symbols holds the answers of driverHas, by symbol.

@@ -37,6 +37,10 @@ func useDriver(t *testing.T, missing []string, cards ...nvml.Device) {
 	}
 	replace(t, &nvml.Extensions, func() nvml.ExtendedInterface { return &mock.ExtendedInterface{LookupSymbolFunc: lookup} })
 	replace(t, &nvml.Init, func() nvml.Return { return nvml.SUCCESS })
+	replace(t, &nvml.InitWithFlags, func(uint32) nvml.Return { return nvml.SUCCESS })
+	replace(t, &nvml.Shutdown, func() nvml.Return { return nvml.SUCCESS })
+	replace(t, &nvml.DeviceGetHandleByUUID, func(string) (nvml.Device, nvml.Return) { return nil, nvml.ERROR_NOT_FOUND })
+	replace(t, &root, t.TempDir())
 	replace(t, &nvml.DeviceGetCount, answer(len(cards)))
 	replace(t, &nvml.DeviceGetHandleByIndex, func(index int) (nvml.Device, nvml.Return) {
 		if cards[index] == nil {
@@ -52,6 +56,7 @@ func newCard(uuid string) *mock.Device {
 	return &mock.Device{
 		GetUUIDFunc:                         answer(uuid),
 		GetNameFunc:                         answer("NVIDIA A100"),
+		GetPersistenceModeFunc:              answer(nvml.FEATURE_ENABLED),
 		GetMinorNumberFunc:                  answer(3),
 		GetMemoryInfoFunc:                   answer(nvml.Memory{Total: 40 << 30, Used: 1500}),
 		GetMemoryInfo_v2Func:                answer(nvml.Memory_v2{Total: 40 << 30, Reserved: 500, Used: 1000}),
@@ -94,7 +99,7 @@ func TestTheInventoryDescribesEachGPU(t *testing.T) {
 	card := newCard("GPU-b")
 	card.GetMPSComputeRunningProcessesFunc = answer([]nvml.ProcessInfo{{Pid: 12, UsedGpuMemory: math.MaxUint64}})
 	useDriver(t, nil, nil, card)
-	devices := inventory().Devices
+	devices := inventory(gpu.Wanted{}, nil).Devices
 	Equal(t, "a hidden GPU's minor", devices[0].Minor, -1)
 	Equal(t, "the index", devices[1].Index, 1)
 	Equal(t, "the minor", devices[1].Minor, 3)
@@ -112,7 +117,7 @@ func TestASliceGetsItsProfile(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			useDriver(t, nil, newSlicedCard(c.sliceName))
-			slice := inventory().Devices[0].Slices[0]
+			slice := inventory(gpu.Wanted{}, nil).Devices[0].Slices[0]
 			Equal(t, "the profile", slice.Profile, c.profile)
 			Equal(t, "the name", slice.Name, "NVIDIA A100 MIG "+c.profile)
 			Equal(t, "the parent", slice.Parent, "GPU-a")
@@ -127,7 +132,7 @@ func TestTheInventorySaysWhyItIsEmpty(t *testing.T) {
 		nvml.ERROR_DRIVER_NOT_LOADED: "NVML did not start: ERROR_DRIVER_NOT_LOADED",
 	} {
 		replace(t, &nvml.Init, func() nvml.Return { return result })
-		Equal(t, "the error", inventory().Error, want)
+		Equal(t, "the error", inventory(gpu.Wanted{}, nil).Error, want)
 	}
 }
 
@@ -146,5 +151,5 @@ func TestAGPUThatIsNotFoundGetsAnError(t *testing.T) {
 func TestGPUsThatCannotBeCountedAreAnError(t *testing.T) {
 	useDriver(t, nil)
 	replace(t, &nvml.DeviceGetCount, func() (int, nvml.Return) { return 0, nvml.ERROR_UNKNOWN })
-	Contains(t, inventory().Error, "cannot count the GPUs")
+	Contains(t, inventory(gpu.Wanted{}, nil).Error, "cannot count the GPUs")
 }

@@ -16,9 +16,13 @@ func lostReason() string { return "NVML: " + nvml.ERROR_GPU_IS_LOST.Error() }
 type reading struct {
 	values  map[job.Metric]float64
 	unknown map[job.Metric]string
+	// awaited holds the metrics whose first value is still to come.
+	awaited map[job.Metric]string
 }
 
-func newReading() reading { return reading{map[job.Metric]float64{}, map[job.Metric]string{}} }
+func newReading() reading {
+	return reading{map[job.Metric]float64{}, map[job.Metric]string{}, map[job.Metric]string{}}
+}
 
 // noActivity is a reading in which all activityMetrics are unknown.
 func noActivity(reason string) reading {

@@ -13,7 +13,7 @@ import (
 // slowEvery is how many samples pass between the calls that take milliseconds: those for energy and ECC.
 const slowEvery = 10
 
-// sampler reads one unit. A slice's power, heat and errors are its whole card's.
+// sampler reads one unit. A slice's power, heat and ECC errors are its whole card's.
 type sampler struct {
 	unit
 	// activity reads the activityMetrics from activitySource, which is "gpm" or "dcgm".
@@ -27,7 +27,7 @@ type sampler struct {
 	lastUnknown map[job.Metric]string
 	// xids counts the driver's error reports, unless xidResult says why they cannot be watched.
 	xids      atomic.Int64
-	xidResult nvml.Return
+	xidResult atomic.Int32
 }
 
 func (s *sampler) sample() gpu.Sample {
@@ -46,18 +46,21 @@ func (s *sampler) sample() gpu.Sample {
 	})
 	r.put(job.Temperature, float64(celsius), result)
 	s.readThrottling(r)
-	r.put(job.XidErrors, float64(s.xids.Load()), s.xidResult)
+	s.readXids(r)
 	s.readMeters(r.values[job.Power])
 	for _, more := range []reading{s.meters, s.activity(s.unit)} {
 		maps.Copy(r.values, more.values)
 		maps.Copy(r.unknown, more.unknown)
+		maps.Copy(r.awaited, more.awaited)
 	}
 
-	sample := gpu.Sample{UUID: s.UUID, Values: r.values, Unknown: maps.Clone(r.unknown)}
+	sample := gpu.Sample{UUID: s.UUID, Values: r.values, Unknown: maps.Clone(r.unknown), Awaited: r.awaited}
 	sample.Lost = r.unknown[job.Memory] == lostReason()
 	maps.DeleteFunc(sample.Unknown, func(metric job.Metric, reason string) bool { return s.lastUnknown[metric] == reason })
-	if _, known := r.values[job.SMActivity]; known {
-		sample.ActivityFrom = s.activitySource
+	for _, metric := range activityMetrics {
+		if _, known := r.values[metric]; known {
+			sample.ActivityFrom = s.activitySource
+		}
 	}
 	sample.Processes = s.processes()
 	s.lastUnknown = r.unknown

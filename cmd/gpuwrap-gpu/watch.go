@@ -1,10 +1,10 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"io"
 	"os"
+	"os/signal"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -16,7 +16,9 @@ const sampleInterval = time.Second
 
 // watch samples each GPU in a goroutine of its own, so that one that hangs costs
 // the others nothing.
-func watch(hostengine string, uuids []string, out *json.Encoder) error {
+func watch(hostengine string, uuids []string, out output) error {
+	// The workload may go on for a while after one of these, and so does its sampling.
+	signal.Ignore(gpu.JobSignals...)
 	// The parent closes stdin to end this process, and so does its death.
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
@@ -36,7 +38,7 @@ func watch(hostengine string, uuids []string, out *json.Encoder) error {
 		}()
 	}
 	for sample := range samples {
-		if err := out.Encode(sample); err != nil {
+		if err := out.print(sample); err != nil {
 			return err
 		}
 	}
@@ -46,11 +48,12 @@ func watch(hostengine string, uuids []string, out *json.Encoder) error {
 // findUnits returns the GPUs and slices with these UUIDs. For each that it cannot find, it sends a sample that says why.
 func findUnits(uuids []string, samples chan<- gpu.Sample) []unit {
 	var units []unit
-	handles, err := openDevices()
-	for index, handle := range handles {
-		card := handle.describe(index)
-		units = append(units, card)
-		units = append(units, card.slices()...)
+	cards, err := surveyCards(gpu.Wanted{Names: uuids}, gpu.FromDriver(root), false)
+	for _, card := range cards {
+		if !card.Unasked {
+			units = append(units, card)
+			units = append(units, card.slices()...)
+		}
 	}
 	// A lost GPU does not tell its UUID, so it is the one that is missing.
 	anyLost := slices.ContainsFunc(units, func(u unit) bool { return u.Lost })

@@ -1,30 +1,44 @@
 /* A stand-in for libdcgm and its hostengine, under the real go-dcgm. It is as
- * strict as the real one is documented to be: a watch fails whole for mixed GPUs
- * or one unsupported field. It has no embedded mode. scenario.h describes its node.
+ * strict as the real one: a watch fails whole for mixed GPUs or one unsupported
+ * field; the cache has only what is watched, not even a UUID; the shortest interval
+ * of a field's watchers holds for all; and a watch's first value is blank.
+ * It has no embedded mode. scenario.h describes its node.
  *
  * A GPU's or instance's id is its position in the scenario.
  */
 #include <dcgm_agent.h>
 #include <dcgm_structs.h>
+#include <sys/time.h>
 
 #include "scenario.h"
 
-enum { MAX_GROUPS = 64 };
+enum { MAX_GROUPS = 64, UUID = 54, FIRST_ACTIVITY = 1001, ACTIVITIES = 12 };
 
 static struct group {
 	unsigned members[MAX_UNITS], count;
 } groups[MAX_GROUPS], field_groups[MAX_GROUPS];
 static unsigned group_count, field_group_count;
-static char watched[MAX_UNITS];
+
+/* Times are in microseconds. The interval is 0 where there is no watch. */
+static struct watch {
+	long long since, interval;
+} watches[MAX_UNITS][ACTIVITIES];
 
 #define CONNECTED(handle) \
 	struct scenario s; \
 	if (!read_scenario(&s) || !s.hostengine || !handle) \
 	return DCGM_ST_CONNECTION_NOT_VALID
 
+static long long now(void)
+{
+	struct timeval time;
+	gettimeofday(&time, NULL);
+	return time.tv_sec * 1000000LL + time.tv_usec;
+}
+
 static long long activity(const struct unit *u, unsigned field)
 {
-	return field == 1002 ? u->sm : field == 1004 ? u->tensor : field == 1005 ? u->dram : -1;
+	return field == 1001 || field == 1002 ? u->sm : field == 1004 ? u->tensor : field == 1005 ? u->dram : -1;
 }
 
 static struct unit *card_of(struct scenario *s, unsigned id)
@@ -157,8 +171,13 @@ dcgmReturn_t dcgmWatchFields(dcgmHandle_t handle, dcgmGpuGrp_t group, dcgmFieldG
 			if (activity(card, f->members[j]) < 0)
 				return DCGM_ST_NOT_SUPPORTED;
 	}
-	for (unsigned i = 0; i < g->count; i++)
-		watched[g->members[i]] = 1;
+	for (unsigned j = 0; j < f->count; j++) {
+		log_to("watches", "%u %lld\n", f->members[j], microseconds / 1000);
+		for (unsigned i = 0; i < g->count; i++) {
+			struct watch *watch = &watches[g->members[i]][f->members[j] - FIRST_ACTIVITY];
+			*watch = (struct watch){watch->interval ? watch->since : now(), microseconds};
+		}
+	}
 	return microseconds > 0 && (age > 0 || kept > 0) ? DCGM_ST_OK : DCGM_ST_BADPARAM;
 }
 
@@ -169,19 +188,61 @@ dcgmReturn_t dcgmUpdateAllFields(dcgmHandle_t handle, int wait)
 	return DCGM_ST_OK;
 }
 
+/* The exporter has watched since the epoch. It leaves out SM activity, as it does by default. */
+static struct watch watch_of(const struct scenario *s, unsigned id, unsigned field)
+{
+	struct watch own = watches[id][field - FIRST_ACTIVITY];
+	long long site = s->exporter * 1000000LL;
+	if (!site || field == 1002 || activity(&s->units[id], field) < 0)
+		return own;
+	return (struct watch){0, own.interval && own.interval < site ? own.interval : site};
+}
+
+/* A value that fails has a status, and reads as 0. The call succeeds all the same. */
+static dcgmFieldValue_v1 cached(const struct scenario *s, unsigned id, unsigned short field)
+{
+	dcgmFieldValue_v1 value = {.fieldId = field, .fieldType = DCGM_FT_INT64, .status = DCGM_ST_NOT_WATCHED};
+	if (field < FIRST_ACTIVITY || field >= FIRST_ACTIVITY + ACTIVITIES)
+		return value;
+	struct watch watch = watch_of(s, id, field);
+	if (!watch.interval)
+		return value;
+	long long updates = (now() - watch.since) / watch.interval;
+	value.status = DCGM_ST_OK;
+	value.fieldType = DCGM_FT_DOUBLE;
+	value.ts = watch.since + updates * watch.interval;
+	value.value.dbl = s->paused || !updates ? DCGM_FP64_BLANK : (double)activity(&s->units[id], field) / 100;
+	return value;
+}
+
 dcgmReturn_t dcgmEntityGetLatestValues(dcgmHandle_t handle, dcgm_field_entity_group_t kind, int id, unsigned short fields[], unsigned count, dcgmFieldValue_v1 values[])
 {
+	(void)kind;
 	CONNECTED(handle);
-	for (unsigned i = 0; i < count; i++) {
-		values[i] = (dcgmFieldValue_v1){.fieldId = fields[i], .fieldType = DCGM_FT_DOUBLE};
-		if (fields[i] == 54 && kind == DCGM_FE_GPU) {
-			values[i].fieldType = DCGM_FT_STRING;
-			strcpy(values[i].value.str, s.units[id].uuid);
-		} else if (!watched[id]) {
-			values[i].status = DCGM_ST_NOT_WATCHED;
-		} else {
-			values[i].value.dbl = s.paused ? DCGM_FP64_BLANK : (double)activity(&s.units[id], fields[i]) / 100;
+	for (unsigned i = 0; i < count; i++)
+		values[i] = cached(&s, (unsigned)id, fields[i]);
+	return DCGM_ST_OK;
+}
+
+dcgmReturn_t dcgmEntitiesGetLatestValues(dcgmHandle_t handle, dcgmGroupEntityPair_t entities[], unsigned entity_count, unsigned short fields[], unsigned field_count, unsigned flags, dcgmFieldValue_v2 values[])
+{
+	CONNECTED(handle);
+	for (unsigned i = 0; i < entity_count * field_count; i++) {
+		dcgmGroupEntityPair_t entity = entities[i / field_count];
+		const struct unit *u = &s.units[entity.entityId];
+		dcgmFieldValue_v1 value = cached(&s, entity.entityId, fields[i % field_count]);
+		if (flags & DCGM_FV_FLAG_LIVE_DATA) {
+			/* Activity cannot be had live. */
+			value = (dcgmFieldValue_v1){.fieldId = value.fieldId, .fieldType = DCGM_FT_STRING, .ts = now()};
+			if (value.fieldId != UUID || entity.entityGroupId != DCGM_FE_GPU)
+				return DCGM_ST_GENERIC_ERROR;
+			strcpy(value.value.str, u->lost > 0 ? DCGM_STR_BLANK : u->uuid);
 		}
+		values[i] = (dcgmFieldValue_v2){
+			.entityGroupId = entity.entityGroupId, .entityId = entity.entityId,
+			.fieldId = value.fieldId, .fieldType = value.fieldType, .status = value.status, .ts = value.ts,
+		};
+		memcpy(&values[i].value, &value.value, sizeof value.value);
 	}
 	return DCGM_ST_OK;
 }

@@ -1,5 +1,6 @@
 /* A stand-in for libnvidia-ml.so.1, under the real go-nvml. scenario.h describes its node. */
 #include <nvml.h>
+#include <pthread.h>
 #include <stdint.h>
 
 #include "scenario.h"
@@ -31,20 +32,54 @@ QUERY(nvmlDeviceGetPowerUsage, unsigned, watts, 1000)
 QUERY(nvmlDeviceGetTotalEnergyConsumption, unsigned long long, joules, 1000)
 QUERY(nvmlDeviceGetCurrentClocksEventReasons, unsigned long long, reasons, 1)
 
-nvmlReturn_t nvmlInit_v2(void)
+static void chatter(const struct scenario *s)
 {
+	if (s->chatter)
+		dprintf(STDOUT_FILENO, "a library's warning\n{\"error\":\"a library's log\"}\nand no end of line");
+}
+
+/* The driver starts one GPU at a time. */
+static void start_gpu(const struct scenario *s, int position)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static char started[MAX_UNITS];
+	pthread_mutex_lock(&lock);
+	if (s->cold && !started[position]) {
+		started[position] = 1;
+		log_to("started", "%s\n", s->units[position].uuid);
+		for (int waited = 0; waited < s->cold; waited += 10)
+			usleep(10000);
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+static int attached;
+
+static nvmlReturn_t start(int attach)
+{
+	attached = attach;
 	struct scenario s;
 	int found = read_scenario(&s);
+	chatter(&s);
 	while (s.hang)
 		pause();
+	for (unsigned i = 0; attach && nth_unit(&s, -1, i) >= 0; i++)
+		start_gpu(&s, nth_unit(&s, -1, i));
 	return found ? NVML_SUCCESS : NVML_ERROR_DRIVER_NOT_LOADED;
 }
 
-/* nsys starts NVML this way, and is told that there is no driver. */
+nvmlReturn_t nvmlInit_v2(void)
+{
+	return start(1);
+}
+
+/* nsys starts NVML this way too, and is told that there is no driver. */
 nvmlReturn_t nvmlInitWithFlags(unsigned flags)
 {
-	(void)flags;
-	return NVML_ERROR_DRIVER_NOT_LOADED;
+	extern char *program_invocation_short_name;
+	if (strcmp(program_invocation_short_name, "gpuwrap-gpu"))
+		return NVML_ERROR_DRIVER_NOT_LOADED;
+	return start(!(flags & NVML_INIT_FLAG_NO_ATTACH));
 }
 
 nvmlReturn_t nvmlShutdown(void)
@@ -63,7 +98,7 @@ nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
 {
 	struct scenario s;
 	read_scenario(&s);
-	for (*count = 0; nth_unit(&s, -1, *count) >= 0;)
+	for (*count = 0; (attached || !s.eager) && nth_unit(&s, -1, *count) >= 0;)
 		++*count;
 	return NVML_SUCCESS;
 }
@@ -75,7 +110,41 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
 	int position = nth_unit(&s, -1, index);
 	if (position >= 0 && s.units[position].lost > 0)
 		return NVML_ERROR_GPU_IS_LOST;
+	if (position >= 0)
+		start_gpu(&s, position);
 	return POINT(device, position) ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device)
+{
+	struct scenario s;
+	read_scenario(&s);
+	for (int i = 0; i < s.count; i++) {
+		if (strcmp(s.units[i].uuid, uuid))
+			continue;
+		if (s.units[i].lost > 0)
+			return NVML_ERROR_GPU_IS_LOST;
+		start_gpu(&s, s.units[i].parent < 0 ? i : s.units[i].parent);
+		POINT(device, i);
+		return NVML_SUCCESS;
+	}
+	return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index)
+{
+	UNIT(device);
+	*index = 0;
+	for (int i = 0; i < POSITION(device); i++)
+		*index += s.units[i].parent == u->parent;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetPersistenceMode(nvmlDevice_t device, nvmlEnableState_t *mode)
+{
+	UNIT(device);
+	*mode = s.cold ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED;
+	return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size)
@@ -133,6 +202,7 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t device, nvmlDeviceAttribute
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates)
 {
 	UNIT(device);
+	chatter(&s);
 	while (u->stuck > 0)
 		pause();
 	if (u->crash > 0)
@@ -186,6 +256,7 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ty
 	return types == nvmlEventTypeXidCriticalError ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
+/* As for a caller without privileges, only a card's Xid is told, and never that of a slice. */
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *event, unsigned milliseconds)
 {
 	for (unsigned waited = 0; waited < milliseconds; waited += 1000, sleep(1)) {

@@ -7,16 +7,24 @@
  *   load PERCENT
  *   pid PID                               holds a context on every GPU
  *   hang                                  nvmlInit never returns
+ *   cold MILLISECONDS                     persistence mode is off, and each GPU takes this long to start
+ *   eager                                 NVML counts no GPU unless it may start all, as before driver 590
+ *   chatter                               NVML prints on stdout, with and without ending its lines
  *   hostengine                            one is listening; FILE.paused exists while it is paused
+ *   exporter SECONDS                      the site watches dcgm-exporter's usual fields at this interval
  *   dcgmi hang|STATUS                     see the dcgmi script
  *
  * Lines about the GPU or slice above them:
  *
  *   mig UUID INSTANCE SEVENTHS MIB        a slice of the last GPU
  *   set KEY NUMBER                        see KEYS
+ *
+ * FILE.started gets the UUID of each cold GPU that is started, and FILE.watches
+ * the field and the interval, in milliseconds, of each watch.
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +48,7 @@ struct unit {
 
 struct scenario {
 	struct unit units[MAX_UNITS];
-	int count, pids[MAX_UNITS], pid_count, load, hang, hostengine, paused;
+	int count, pids[MAX_UNITS], pid_count, load, hang, cold, eager, chatter, hostengine, exporter, paused;
 };
 
 static int fenced(const char *device)
@@ -51,10 +59,30 @@ static int fenced(const char *device)
 	return fd < 0 && errno == EPERM;
 }
 
+static const char *scenario_path(void)
+{
+	return getenv("NVML_STUB") ? getenv("NVML_STUB") : "/run/nvml-stub";
+}
+
+/* Adds a line to the file beside the scenario that has this suffix. */
+static void log_to(const char *suffix, const char *format, ...)
+{
+	char path[512];
+	snprintf(path, sizeof path, "%s.%s", scenario_path(), suffix);
+	FILE *file = fopen(path, "a");
+	if (!file)
+		return;
+	va_list arguments;
+	va_start(arguments, format);
+	vfprintf(file, format, arguments);
+	va_end(arguments);
+	fclose(file);
+}
+
 /* A key that is not set reads -1. */
 static int read_scenario(struct scenario *s)
 {
-	const char *path = getenv("NVML_STUB") ? getenv("NVML_STUB") : "/run/nvml-stub";
+	const char *path = scenario_path();
 	char line[512], word[256];
 	*s = (struct scenario){.load = -1};
 	snprintf(line, sizeof line, "%s.paused", path);
@@ -78,6 +106,10 @@ static int read_scenario(struct scenario *s)
 		}
 		s->pid_count += sscanf(line, "pid %d", &s->pids[s->pid_count]) == 1;
 		sscanf(line, "load %d", &s->load);
+		sscanf(line, "cold %d", &s->cold);
+		sscanf(line, "exporter %d", &s->exporter);
+		s->eager |= !strncmp(line, "eager", 5);
+		s->chatter |= !strncmp(line, "chatter", 7);
 		s->hang |= !strncmp(line, "hang", 4);
 		s->hostengine |= !strncmp(line, "hostengine", 10);
 	}
