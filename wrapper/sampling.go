@@ -14,15 +14,14 @@ import (
 // lastMinute holds the GPUs' latest samples. A process wraps only one run.
 var lastMinute present.LastMinute
 
-// startSampling starts on the GPUs, once they are known.
-func (w *wrapping) startSampling() {
+// prepareSampling decides whether DCGM is asked, and tells of what the Prolog found on the GPUs.
+func (w *wrapping) prepareSampling() {
 	run := w.record.snapshot()
 	// Asking DCGM for samples makes it take the counters, which this job may be about to ask for.
 	mayProfile := w.settings.Profile == config.ProfileCounters || w.command.isProfiler()
 	if !mayProfile || time.Now().Before(w.leaseEnd()) {
 		w.gpus.Hostengine = w.settings.DCGMHost
 	}
-	w.gpus.Watch(run.Limits.GPUs)
 	foreign := run.Manifest.Foreign
 	if foreign.Processes > 0 && w.task.LocalTask == 0 {
 		Warn("the job's GPUs on %s were not empty when it began: other processes (%d) held %s",

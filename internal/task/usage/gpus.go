@@ -1,11 +1,9 @@
 package usage
 
 import (
-	"bufio"
 	"cmp"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"slices"
@@ -31,6 +29,9 @@ const (
 	noHostengine = "off"
 )
 
+// errJobsSignal ends a sampler that was too young to ignore it. That is no fault.
+var errJobsSignal = errors.New("the job was signalled")
+
 // GPUs samples a task's GPUs. Of the job's tasks that share a GPU, one is elected
 // to run the sampler for it. The others follow its samples, and take over when it ends.
 type GPUs struct {
@@ -51,17 +52,35 @@ type GPUs struct {
 	mu      sync.Mutex
 	stopped bool
 	owned   []*ownedGPU
+	// described holds the latest word on each GPU, by UUID.
+	described map[string]job.GPU
 	// cleanups run at Stop.
 	cleanups []func()
 }
 
 // Watch starts sampling, and never fails: what cannot be sampled is noted in Usage.
-func (g *GPUs) Watch(gpus []job.GPU) {
+// A later call adds the GPUs that have been named since, and what has been learnt of the others.
+func (g *GPUs) Watch(gpus []job.GPU) { g.claim(g.learn(gpus)) }
+
+// learn returns the GPUs that are new.
+func (g *GPUs) learn(gpus []job.GPU) (added []job.GPU) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.described == nil {
+		g.described = map[string]job.GPU{}
+	}
+	for _, one := range gpus {
+		if _, isKnown := g.described[one.UUID]; !isKnown && one.UUID != "" {
+			added = append(added, one)
+		}
+		g.described[one.UUID] = one
+	}
+	return added
+}
+
+func (g *GPUs) claim(gpus []job.GPU) {
 	var won []*ownedGPU
 	for _, one := range gpus {
-		if one.UUID == "" {
-			continue
-		}
 		// If nobody can be elected, each task samples for itself.
 		feed, holder, _ := peers.Claim(g.Job, one.UUID)
 		if holder != nil {
@@ -98,7 +117,10 @@ func (g *GPUs) Usage() []job.GPUUsage {
 	defer g.mu.Unlock()
 	var all []job.GPUUsage
 	for _, one := range g.owned {
-		all = append(all, one.summary(g.Journal, time.Now()))
+		summary := one.summary(g.Journal, time.Now())
+		summary.GPU = g.described[one.UUID]
+		summary.Lost = summary.Lost || one.Lost
+		all = append(all, summary)
 	}
 	return all
 }
@@ -123,10 +145,10 @@ func (g *GPUs) isStopped() bool {
 // follow passes on another task's samples, and stands for election again when they end.
 func (g *GPUs) follow(one job.GPU, holder net.Conn) {
 	g.atStop(func() { _ = holder.Close() })
-	readSamples(holder, func(sample gpu.Sample, _ []byte) { g.OnSample(sample) })
+	gpu.ReadSamples(holder, func(sample gpu.Sample, _ []byte) { g.OnSample(sample) })
 	time.Sleep(takeoverDelay)
 	if !g.isStopped() {
-		g.Watch([]job.GPU{one})
+		g.claim([]job.GPU{one})
 	}
 }
 
@@ -134,8 +156,10 @@ func (g *GPUs) follow(one job.GPU, holder net.Conn) {
 func (g *GPUs) keepSampling(gpus []*ownedGPU) {
 	hostengine := cmp.Or(g.Hostengine, noHostengine)
 	for start := 1; start <= maxStarts && !g.isStopped(); start++ {
-		g.noteFailure(gpus, g.runSampler(hostengine, gpus))
-		hostengine = noHostengine // the fault may lie in DCGM's library
+		if ending := g.runSampler(hostengine, gpus); !errors.Is(ending, errJobsSignal) {
+			g.noteFailure(gpus, ending)
+			hostengine = noHostengine // the fault may lie in DCGM's library
+		}
 		time.Sleep(time.Duration(start) * time.Second)
 	}
 }
@@ -174,13 +198,16 @@ func (g *GPUs) runSampler(hostengine string, gpus []*ownedGPU) error {
 		return err
 	}
 	g.atStop(func() { sampler.Signal(syscall.SIGKILL) })
-	readSamples(ours, func(sample gpu.Sample, line []byte) {
+	gpu.ReadSamples(ours, func(sample gpu.Sample, line []byte) {
 		at := slices.IndexFunc(gpus, func(one *ownedGPU) bool { return one.UUID == sample.UUID })
 		if at >= 0 {
 			g.take(gpus[at], sample, line)
 		}
 	})
 	<-sampler.Done
+	if sampler.Status.Signaled() && slices.Contains(gpu.JobSignals, os.Signal(sampler.Status.Signal())) {
+		return errJobsSignal
+	}
 	return fmt.Errorf("the sampler ended: %s", child.Describe(sampler.Status))
 }
 
@@ -205,19 +232,4 @@ func (g *GPUs) record(one *ownedGPU, sample gpu.Sample) {
 	defer g.mu.Unlock()
 	one.Lost = one.Lost || sample.Lost
 	one.record(g.Journal, sample, time.Now())
-}
-
-func readSamples(from io.Reader, visit func(sample gpu.Sample, line []byte)) {
-	lines := bufio.NewReader(from)
-	for {
-		line, err := lines.ReadBytes('\n')
-		if err != nil {
-			return
-		}
-		// NVIDIA's libraries may print lines of their own.
-		var sample gpu.Sample
-		if json.Unmarshal(line, &sample) == nil {
-			visit(sample, line)
-		}
-	}
 }
