@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/subprocess"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
@@ -59,18 +61,29 @@ func describeGPUs(ctx context.Context, hook upkeep.Hook, given slurm.GPUs, manif
 	numbersAreCertain := len(nodes) <= 1 || node.Slurm.PrologAtAlloc()
 	manifest.Exclusive = !given.Shared && numbersAreCertain
 
-	devices, err := node.ListGPUs(ctx)
-	if err != nil {
-		manifest.GPUNote = err.Error()
-	} else {
+	devices, err := node.ListGPUs(gpu.Wanting(ctx, gpu.WantedOf(manifest.GPUs, gres)))
+	// The driver's own list may come with an error.
+	if err == nil || len(devices) > 0 {
 		manifest.GPUNote = gpu.Identify(manifest.GPUs, devices, gres)
 	}
-	if manifest.GPUNote != "" {
+	if err != nil {
+		manifest.GPUNote = explain(node, err)
+	}
+	if slices.ContainsFunc(manifest.GPUs, func(g job.GPU) bool { return g.UUID == "" }) {
 		node.Warn(errors.New("GPUs are recorded without UUIDs: " + manifest.GPUNote))
+	} else if err != nil {
+		node.Warn(errors.New("GPUs are not checked for other processes, nor metered: " + manifest.GPUNote))
 	}
 	manifest.StartEnergy = readMeters(manifest.GPUs, devices)
 	manifest.Foreign = findForeign(node.Log, manifest.GPUs, devices)
 	manifest.Counters = planLease(hook, devices)
+}
+
+func explain(node upkeep.Node, err error) string {
+	if errors.Is(err, subprocess.ErrNoAnswer) && !gpu.HasPersistenceDaemon(filepath.Dir(string(node.Proc))) {
+		return err.Error() + "; nvidia-persistenced is not running, and " + gpu.SlowStart
+	}
+	return err.Error()
 }
 
 // readMeters gives the energy meter of each of the job's cards, by UUID.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/install"
@@ -16,29 +17,67 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 )
 
-const pingTimeout = 8 * time.Second
+const (
+	pingTimeout = 8 * time.Second
+	// patientTimeout is what checkTimeout leaves for a second try of NVML.
+	patientTimeout = 10 * time.Second
+
+	findFailed = "Look for a failed GPU in dmesg and nvidia-smi."
+)
 
 func (d Doctor) nvml(ctx context.Context, out *outcomes) {
-	const (
-		consequence = ", so GPUs are neither named nor sampled"
-		findFailed  = "Look for a failed GPU in dmesg and nvidia-smi."
-	)
+	const consequence = ", so GPUs are neither named nor sampled"
 	if _, err := d.findPart(install.GPUHelper); err != nil {
 		out.problem(err.Error()+consequence, reinstall)
 		return
 	}
-	devices, err := d.node.ListGPUs(ctx)
+	devices, err := d.listPatiently(ctx)
 	if errors.Is(err, subprocess.ErrNoAnswer) {
-		out.problem("NVML hangs: "+err.Error(), findFailed)
-	} else if err != nil {
+		d.explainSilence(out, err, len(devices))
+		return
+	}
+	if err != nil {
 		out.warning(err.Error()+consequence, "On a GPU node, install and load NVIDIA's driver.")
+		return
+	}
+	if at := slices.IndexFunc(devices, gpu.Device.WasCold); at >= 0 {
+		out.warning(fmt.Sprintf("persistence mode is off, so the driver takes %s to start each GPU; jobs start late, and miss their first GPU figures",
+			units.Duration(devices[at].StartTime)), gpu.PersistenceCure)
 	}
 	for _, device := range devices {
-		if device.UUID == "" {
+		if device.UUID == "" && !device.Unasked {
 			out.warning(fmt.Sprintf("GPU %d does not answer", device.Index), findFailed)
 		}
 	}
 	out.otherwiseOK("NVML shows %s", units.Plural(len(gpu.Units(devices)), "GPU"))
+}
+
+// listPatiently tells a slow NVML from a hung one, by asking again for just one GPU, and for longer.
+func (d Doctor) listPatiently(ctx context.Context) ([]gpu.Device, error) {
+	devices, err := d.node.ListGPUs(ctx)
+	if !errors.Is(err, subprocess.ErrNoAnswer) {
+		return devices, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patientTimeout)
+	defer cancel()
+	if first, err := gpu.ListWanted(gpu.Until(ctx), d.env, gpu.Wanted{Names: []string{"0"}}); err == nil {
+		return first, nil
+	}
+	return devices, err
+}
+
+// explainSilence takes the number of cards in the driver's own list, which is 0 if that is missing too.
+func (d Doctor) explainSilence(out *outcomes, err error, cards int) {
+	const slowestStart = 3 * time.Second
+	const cure = gpu.PersistenceCure + " If that does not help: " + findFailed
+	switch {
+	case gpu.HasPersistenceDaemon(d.root):
+		out.problem("NVML hangs: "+err.Error(), findFailed)
+	case time.Duration(cards)*slowestStart > patientTimeout:
+		out.problem(fmt.Sprintf("NVML is too slow: nvidia-persistenced is not running, and %s, of which there are %d", gpu.SlowStart, cards), cure)
+	default:
+		out.problem(fmt.Sprintf("NVML hangs, or is very slow: %v; nvidia-persistenced is not running, and %s", err, gpu.SlowStart), cure)
+	}
 }
 
 func (d Doctor) hostengine(ctx context.Context, out *outcomes) {
