@@ -13,7 +13,7 @@ import (
 
 var gpuHeadings = []string{"JOB", "TASK", "RANK", "NODE", "GPU", "UUID", "MODEL", ">LOAD", ">SM", ">TENSOR", ">PEAK MEMORY", ">POWER", ">ENERGY"}
 
-// metricLabels names the metrics that have a column.
+// metricLabels names the metrics whose absence needs a remark: those with a column, and Xids, where silence means none.
 var metricLabels = map[job.Metric]string{
 	job.Utilization:    "load",
 	job.SMActivity:     "SM",
@@ -21,6 +21,7 @@ var metricLabels = map[job.Metric]string{
 	job.Memory:         "memory",
 	job.Power:          "power",
 	job.Energy:         "energy",
+	job.XidErrors:      "Xid errors",
 }
 
 func gpuCells(g report.GPU) []string {

@@ -32,6 +32,9 @@ type GPU struct {
 // countsUp holds the metrics that only grow, so that the peaks of several tasks add up.
 var countsUp = []job.Metric{job.Energy, job.XidErrors, job.ECCCorrected, job.ECCUncorrected}
 
+// samplerTerminated is what earlier releases noted when the signal that ended a job reached its sampler too.
+const samplerTerminated = "the sampler ended: terminated"
+
 // gpuUse is a GPU in the hands of one job, or of one run.
 type gpuUse struct{ owner, node, uuid string }
 
@@ -69,6 +72,9 @@ func sumGPUs(runs []archive.Run, ownerOf func(archive.Run) string) []GPU {
 				at = len(gpus)
 				position[use] = at
 				gpus = append(gpus, newGPU(run, use.owner, usage.GPU))
+			}
+			if run.Termination != nil && usage.Note == samplerTerminated {
+				usage.Note = ""
 			}
 			gpus[at].add(usage)
 		}
