@@ -173,8 +173,10 @@ func TestGist(t *testing.T) {
 
 func TestJobs(t *testing.T) {
 	var out strings.Builder
-	Must(t, Jobs(&out, healthy.Report(madeup.Run(0), madeup.Run(1)).Jobs))
-	Contains(t, oneLine(out.String()), "JOB CLUSTER NAME STATE STARTED TIME TASKS GPUS TRACES ENDED BY 7 test train completed 2030-01-0", "1h00m 2 2 2 exit")
+	jobs := healthy.Report(madeup.Run(0), madeup.Run(1)).Jobs
+	jobs[0].Traces = new(1)
+	Must(t, Jobs(&out, jobs))
+	Contains(t, oneLine(out.String()), "JOB CLUSTER NAME STATE STARTED TIME TASKS GPUS TRACES ENDED BY 7 test train completed 2030-01-0", "1h00m 2 2 1 exit")
 }
 
 func TestDiff(t *testing.T) {

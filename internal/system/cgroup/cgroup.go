@@ -109,18 +109,18 @@ type SlurmPlace struct {
 
 // SlurmPlace reads paths such as ".../job_12/step_0/user/task_1" and ".../sEKNKTV3WPV500/step_batch/user/task_0".
 func (g Group) SlurmPlace() (place SlurmPlace) {
-	for level := range g.lineage() {
-		name := path.Base(level.Path)
+	for level := g.Path; len(level) > 1; level = path.Dir(level) {
+		name := path.Base(level)
 		if step, isStep := strings.CutPrefix(name, "step_"); isStep {
 			// A heterogeneous step adds its component, as in "0+1".
 			place.Step, _, _ = strings.Cut(step, "+")
 		}
 		id, isJob := strings.CutPrefix(name, "job_")
 		if _, err := strconv.ParseUint(id, 10, 32); isJob && err == nil {
-			return SlurmPlace{Job: id, JobPath: level.Path, Step: place.Step}
+			return SlurmPlace{Job: id, JobPath: level, Step: place.Step}
 		}
 		if isSLUID(name) {
-			return SlurmPlace{JobPath: level.Path, Step: place.Step}
+			return SlurmPlace{JobPath: level, Step: place.Step}
 		}
 	}
 	return SlurmPlace{}
