@@ -30,10 +30,7 @@ type Client struct {
 
 // Serves reports whether the commands here may be those of a cluster. That is so unless it is known to be another.
 func (c Client) Serves(cluster string) bool {
-	name := c.Env.Get("SLURM_CLUSTER_NAME")
-	for _, configured := range Env(c.Env.Get).FindConf().Values("ClusterName") {
-		name = configured
-	}
+	name := cmp.Or(Env(c.Env.Get).FindConf().Value("ClusterName"), c.Env.Get("SLURM_CLUSTER_NAME"))
 	return name == "" || strings.EqualFold(name, cluster)
 }
 
