@@ -1,7 +1,7 @@
 #!/bin/sh
 # Starts gpuwrap's timer. Slurm's settings are the admin's to change.
 case "$1:${2:-}" in
-configure: | 1:) echo "gpuwrap: to use the hooks, add the lines of /usr/share/gpuwrap/slurm.conf to slurm.conf; then run gpuwrap doctor" ;;
+configure: | 1:) echo "gpuwrap: to use the hooks, run gpuwrap doctor as root, which says what to change in slurm.conf" ;;
 esac
 command -v systemctl >/dev/null || exit 0
 # Only "systemctl mask" keeps the timer off, since leases would not end without it.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
@@ -12,6 +13,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
 
@@ -33,11 +35,15 @@ type Doctor struct {
 	// siteErr and userErr are what is wrong with the two sets of settings.
 	siteErr, userErr error
 	env              environ.List
+	// isUser means that the caller is not root, and lacksHooks that such a caller is at a site without them.
+	isUser, lacksHooks bool
 
 	// root is the directory that holds /proc and /sys, and self is gpuwrap's program.
 	root, self string
 	// leastFree is the free space that the spool and the archive need.
 	leastFree int64
+	// libexec is the directory of this installation's hooks.
+	libexec string
 	// findPart is install.Find.
 	findPart func(part string) (string, error)
 }
@@ -45,6 +51,8 @@ type Doctor struct {
 // New returns the doctor of the calling user, who has the environment env.
 func New(configFile string, env environ.List) Doctor {
 	d := Doctor{env: nsys.RemoveInjection(env), root: "/", leastFree: roomForWindows, findPart: install.Find}
+	d.isUser = os.Geteuid() != 0
+	d.libexec = install.Libexec()
 	d.self, _ = os.Executable() // the checks that need it report the failure to run ""
 	d.node, d.siteErr = upkeep.NewNode(configFile, env.Get, upkeep.Log{Prefix: "doctor"})
 	d.Settings, d.userErr = config.ForUser(configFile, env.Get, func(error) {})
@@ -67,12 +75,33 @@ func (d Doctor) Run(ctx context.Context) Result {
 	if d.Trace {
 		timeout = traceTimeout
 	}
+	// Some checks depend on what this finds, and it can hang as they can.
+	surveyed := make(chan Doctor, 1)
+	go func(d Doctor) { surveyed <- d.surveySlurm(ctx) }(d)
+	select {
+	case d = <-surveyed:
+	case <-time.After(checkTimeout):
+	case <-ctx.Done():
+	}
 	return runAll(ctx, timeout, d.checkers())
 }
 
+// surveySlurm learns which release reads slurm.conf, and whether the site has the hooks.
+func (d Doctor) surveySlurm(ctx context.Context) Doctor {
+	if d.node.Slurm.Path() != "" {
+		d.node.Slurm = d.node.Slurm.AsReadBy(slurm.Client{Env: d.env}.Release(ctx))
+	}
+	d.lacksHooks = d.isUser && !d.mayHaveHooks()
+	return d
+}
+
+// checksOfHooks look at what only the hooks need or leave.
+var checksOfHooks = []string{"prolog-flags", "directories", "leases", "archives-waiting"}
+
 func (d Doctor) checkers() []checker {
-	return []checker{
+	all := []checker{
 		{"configuration", d.configuration},
+		{"slurm-conf", d.slurmConf},
 		{"hooks", d.hooks},
 		{"prolog-flags", d.prologFlags},
 		{"cgroups", d.cgroups},
@@ -89,6 +118,7 @@ func (d Doctor) checkers() []checker {
 		{"archives-waiting", d.waiting},
 		{"trace", d.trace},
 	}
+	return slices.DeleteFunc(all, func(c checker) bool { return d.lacksHooks && slices.Contains(checksOfHooks, c.id) })
 }
 
 // runAll runs the checkers side by side. One that hangs, as on a dead mount, is a problem.

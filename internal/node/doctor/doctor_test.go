@@ -188,7 +188,13 @@ func TestCurrentJob(t *testing.T) {
 
 func TestDirectories(t *testing.T) {
 	testCheck(t, "directories", []checkCase{
-		{"not made yet", nil, OK, "have room"},
+		{"not made yet", nil, Skipped, "not there yet"},
+		{"one not made yet", func(s *site) { s.mkdir("state", 0o711) }, Skipped, "/spool"},
+		{"made", func(s *site) {
+			s.mkdir("state", 0o711)
+			s.mkdir("spool", 0o711)
+		}, OK, "are sound, and have room"},
+		{"below a file", func(s *site) { s.Config.SpoolDir = s.write("file", "") + "/spool" }, Problem, "not a directory"},
 		{"writable by others", func(s *site) { s.mkdir("spool", 0o777) }, Problem, "the hooks refuse it"},
 		{"closed to jobs", func(s *site) { s.mkdir("state", 0o700) }, Problem, "jobs cannot enter"},
 		{"full", func(s *site) { s.doctor.leastFree = math.MaxInt64 }, Problem, "has only"},
@@ -199,6 +205,7 @@ func TestArchive(t *testing.T) {
 	testCheck(t, "archive", []checkCase{
 		{"writable", nil, OK, "you can write"},
 		{"full", func(s *site) { s.doctor.leastFree = math.MaxInt64 }, Problem, "has only"},
+		{"below a file", func(s *site) { s.write("archive", "") }, Problem, "not a directory"},
 		{"over its quota", func(s *site) { s.write("home/.local/state/gpuwrap/over-quota", "") }, Problem, "trace_quota"},
 	})
 }

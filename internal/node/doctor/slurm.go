@@ -3,14 +3,10 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"io"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/gpuwrap/gpuwrap/internal/base/install"
-	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
@@ -26,66 +22,60 @@ func (d Doctor) skipWithoutSlurm(out *outcomes) bool {
 	return true
 }
 
-// callsHook reports whether a program is gpuwrap's hook, or a script that names it.
-func callsHook(path, hook string) bool {
-	if target, err := filepath.EvalSymlinks(path); err == nil && filepath.Base(target) == "gpuwrap" {
-		return filepath.Base(path) == hook
-	}
-	file, err := safefile.OpenRegular(path, 0)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	script, _ := io.ReadAll(io.LimitReader(file, 64<<10))
-	// Either ".../gpuwrap/prolog" or "gpuwrap hook prolog", outside a comment.
-	return regexp.MustCompile(`(?m)^[^#\n]*gpuwrap\S*(/| +hook +)` + hook).Match(script)
-}
-
-func (d Doctor) hooks(_ context.Context, out *outcomes) {
+// slurmConf finds the lines that Slurm passes over, and those that gpuwrap cannot follow.
+func (d Doctor) slurmConf(_ context.Context, out *outcomes) {
 	if d.skipWithoutSlurm(out) {
 		return
 	}
-	var missing []string
-	for _, key := range []string{"Prolog", "Epilog"} {
-		var programs []string
-		for _, pattern := range d.node.Slurm.Values(key) {
-			paths, _ := filepath.Glob(pattern)
-			if len(paths) == 0 && strings.Contains(pattern, "gpuwrap") {
-				out.problem(fmt.Sprintf("%s=%s names no file here, which drains a node", key, pattern),
-					"Install gpuwrap on every node, or take the line out.")
+	for _, doubt := range d.node.Slurm.Doubts() {
+		out.warning("slurm.conf is not understood whole: "+doubt, "Include readable files, by their full paths.")
+	}
+	for _, conf := range []slurm.Conf{d.node.Slurm, d.node.Slurm.Beside("cgroup.conf")} {
+		for _, key := range conf.Duplicates() {
+			// The check of the hooks says more about theirs.
+			isHook := slices.ContainsFunc(hookKeys, func(hook string) bool { return strings.EqualFold(hook, key) })
+			if isHook && !d.lacksHooks {
+				continue
 			}
-			programs = append(programs, paths...)
+			inForce, replaced := conf.Settings(key)
+			out.warning(fmt.Sprintf("%s is set %d times, and only the last counts: %s replaces %s",
+				key, len(replaced)+1, located(inForce[0]), located(replaced[len(replaced)-1])),
+				"Keep one line. Where it takes a list, join the values with commas.")
 		}
-		hook := strings.ToLower(key)
-		if !slices.ContainsFunc(programs, func(path string) bool { return callsHook(path, hook) }) {
-			missing = append(missing, key+"="+filepath.Join(install.Libexec(), hook))
-		}
 	}
-	if len(out.checks) > 0 {
-		return
-	}
-	fix := "Add to slurm.conf: " + strings.Join(missing, " and ") + "."
-	switch len(missing) {
-	case 1:
-		out.problem("only one of the two hooks is in slurm.conf", fix)
-	case 2:
-		out.warning("the hooks are not in slurm.conf; the wrapper works without them, "+
-			"but has no counter lease and no Epilog to archive for it", fix)
-	}
-	out.otherwiseOK("the Prolog and the Epilog are in %s", d.node.Slurm.Path())
+	out.otherwiseOK("%s is understood", d.node.Slurm.Path())
+}
+
+func located(setting slurm.Setting) string {
+	return text.Printable(fmt.Sprintf("%v (%s)", setting, setting.Place()))
 }
 
 func (d Doctor) prologFlags(_ context.Context, out *outcomes) {
 	if d.skipWithoutSlurm(out) {
 		return
 	}
-	const fix = "Set PrologFlags=Contain in slurm.conf."
-	if !d.node.Slurm.PrologAtAlloc() {
-		out.warning("without Alloc or Contain, a Prolog can be told of another node's GPUs", fix)
-	} else if !d.node.Slurm.Contains() {
-		out.warning("without Contain, a job whose Epilog never ran is reclaimed only when its GPU is reassigned", fix)
+	conf := d.node.Slurm
+	if !conf.PrologAtAlloc() {
+		out.warning("without Alloc or Contain, a Prolog can be told of another node's GPUs", addContain(conf))
+	} else if !conf.Contains() {
+		out.warning("without Contain, a job whose Epilog never ran is reclaimed only when its GPU is reassigned", addContain(conf))
+	} else if stranger := conf.Steps(d.node.Name).Stranger; stranger != "" {
+		out.warning("a missed Epilog goes unnoticed while slurmd's spool has a socket of an unknown kind: "+text.Printable(stranger),
+			"Remove it if its program has gone.")
 	}
 	out.otherwiseOK("every job has an extern step, so a missed Epilog is always noticed")
+}
+
+// addContain never advises a second line, which would replace the site's flags.
+func addContain(conf slurm.Conf) string {
+	inForce, _ := conf.Settings("PrologFlags")
+	switch {
+	case len(inForce) == 0:
+		return "Set PrologFlags=Contain in slurm.conf."
+	case conf.Lists("PrologFlags", "NoHold"):
+		return "Put Contain in place of NoHold at " + inForce[0].Place() + ", if you can do without that. Slurm refuses the two together."
+	}
+	return fmt.Sprintf("Change %s to PrologFlags=%s,Contain.", inForce[0].Place(), text.Printable(inForce[0].Value))
 }
 
 func (d Doctor) cgroups(_ context.Context, out *outcomes) {
@@ -98,7 +88,7 @@ func (d Doctor) cgroups(_ context.Context, out *outcomes) {
 	}
 	cgroupConf := d.node.Slurm.Beside("cgroup.conf")
 	for _, key := range []string{"ConstrainCores", "ConstrainRAMSpace", "ConstrainDevices"} {
-		if !cgroupConf.Lists(key, "yes", "true", "1") {
+		if !cgroupConf.IsOn(key) {
 			lacking = append(lacking, key+"=yes in cgroup.conf")
 		}
 	}
@@ -123,6 +113,11 @@ func (d Doctor) currentJob(_ context.Context, out *outcomes) {
 	if len(kernel.MemoryLimits) == 0 {
 		out.warning("no cgroup limits this task's memory", "Ask the admins about ConstrainRAMSpace.")
 	}
+	cpus := units.Plural(int(share.CPUs.Value), "CPU")
+	if d.lacksHooks {
+		out.otherwiseOK("job %s has %s and a memory limit", task.ID, cpus)
+		return
+	}
 	manifest, err := spool.Announced(d.Settings.StateDir, task.ID)
 	counters := manifest.Counters
 	if err != nil {
@@ -131,5 +126,5 @@ func (d Doctor) currentJob(_ context.Context, out *outcomes) {
 		what, cure := counters.Obstacle.Explain()
 		out.problem("the job asked for the counters, but "+what, cure)
 	}
-	out.otherwiseOK("job %s has its manifest, %s and a memory limit", task.ID, units.Plural(int(share.CPUs.Value), "CPU"))
+	out.otherwiseOK("job %s has its manifest, %s and a memory limit", task.ID, cpus)
 }

@@ -2,9 +2,12 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -43,20 +46,27 @@ func checkRoom(out *outcomes, path string, least int64) {
 
 func (d Doctor) directories(_ context.Context, out *outcomes) {
 	site := d.node.Config
+	var missing []string
 	for _, dir := range []string{site.StateDir, site.SpoolDir, site.JobMappingDir} {
 		info, err := os.Stat(dir)
-		if err != nil {
-			continue // the first Prolog makes it
-		}
-		if !info.IsDir() || safefile.OthersCanWrite(info) {
+		switch {
+		case dir == "":
+		case errors.Is(err, fs.ErrNotExist):
+			missing = append(missing, dir)
+		case err != nil:
+			out.problem(err.Error(), "Mend that path, or choose another in the site's settings.")
+		case !info.IsDir() || safefile.OthersCanWrite(info):
 			out.problem(dir+" is not a directory that only root can write, so the hooks refuse it",
 				fmt.Sprintf("Run: chown root %s && chmod go-w %[1]s", text.ShellWord(dir)))
-		} else if info.Mode()&0o001 == 0 {
+		case info.Mode()&0o001 == 0:
 			out.problem("jobs cannot enter "+dir, "Run: chmod o+x "+text.ShellWord(dir))
 		}
 	}
 	checkRoom(out, site.StateDir, units.MiB)
 	checkRoom(out, site.SpoolDir, d.leastFree)
+	if len(missing) > 0 {
+		out.skipped("not there yet, as no hook has needed it on this host: " + strings.Join(missing, ", "))
+	}
 	out.otherwiseOK("%s and %s are sound, and have room", site.StateDir, site.SpoolDir)
 }
 
@@ -64,7 +74,8 @@ func (d Doctor) archive(_ context.Context, out *outcomes) {
 	layout := archive.UserLayout(d.Settings.Archive, d.env.Get)
 	dir, err := layout.Dir("CLUSTER", "JOB")
 	if err == nil {
-		err = unix.Access(nearestExisting(dir), unix.W_OK)
+		// The slash refuses a file where a directory has to be.
+		err = unix.Access(nearestExisting(dir)+"/", unix.W_OK|unix.X_OK)
 	}
 	if err != nil {
 		out.problem(fmt.Sprintf("you cannot write %s: %v", dir, err), "Set archive to a place that you can write, or use --output.")
