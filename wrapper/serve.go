@@ -14,7 +14,8 @@ import (
 func (w *wrapping) serve() {
 	run := w.record.snapshot()
 	jobIDs := []string{w.task.ID, run.JobID()}
-	stopCaptures := peers.Serve(jobIDs, w.answerCapture)
+	stepIDs := []string{peers.StepName(w.task.ID, run.Step), peers.StepName(run.JobID(), run.Step)}
+	stopCaptures := peers.Serve(append(stepIDs, jobIDs...), w.answerCapture)
 	stopLooks := peers.ServeLooks(jobIDs, w.answerLook)
 	w.stopServing = func() {
 		stopCaptures()

@@ -125,6 +125,7 @@ func newWrapping(argv []string) (*wrapping, error) {
 func (w *wrapping) start(env environ.List) (*child.Process, error) {
 	close(w.prepared)
 	w.record.change(func(run *job.Run) { run.StartedAt = time.Now().UTC() })
+	w.noteComponent()
 	w.family.Begin()
 	if w.settings.Ray {
 		return w.launchRay(env), nil

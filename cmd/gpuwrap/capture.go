@@ -10,6 +10,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 	"github.com/gpuwrap/gpuwrap/internal/task/peers"
 )
@@ -29,16 +30,46 @@ func captureCommand() *cli.Command {
 	}
 }
 
+var errNoJobToCapture = errors.New("capture takes one job id, such as 123, 123_4, 123+1 or 123.0")
+
+func jobToCapture(c *cli.Context) (id, step string, err error) {
+	arg, err := resolveSLUID(c.Context, c.Args().First())
+	if err != nil {
+		return "", "", failure{err}
+	}
+	name, err := slurm.ParseJobName(arg)
+	id, step, isJob := archive.ParseJob(arg)
+	switch {
+	case !isJob && errors.Is(err, slurm.ErrNoJobName):
+		return "", "", errNoJobToCapture
+	case !isJob:
+		return "", "", err
+	case name.IsExtern():
+		step = ""
+	}
+	if c.Bool("here") && name.IsList() {
+		return "", "", fmt.Errorf("--here takes one element of an array, and %s is a list", id)
+	}
+	// A component's wrappers go by the id of the whole job.
+	if c.Bool("here") && name.Component != "" {
+		id = name.Number
+	}
+	return id, step, nil
+}
+
 func runCapture(c *cli.Context) error {
-	id, step, isJob := archive.ParseJob(c.Args().First())
-	if c.NArg() != 1 || !isJob || step != "" {
-		return errors.New("capture takes one job id, such as 123 or 123_4")
+	if c.NArg() != 1 {
+		return errNoJobToCapture
+	}
+	id, step, err := jobToCapture(c)
+	if err != nil {
+		return err
 	}
 	duration, err := units.ParseDuration(c.String("duration"))
 	if err != nil || duration == 0 {
 		return fmt.Errorf("--duration: %q is not a length of time such as 10s", c.String("duration"))
 	}
-	capturer := peers.Capturer{Job: id, Duration: duration, Env: nsys.RemoveInjection(os.Environ()), Out: c.App.Writer}
+	capturer := peers.Capturer{Job: id, Step: step, Duration: duration, Env: nsys.RemoveInjection(os.Environ()), Out: c.App.Writer}
 	switch {
 	case !c.Bool("here"):
 		err = capturer.Everywhere(c.Context)

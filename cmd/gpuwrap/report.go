@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -36,9 +37,9 @@ func reportCommand() *cli.Command {
 		Name:      "report",
 		Usage:     "show what a job was given and used, and what its traces hold",
 		ArgsUsage: "[JOB|PATH...]",
-		Description: "JOB is 123, 123_4, 123.2, 123:4 (its fourth run), a run's label or a local run's id. PATH is a\n" +
-			"job's archive, a trace file, or a directory, tar or zip file of them. With no argument, it reports on\n" +
-			"your latest job.",
+		Description: "JOB is any id that squeue or sacct prints, such as 123, 123_4, 123_[1-4], 123+1 or 123.2; or 123:4\n" +
+			"(its fourth run), a run's label or a local run's id. PATH is a job's archive, a trace file, or a\n" +
+			"directory, tar or zip file of them. With no argument, it reports on your latest job.",
 		Flags:  append(settingFlags("nsys"), jsonFlag(), valueFlag("html", "write one self-contained page to `FILE`")),
 		Action: runReport,
 	}
@@ -159,7 +160,7 @@ func explainAbsence(ctx context.Context, selection archive.Selection, args []str
 		id, step, _ := archive.ParseJob(arg)
 		standing, isKnown := slurmClient().Standing(ctx, id)
 		// A job that has begun may have records of other steps, and another user's has them in another archive.
-		mayHaveRecords := standing.State != slurm.Pending && (step != "" || id != arg || standing.UID != os.Getuid())
+		mayHaveRecords := standing.State != slurm.Pending && (step != "" || standing.UID != os.Getuid())
 		if !isKnown || mayHaveRecords {
 			return nil
 		}
@@ -184,7 +185,39 @@ func interruptible() (context.Context, context.CancelFunc) {
 }
 
 func selectArgs(args []string, settings config.Config) archive.Selection {
-	return userLayout(settings).Select(args, os.Getenv("SLURM_CLUSTER_NAME"))
+	args, unknown := resolveSLUIDs(context.Background(), args)
+	if len(args) == 0 && len(unknown) > 0 {
+		return archive.Selection{Contents: archive.Contents{Problems: unknown}}
+	}
+	selection := userLayout(settings).Select(args, os.Getenv("SLURM_CLUSTER_NAME"))
+	selection.Problems = append(selection.Problems, unknown...)
+	return selection
+}
+
+// resolveSLUIDs leaves out those that Slurm does not know.
+func resolveSLUIDs(ctx context.Context, args []string) (resolved []string, unknown []error) {
+	for _, arg := range args {
+		if usual, err := resolveSLUID(ctx, arg); err == nil {
+			resolved = append(resolved, usual)
+		} else {
+			unknown = append(unknown, err)
+		}
+	}
+	return resolved, unknown
+}
+
+// resolveSLUID returns the id that the archive knows a job by. Any other argument stays as it is.
+func resolveSLUID(ctx context.Context, arg string) (string, error) {
+	id, run, namesRun := strings.Cut(arg, ":")
+	name, _ := slurm.ParseJobName(id)
+	if _, err := os.Stat(arg); err == nil || !name.IsSLUID() {
+		return arg, nil
+	}
+	name, err := slurmClient().Resolve(ctx, name)
+	if namesRun {
+		return name.String() + ":" + run, err
+	}
+	return name.String(), err
 }
 
 // newSummarizer starts a progress bar, which the caller closes.

@@ -90,7 +90,11 @@ func observe(c *cli.Context, watching bool, show func(context.Context, *live.Obs
 		Wait:     wait,
 		Watching: watching,
 	}
-	observer, err := live.Open(ctx, options, c.Args().First())
+	arg, err := resolveSLUID(ctx, c.Args().First())
+	if err != nil {
+		return observingFailure(ctx, err)
+	}
+	observer, err := live.Open(ctx, options, arg)
 	if err != nil {
 		return observingFailure(ctx, err)
 	}

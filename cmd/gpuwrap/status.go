@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/epilog"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
 func configFlag() cli.Flag {
@@ -28,6 +30,17 @@ func statusCommand() *cli.Command {
 	}
 }
 
+// release asks Slurm only about a name such as 123_4, since the ledger has each job's own number.
+func release(ctx context.Context, node upkeep.Node, id string) error {
+	if name, err := slurm.ParseJobName(id); err == nil {
+		id, err = slurmClient().OwnID(ctx, name)
+		if err != nil {
+			return fmt.Errorf("%w; give the number that gpuwrap status shows", err)
+		}
+	}
+	return epilog.ReleaseNow(ctx, node, id)
+}
+
 func runStatus(c *cli.Context) error {
 	if c.Args().Present() {
 		return fmt.Errorf("status takes no argument, and got %q", c.Args().First())
@@ -35,7 +48,7 @@ func runStatus(c *cli.Context) error {
 	node := upkeep.Open("status", c.String("config"))
 	var err error
 	if c.IsSet("release") {
-		err = epilog.ReleaseNow(c.Context, node, c.String("release"))
+		err = release(c.Context, node, c.String("release"))
 	} else if c.Bool("reconcile") {
 		err = epilog.TendNow(c.Context, node)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"strconv"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
@@ -25,9 +24,8 @@ type queued struct {
 	reason string
 	// isOthers means that the id is that of another user's job.
 	isOthers bool
-	// ownID and nodes are what srun needs to know of a running job.
-	ownID string
-	nodes int
+	// job has no nodes unless it runs.
+	job peers.RunningJob
 }
 
 func queuedOf(record slurm.Record) queued {
@@ -37,7 +35,7 @@ func queuedOf(record slurm.Record) queued {
 	case record.UID >= 0 && record.UID != os.Getuid():
 		return queued{isOthers: true}
 	case record.State == slurm.Running:
-		return queued{state: Running, ownID: record.ID, nodes: record.Nodes}
+		return queued{state: Running, job: peers.RunningJob{ID: record.ID, Parts: []peers.Part{{Nodes: record.Nodes}}}}
 	case record.State == "SUSPENDED" || record.State == "STOPPED":
 		return queued{state: Suspended}
 	case record.State == slurm.Requeued:
@@ -87,7 +85,7 @@ func (n *nodes) askThroughSlurm(ctx context.Context, now time.Time) []*present.T
 		n.close()
 		return nil
 	}
-	if n.step == nil && n.queued.nodes > 0 && !now.Before(n.nextStep) {
+	if n.step == nil && n.queued.job.Nodes() > 0 && !now.Before(n.nextStep) {
 		n.start(now)
 	}
 	if n.step == nil {
@@ -105,28 +103,30 @@ func (n *nodes) query(ctx context.Context) {
 		n.queued.state = Running // the controller is slow, and the step still lives
 	}
 	// A busy controller gets more time, if there is reason to think that the job runs.
-	if known || !n.seemsRunning || n.step != nil {
+	isSlow := !known && n.seemsRunning
+	hasComponents := n.queued.state == Running && standing.Leader != ""
+	if n.step != nil || !isSlow && !hasComponents {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, n.relay.Wait)
 	defer cancel()
-	id, count, err := peers.FindRunningJob(ctx, n.relay.Job, n.env)
+	jobs, err := peers.FindRunningJobs(ctx, cmp.Or(standing.Leader, n.relay.Job), n.env)
 	if err != nil {
+		n.queued.job = peers.RunningJob{}
 		n.problem = err.Error()
 		return
 	}
 	n.queued.state = Running
-	n.queued.ownID = id
-	n.queued.nodes, _ = strconv.Atoi(count) // with 0, no step is started
+	n.queued.job = jobs[0]
 }
 
 func (n *nodes) start(now time.Time) {
 	n.retryAfter = max(2*n.retryAfter, firstRetryAfter)
 	n.nextStep = now.Add(n.retryAfter)
 	relay := n.relay
-	relay.Job = n.queued.ownID
+	relay.Job = n.queued.job.ID
 	var err error
-	n.step, err = startStep(relay, n.queued.nodes, n.env)
+	n.step, err = startStep(relay, n.queued.job.Nodes(), n.env, n.queued.job.Parts...)
 	if err != nil {
 		n.problem = err.Error()
 	}

@@ -50,7 +50,7 @@ func Open(ctx context.Context, options Options, arg string) (*Observer, error) {
 	})
 	if err != nil {
 		// The wrappers may still answer, and hung storage is a good reason to ask them.
-		id, step, _ := archive.ParseJob(arg)
+		id, step := oneJobOf(arg)
 		o = &Observer{target: target{id: id, arg: arg, step: step, notFound: err}, restUntil: time.Now().Add(restFactor * archiveLimit)}
 	}
 	if _, _, isJob := archive.ParseJob(o.target.id); !isJob && len(o.archived) == 0 {

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
@@ -24,14 +25,14 @@ const (
 	maxComplaint = 1000
 )
 
-// step is one srun, with a Relay on each of a job's nodes.
+// step has a Relay on each of a job's nodes. It is one srun, or one for each component of a heterogeneous job.
 type step struct {
 	nodes int
 	wait  time.Duration
-	// requests is srun's input. It is nil if the relays answer only once.
-	requests *os.File
+	// requests has each srun's input. It is empty if the relays answer only once.
+	requests []*os.File
 	kill     context.CancelFunc
-	// done is closed when srun has ended, and failure then says why, if it failed.
+	// done is closed when every srun has ended, and failure then says why, if one failed.
 	done    chan struct{}
 	failure error
 	// arrived is signalled after each answer.
@@ -51,37 +52,64 @@ type nodeAnswer struct {
 }
 
 // startStep starts the relays. If they are Brief, they stay for further rounds.
-func startStep(relay Relay, nodes int, env environ.List) (*step, error) {
+// A job's components each get an srun, since one that spans them gives its input to only one.
+func startStep(relay Relay, nodes int, env environ.List, components ...peers.Part) (*step, error) {
 	s := &step{
 		nodes: nodes, wait: relay.Wait, expected: nodes,
 		done: make(chan struct{}), arrived: make(chan struct{}, 1), answers: map[string]nodeAnswer{},
 	}
-	args := []string{"stacks", "--relay", "--wait=" + relay.Wait.String(), relay.Job}
-	var input io.ReadCloser
-	if relay.Brief {
-		args[0] = "watch"
-		var err error
-		input, s.requests, err = os.Pipe()
-		if err != nil {
-			return nil, err
-		}
+	if len(components) == 0 {
+		components = []peers.Part{{Nodes: nodes}}
 	}
-	srun, err := peers.OnEachNode(relay.Job, strconv.Itoa(nodes), env, input, args...)
-	srun.Stdout = &peers.ParcelReader[[]*present.Task]{Take: s.take}
-	srun.Stderr = complaints{s}
 	ctx, kill := context.WithCancel(context.Background())
 	s.kill = kill
+	var sruns errgroup.Group
+	var err error
+	for _, part := range components {
+		var input io.ReadCloser
+		input, err = s.newInput(relay)
+		if err != nil {
+			break
+		}
+		sruns.Go(func() error { return s.run(ctx, relay, part, env, input) })
+	}
 	go func() {
 		defer close(s.done)
-		if input != nil {
-			defer input.Close()
-		}
-		s.failure = err
-		if err == nil {
-			s.failure = srun.Run(ctx)
-		}
+		s.failure = sruns.Wait()
 	}()
+	if err != nil {
+		s.close()
+		return nil, err
+	}
 	return s, nil
+}
+
+// newInput returns nil if the relays answer only once.
+func (s *step) newInput(relay Relay) (input io.ReadCloser, err error) {
+	if !relay.Brief {
+		return input, nil
+	}
+	input, requests, err := os.Pipe()
+	if err == nil {
+		s.requests = append(s.requests, requests)
+	}
+	return input, err
+}
+
+func (s *step) run(ctx context.Context, relay Relay, part peers.Part, env environ.List, input io.ReadCloser) error {
+	command := "stacks"
+	if input != nil {
+		command = "watch"
+		defer input.Close()
+	}
+	job := peers.RunningJob{ID: relay.Job, Parts: []peers.Part{part}}
+	srun, err := peers.OnEachNode(job, env, input, command, "--relay", "--wait="+relay.Wait.String(), relay.Job)
+	if err != nil {
+		return err
+	}
+	srun.Stdout = &peers.ParcelReader[[]*present.Task]{Take: s.take}
+	srun.Stderr = complaints{s}
+	return srun.Run(ctx)
 }
 
 func (s *step) take(sender string, tasks []*present.Task) {
@@ -110,8 +138,10 @@ func (s *step) round(ctx context.Context) (tasks []*present.Task, problem string
 	previous := s.roundBegan
 	if !previous.IsZero() {
 		s.roundBegan = time.Now()
-		_ = s.requests.SetWriteDeadline(time.Now().Add(s.wait))
-		_, _ = s.requests.WriteString("\n") // srun's end is noticed below
+		for _, requests := range s.requests {
+			_ = requests.SetWriteDeadline(s.roundBegan.Add(s.wait))
+			_, _ = requests.WriteString("\n") // srun's end is noticed below
+		}
 	}
 	s.await(ctx)
 	if previous.IsZero() {
@@ -179,8 +209,8 @@ func (s *step) hasEnded() bool {
 
 // close ends the relays by closing their input.
 func (s *step) close() {
-	if s.requests != nil {
-		_ = s.requests.Close()
+	for _, requests := range s.requests {
+		_ = requests.Close()
 	}
 	select {
 	case <-s.done:

@@ -13,6 +13,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
+	"github.com/gpuwrap/gpuwrap/internal/task/peers"
 )
 
 // recentJobs is how far back a running job is looked for, when none is named.
@@ -45,13 +47,16 @@ func resolve(layout archive.Layout, cluster, arg string, preferRunning bool) (ta
 		args = []string{arg}
 	}
 	selection := layout.Select(args, cluster)
-	id, step, isJob := archive.ParseJob(arg)
 	t := target{arg: arg, isPath: strings.Contains(arg, "/") || arg != "" && archive.IsArchive(arg)}
-	if isJob && !t.isPath {
-		t.id = id
-		t.step = step
+	if !t.isPath {
+		t.id, t.step = oneJobOf(arg)
 	}
+	name, _ := slurm.ParseJobName(arg)
 	if len(selection.Runs) == 0 {
+		if name.IsList() {
+			t.arg = peers.StepName(t.id, t.step)
+			t.notes = append(t.notes, fmt.Sprintf("No element of %s has a record; this is the first.", text.ShellWord(arg)))
+		}
 		_, err := selection.OnlyRuns()
 		t.notFound = cmp.Or(err, errors.New("no run has been recorded there yet"))
 		return t, selection
@@ -59,6 +64,8 @@ func resolve(layout archive.Layout, cluster, arg string, preferRunning bool) (ta
 	// A label may look like an id.
 	first := selection.Runs[0]
 	isID := t.id != "" && slices.Contains([]string{first.JobID(), first.ArrayJob, first.Manifest.Job}, t.id)
+	// A component is kept to the runs that it has now.
+	isID = isID && name.Component == "" || name.IsList()
 	_, err := os.Stat(filepath.Join(arg, job.RunsDir))
 	isJobDir := t.isPath && err == nil
 	if arg != "" && !isID && !isJobDir {
@@ -69,6 +76,24 @@ func resolve(layout archive.Layout, cluster, arg string, preferRunning bool) (ta
 		t.notes = append(t.notes, fmt.Sprintf("%s could not be read: %v", units.Plural(len(selection.Problems), "file"), selection.Problems[0]))
 	}
 	return t, selection
+}
+
+// oneJobOf returns the id that the wrappers of a job go by, or "". For a list of elements, that is the first one's.
+func oneJobOf(arg string) (id, step string) {
+	name, err := slurm.ParseJobName(arg)
+	if err != nil {
+		if id, _, isLocal := archive.ParseJob(arg); isLocal {
+			return id, ""
+		}
+		return "", ""
+	}
+	if !name.IsExtern() {
+		step = name.Step
+	}
+	for index := range name.Indexes() {
+		return fmt.Sprint(name.Number, "_", index), step
+	}
+	return name.Number, step
 }
 
 // keepTo is for an argument that names runs, such as a label or a run's directory.

@@ -29,9 +29,13 @@ type ElementLister interface {
 	Elements(ctx context.Context, array string) []slurm.Listed
 }
 
-// AddUnrecorded completes each array that was selected whole. Slurm is asked only about one that lacks elements.
+// AddUnrecorded completes each array that was selected whole or by a list. Slurm is asked only about one that lacks elements.
 func (s *Selection) AddUnrecorded(ctx context.Context, lister ElementLister) {
-	for _, array := range s.wholeArrays {
+	named := map[string][]slurm.JobName{}
+	for _, name := range s.arrays {
+		named[name.Number] = append(named[name.Number], name)
+	}
+	for _, array := range slices.Sorted(maps.Keys(named)) {
 		recorded := map[string]bool{}
 		var example Run
 		for _, run := range s.Runs {
@@ -43,9 +47,15 @@ func (s *Selection) AddUnrecorded(ctx context.Context, lister ElementLister) {
 		if example.Run == nil || example.Array == nil || len(recorded) >= example.Array.Count {
 			continue
 		}
-		found := unrecordedBeside(example, recorded, listElements(ctx, lister, example))
+		isWanted := func(index string) bool {
+			covers := func(name slurm.JobName) bool { return name.Covers(array + "_" + index) }
+			return !recorded[index] && slices.ContainsFunc(named[array], covers)
+		}
+		found := unrecordedBeside(example, isWanted, listElements(ctx, lister, example))
 		s.Unrecorded = append(s.Unrecorded, found...)
-		s.Unnamed += max(example.Array.Count-len(recorded)-len(found), 0)
+		if slices.ContainsFunc(named[array], func(name slurm.JobName) bool { return !name.IsList() }) {
+			s.Unnamed += max(example.Array.Count-len(recorded)-len(found), 0)
+		}
 	}
 }
 
@@ -64,11 +74,11 @@ func listElements(ctx context.Context, lister ElementLister, example Run) (all [
 }
 
 // unrecordedBeside lets a later entry replace an earlier one.
-func unrecordedBeside(example Run, recorded map[string]bool, all []slurm.Listed) (found []Unrecorded) {
+func unrecordedBeside(example Run, isWanted func(index string) bool, all []slurm.Listed) (found []Unrecorded) {
 	byIndex := map[int]Unrecorded{}
 	for _, listed := range all {
 		for index := range listed.Indexes() {
-			if recorded[strconv.Itoa(index)] {
+			if !isWanted(strconv.Itoa(index)) {
 				continue
 			}
 			if _, known := byIndex[index]; !known && len(byIndex) == maxUnrecorded {

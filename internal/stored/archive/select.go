@@ -8,10 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
 // Selection is what the arguments of a command such as "report" name.
@@ -27,8 +29,9 @@ type Selection struct {
 	Unrecorded []Unrecorded
 	Unnamed    int
 
-	wholeArrays []string
-	bundles     []bundle
+	// arrays are those that were named whole, or by a list of their elements.
+	arrays  []slurm.JobName
+	bundles []bundle
 }
 
 // Select resolves job ids, names of runs, labels, archives and trace files. With no argument
@@ -110,6 +113,9 @@ func (s *selector) addArg(arg string) error {
 	case errors.Is(err, fs.ErrPermission):
 		return err
 	}
+	if _, cutShort := slurm.ParseJobName(arg); !errors.Is(cutShort, slurm.ErrNoJobName) {
+		return s.addLabel(arg, recentJobs, func() error { return cutShort })
+	}
 	return s.addByName(arg)
 }
 
@@ -141,13 +147,14 @@ func (s *selector) addByName(arg string) error {
 	unknown := func() error {
 		return fmt.Errorf("%s is neither a file nor a job id, and no run has that label%s", text.Printable(arg), s.labels.hint(arg))
 	}
-	owner, name, _ := strings.Cut(arg, ":")
+	owner, name := cutRunName(arg)
 	id, step, isJob := ParseJob(owner)
 	switch {
 	case name != "" && owner == "":
 		return s.addLabel(name, allJobs, unknown)
 	case name != "" && isJob && step == "":
-		return s.addNamedRun(arg, id, s.findJob(id), name)
+		entries, _ := s.findJob(id)
+		return s.addNamedRun(arg, id, entries, name)
 	case name != "" && IsArchive(owner):
 		defer s.markAsNamedByPath(len(s.Runs))
 		return s.addNamedRun(arg, owner, entriesIn(owner), name)
@@ -157,22 +164,62 @@ func (s *selector) addByName(arg string) error {
 	return s.addLabel(arg, allJobs, unknown)
 }
 
-// addJob adds a job, or all the elements of an array, and only one step unless step is empty.
+// cutRunName splits JOB:NAME. A list of elements, as in 123_[1-9:2], may have a colon of its own.
+func cutRunName(arg string) (owner, name string) {
+	owner, name, found := strings.Cut(arg, "]:")
+	if _, _, isJob := ParseJob(owner + "]"); found && isJob {
+		return owner + "]", name
+	}
+	owner, name, _ = strings.Cut(arg, ":")
+	return owner, name
+}
+
+// addJob adds a job, or the elements of an array, and only one step unless step is empty.
 func (s *selector) addJob(arg, id, step string) error {
-	entries := s.findJob(id)
+	entries, name := s.findJob(id)
 	if len(entries) == 0 {
 		return s.addLabelInstead(arg, id)
 	}
-	if isNumber(arg) && !slices.Contains(s.wholeArrays, id) && strings.HasPrefix(entries[0].ID, id+"_") {
-		s.wholeArrays = append(s.wholeArrays, id)
+	name.Step = step
+	isArray := name.IsList() || name.Elements == "" && strings.HasPrefix(entries[0].ID, id+"_")
+	if isArray && step == "" {
+		s.arrays = append(s.arrays, name)
 	}
-	others, _ := s.addEntries(entries, func(runs []Run) ([]Run, error) {
-		return keepRuns(runs, func(run Run) bool { return step == "" || run.Step == step }), nil
-	})
-	if len(others) > 0 {
-		return fmt.Errorf("step %s of job %s did not run under gpuwrap; these did: %s", step, id, listLaunches(others))
+	others, _ := s.addEntries(entries, func(runs []Run) ([]Run, error) { return inStep(inComponent(runs, name), name), nil })
+	switch {
+	case len(others) == 0:
+		return nil
+	case step == "" || name.IsExtern():
+		return fmt.Errorf("no task of job %s is known to have run under gpuwrap; of job %s, these did: %s", id, name.Number, listLaunches(others))
 	}
-	return nil
+	return fmt.Errorf("step %s of job %s did not run under gpuwrap; these did: %s", step, id, listLaunches(others))
+}
+
+func inStep(runs []Run, name slurm.JobName) []Run {
+	own := keepRuns(runs, func(run Run) bool { return run.Step == name.Step })
+	if name.Step == "" || name.IsExtern() && len(own) == 0 {
+		return runs
+	}
+	return own
+}
+
+// inComponent keeps the steps that have a task in the component, if one is named. A step that spans
+// several is one program, and is kept whole.
+func inComponent(runs []Run, name slurm.JobName) []Run {
+	if name.Component == "" {
+		return runs
+	}
+	type step struct {
+		attempt int
+		name    string
+	}
+	steps := map[step]bool{}
+	for _, run := range runs {
+		if strconv.Itoa(run.Component) == name.Component {
+			steps[step{run.Manifest.Attempt, run.Step}] = true
+		}
+	}
+	return keepRuns(runs, func(run Run) bool { return steps[step{run.Manifest.Attempt, run.Step}] })
 }
 
 // addNamedRun adds the launch that a name selects in each of the entries. owner is what the user called those.
@@ -216,15 +263,50 @@ func (s *selector) addEntries(entries []Entry, pick func([]Run) ([]Run, error)) 
 	return others, err
 }
 
-// findJob finds a job, or all the elements of an array.
-func (s *selector) findJob(id string) []Entry {
-	patterns := []string{quoteGlob(id)}
-	if isNumber(id) {
-		patterns = append(patterns, id+"_*")
+// findJob finds a job, or the elements of an array. name is what id comes down to.
+func (s *selector) findJob(id string) (entries []Entry, name slurm.JobName) {
+	name, err := slurm.ParseJobName(id)
+	switch {
+	case err != nil || isNumber(name.Elements):
+		return s.onOneCluster(s.layout.entriesMatching(quoteGlob(id))), name
+	case name.IsList():
+		elements := s.layout.entriesMatching(name.Number + "_*")
+		return s.onOneCluster(slices.DeleteFunc(elements, func(e Entry) bool { return !name.Covers(e.ID) })), name
+	case name.Component != "":
+		return s.onOneCluster(s.layout.entriesMatching(name.Number)), name
 	}
-	matches := s.layout.entriesMatching(patterns...)
+	entries = s.onOneCluster(s.layout.entriesMatching(id, id+"_*"))
+	if len(entries) == 0 {
+		entries = s.elementWithOwnID(id)
+	}
+	if len(entries) == 0 {
+		return s.componentWithOwnID(name)
+	}
+	return entries, name
+}
+
+// componentWithOwnID finds a heterogeneous job by the plain id that Slurm also gives each later component.
+func (s *selector) componentWithOwnID(name slurm.JobName) ([]Entry, slurm.JobName) {
+	own, _ := strconv.Atoi(name.Number)
+	// Each pattern lists a directory, so there is one for a hundred ids.
+	patterns := []string{"?", "??"}
+	for hundreds := max((own-slurm.MaxComponents)/100, 1); hundreds <= own/100; hundreds++ {
+		patterns = append(patterns, strconv.Itoa(hundreds)+"??")
+	}
+	for _, entry := range s.layout.entriesMatching(patterns...) {
+		component := slurm.ComponentOf(entry.ID, name.Number)
+		isInIt := func(run Run) bool { return run.Component == component }
+		if component > 0 && slices.ContainsFunc(s.dirs.read(entry.Dirs[0]).runsByJob[entry.ID], isInIt) {
+			return []Entry{entry}, slurm.JobName{Number: entry.ID, Component: strconv.Itoa(component)}
+		}
+	}
+	return nil, name
+}
+
+// onOneCluster prefers the caller's cluster, and then the latest.
+func (s *selector) onOneCluster(matches []Entry) []Entry {
 	if len(matches) == 0 {
-		return s.elementWithOwnID(id)
+		return nil
 	}
 	cluster := s.cluster
 	if !slices.ContainsFunc(matches, func(e Entry) bool { return e.Cluster == cluster }) {
@@ -256,16 +338,13 @@ func (s *selector) elementWithOwnID(id string) []Entry {
 	return nil
 }
 
-// ParseJob splits 123, 123_4, 123.2 and the ids of local runs.
+// ParseJob splits the step off any of Slurm's names for a job, and takes the ids of local runs.
 func ParseJob(arg string) (id, step string, ok bool) {
 	if strings.HasPrefix(arg, job.LocalCluster+"-") {
 		return arg, "", !strings.ContainsAny(arg, "/.")
 	}
-	id, step, hasStep := strings.Cut(arg, ".")
-	array, element, inArray := strings.Cut(id, "_")
-	validID := isNumber(array) && (!inArray || isNumber(element))
-	validStep := isNumber(step) || slices.Contains([]string{"batch", "interactive", "shell"}, step)
-	return id, step, validID && (!hasStep || validStep)
+	name, err := slurm.ParseJobName(arg)
+	return name.ID(), name.Step, err == nil
 }
 
 func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }

@@ -34,6 +34,8 @@ type Run struct {
 	Step      string   `json:"step"`
 	Task      int      `json:"task"`
 	Tasks     int      `json:"tasks"`
+	// Component is the task's place in a heterogeneous job, whose first component's id is in the Manifest. It is 0 in any other job.
+	Component int `json:"component,omitempty"`
 	// Array is nil outside an array, and in a record from before it was noted.
 	Array *ArrayShape `json:"array,omitempty"`
 	// Invocation tells apart runs that agree in everything above.

@@ -86,13 +86,14 @@ type Standing struct {
 	Record
 }
 
-// Standing asks about one job, which is 123 or 123_4. An array runs if any of its elements does, and is
+// Standing asks about one job, by any of its names. An array runs if any of its elements does, and is
 // otherwise pending if any is. It reports false if Slurm is absent or down, or does not know the job.
 func (c Client) Standing(ctx context.Context, job string) (Standing, bool) {
-	if job == "" || strings.Trim(job, "0123456789_") != "" {
+	name, err := ParseJobName(job)
+	if err != nil {
 		return Standing{}, false
 	}
-	records, _ := c.Queue(ctx, job)
+	records := c.recordsOf(ctx, name)
 	if len(records) == 0 {
 		return Standing{}, false
 	}

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -26,6 +27,8 @@ const (
 type Record struct {
 	// ID is the job's own number, which differs for each element of an array that has started.
 	ID string
+	// Leader is the first component's number, in a heterogeneous job. Only squeue gives it.
+	Leader string
 	// Step is "" for the job as a whole.
 	Step string
 	UID  int
@@ -51,7 +54,7 @@ func (r Record) HasEnded() bool {
 // Both commands print the same first columns. A reason comes last, as it may hold anything.
 const (
 	accountingColumns = "JobIDRaw,UID,State,Start,End,Timelimit"
-	queueColumns      = "JobID:|,UserID:|,State:|,StartTime:|,EndTime:|,TimeLimit:|,PreemptTime:|,NumNodes:|,Reason:|"
+	queueColumns      = "JobID:@,HetJobID:|,UserID:|,State:|,StartTime:|,EndTime:|,TimeLimit:|,PreemptTime:|,NumNodes:|,Reason:|"
 )
 
 // parseRecords skips the lines that are no records, such as a site's banner.
@@ -71,7 +74,12 @@ func parseRecord(line string) (Record, bool) {
 		return Record{}, false
 	}
 	record := Record{UID: -1, Start: parseTime(columns[3]), End: parseTime(columns[4]), TimeLimit: parseTimeLimit(columns[5])}
-	record.ID, record.Step, _ = strings.Cut(columns[0], ".")
+	id, leader, _ := strings.Cut(columns[0], "@")
+	if isDigits(leader) {
+		record.Leader = leader
+	}
+	record.ID, record.Step, _ = strings.Cut(id, ".")
+	record.Step = cmp.Or(parseStep(record.Step), record.Step)
 	if _, err := strconv.ParseUint(record.ID, 10, 32); err != nil {
 		return Record{}, false
 	}

@@ -18,8 +18,9 @@ import (
 
 // Capturer asks the wrappers of a running job for one more trace window.
 type Capturer struct {
-	Job      string
-	Duration time.Duration
+	// Job is an id in any of Slurm's forms but a SLUID, and Step is "" for all of its steps.
+	Job, Step string
+	Duration  time.Duration
 	// Env is for squeue and srun.
 	Env environ.List
 	Out io.Writer
@@ -47,23 +48,35 @@ func (c Capturer) Everywhere(ctx context.Context) error {
 	if strings.HasPrefix(c.Job, job.LocalCluster) {
 		err = c.askHere(take)
 	} else {
-		err = c.askThroughSlurm(ctx, take)
+		err = c.askEachJob(ctx, take)
 	}
 	switch {
 	case saved:
-		fmt.Fprintln(c.Out, "see it with: gpuwrap report", c.Job)
+		fmt.Fprintln(c.Out, "see it with: gpuwrap report", text.ShellWord(StepName(c.Job, c.Step)))
 		return err
 	case err != nil:
 		return err
 	case answered:
 		return errors.New("no window was saved")
 	}
-	return fmt.Errorf("job %s has no workload running under gpuwrap", c.Job)
+	return fmt.Errorf("job %s has no workload running under gpuwrap", StepName(c.Job, c.Step))
+}
+
+// askEachJob takes the elements of an array one after the other, and goes on after one that fails.
+func (c Capturer) askEachJob(ctx context.Context, take func(Reply) error) error {
+	jobs, err := FindRunningJobs(ctx, c.Job, c.Env)
+	for _, running := range jobs {
+		if len(jobs) > 1 {
+			fmt.Fprintf(c.Out, "job %s:\n", text.Printable(running.Name))
+		}
+		err = errors.Join(err, c.askThroughSlurm(ctx, running, take))
+	}
+	return err
 }
 
 // askHere asks all at once, so that their windows cover the same time.
 func (c Capturer) askHere(take func(Reply) error) error {
-	wrappers := ownGroup(c.Job)
+	wrappers := ownGroup(StepName(c.Job, c.Step))
 	pids := wrappers.live()
 	replies := make([]Reply, len(pids))
 	var asking sync.WaitGroup

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
@@ -15,12 +16,8 @@ import (
 )
 
 // askThroughSlurm runs "gpuwrap capture --here --json" on each of the job's nodes.
-func (c Capturer) askThroughSlurm(ctx context.Context, take func(Reply) error) error {
-	id, nodes, err := FindRunningJob(ctx, c.Job, c.Env)
-	if err != nil {
-		return err
-	}
-	srun, err := OnEachNode(id, nodes, c.Env, nil, "capture", "--here", "--json", "--duration="+c.Duration.String(), id)
+func (c Capturer) askThroughSlurm(ctx context.Context, job RunningJob, take func(Reply) error) error {
+	srun, err := OnEachNode(job, c.Env, nil, "capture", "--here", "--json", "--duration="+c.Duration.String(), StepName(job.ID, c.Step))
 	if err != nil {
 		return err
 	}
@@ -36,18 +33,28 @@ func (c Capturer) askThroughSlurm(ctx context.Context, take func(Reply) error) e
 	return flushErr
 }
 
-// OnEachNode returns an srun that runs this program with args, once on each of a job's nodes. id is the job's own,
-// and nodes its count of them. The step takes nothing from the job's own steps. Each node gets all of input, which may be nil.
-func OnEachNode(id, nodes string, env environ.List, input io.Reader, args ...string) (subprocess.Command, error) {
+// OnEachNode returns an srun that runs this program with args, once on each of a job's nodes.
+// The step takes nothing from the job's own steps. Each node gets all of input, which
+// may be nil, and has to be for a job of several parts.
+func OnEachNode(job RunningJob, env environ.List, input io.Reader, args ...string) (subprocess.Command, error) {
 	self, err := os.Executable()
-	options := []string{
-		"--jobid=" + id, "--overlap", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1", "--cpus-per-task=1",
-		"--gres=none", "--mem=0", "--mpi=none", "--job-name=gpuwrap-" + args[0], "--chdir=/",
+	var words []string
+	for i, part := range job.Parts {
+		if i > 0 {
+			words = append(words, ":")
+		}
+		if part.Component != "" {
+			words = append(words, "--het-group="+part.Component)
+		}
+		nodes := strconv.Itoa(part.Nodes)
+		words = append(words, "--jobid="+job.ID, "--overlap", "--nodes="+nodes, "--ntasks="+nodes, "--ntasks-per-node=1",
+			"--cpus-per-task=1", "--gres=none", "--mem=0", "--mpi=none", "--job-name=gpuwrap-"+args[0], "--chdir=/")
+		if input == nil {
+			words = append(words, "--input=none")
+		}
+		words = slices.Concat(words, []string{self}, args)
 	}
-	if input == nil {
-		options = append(options, "--input=none")
-	}
-	return subprocess.Command{Path: "srun", Args: slices.Concat(options, []string{self}, args), Env: withoutSlurmOptions(env), Stdin: input}, err
+	return subprocess.Command{Path: "srun", Args: words, Env: withoutSlurmOptions(env), Stdin: input}, err
 }
 
 // withoutSlurmOptions is for a caller inside another job, whose variables srun would
@@ -60,31 +67,6 @@ func withoutSlurmOptions(env environ.List) environ.List {
 		}
 		return strings.HasPrefix(name, "SLURM_") || strings.HasPrefix(name, "SRUN_") || strings.HasPrefix(name, "SQUEUE_")
 	})
-}
-
-// FindRunningJob returns a job's own id, the only one that srun knows an array's
-// element by, and its count of nodes.
-func FindRunningJob(ctx context.Context, name string, env environ.List) (id, nodes string, err error) {
-	var complaint bytes.Buffer
-	squeue := subprocess.Command{
-		Path:   "squeue",
-		Args:   []string{"--noheader", "--states=RUNNING", "--format=%A %D", "--jobs=" + name},
-		Env:    withoutSlurmOptions(env),
-		Stderr: &complaint,
-	}
-	listing, err := squeue.Output(ctx)
-	fields := strings.Fields(string(listing))
-	switch {
-	case err != nil && complaint.Len() > 0:
-		return "", "", fmt.Errorf("job %s is not running: %s", name, bytes.TrimSpace(complaint.Bytes()))
-	case err != nil:
-		return "", "", fmt.Errorf("squeue: %w", err)
-	case len(fields) < 2:
-		return "", "", fmt.Errorf("job %s is not running", name)
-	case len(fields) > 2:
-		return "", "", fmt.Errorf("job %s is an array; name one of its elements, as in %s_0", name, name)
-	}
-	return fields[0], fields[1], nil
 }
 
 // replyReader takes srun's output, and hands over each Reply as soon as its line is whole.
