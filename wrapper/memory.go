@@ -21,16 +21,17 @@ import (
 func (w *wrapping) startMeter(workload *child.Process) (meter *usage.Meter, finish func()) {
 	alarm := &memoryAlarm{w: w}
 	meter = usage.Start(usage.Setup{
-		Workload:  watchedFamily{w.family, w.noticeSrun},
-		PID:       workload.PID,
-		Done:      workload.Done,
-		Root:      "/",
-		Group:     w.kernel.Groups.Memory,
-		Limits:    w.reachableLimits(),
-		TraceDirs: w.traceDirs(),
-		Journal:   &w.workspace.journal,
-		Observer:  alarm,
-		Now:       time.Now,
+		Workload:      watchedFamily{w.family, w.noticeSrun},
+		PID:           workload.PID,
+		Done:          workload.Done,
+		Root:          "/",
+		Group:         w.kernel.Groups.Memory,
+		Limits:        w.reachable(w.kernel.MemoryLimits),
+		CurrentLimits: func() []cgroup.MemoryLimit { return w.reachable(w.kernel.Groups.Memory.MemoryLimits()) },
+		TraceDirs:     w.traceDirs(),
+		Journal:       &w.workspace.journal,
+		Observer:      alarm,
+		Now:           time.Now,
 	})
 	return meter, func() {
 		defer alarm.dismissWitness()
@@ -40,9 +41,9 @@ func (w *wrapping) startMeter(workload *child.Process) (meter *usage.Meter, fini
 	}
 }
 
-// reachableLimits leaves out the node's size, which Slurm writes where it has no limit to set.
-func (w *wrapping) reachableLimits() []cgroup.MemoryLimit {
-	return slices.DeleteFunc(slices.Clone(w.kernel.MemoryLimits), func(limit cgroup.MemoryLimit) bool {
+// reachable leaves out the node's size, which Slurm writes where it has no limit to set.
+func (w *wrapping) reachable(limits []cgroup.MemoryLimit) []cgroup.MemoryLimit {
+	return slices.DeleteFunc(slices.Clone(limits), func(limit cgroup.MemoryLimit) bool {
 		return w.kernel.NodeMemory > 0 && limit.Bytes >= w.kernel.NodeMemory
 	})
 }
@@ -89,6 +90,41 @@ func (a *memoryAlarm) MemoryIsNearlyFull(event job.MemoryEvent, limit int64) {
 		Warn("the job is nearly out of memory on %s: it holds %s of %s%s",
 			a.w.task.Node, units.Size(event.Held), units.Size(limit), sharedClause(event))
 	}
+}
+
+// MemoryLimitChanged records the limit, unless Slurm's grant is still less.
+func (a *memoryAlarm) MemoryLimitChanged(limit cgroup.MemoryLimit) {
+	before := a.w.record.snapshot().Limits
+	isGrant := before.MemoryBytes != nil && before.MemoryCgroup == ""
+	if isGrant && *before.MemoryBytes < limit.Bytes {
+		return
+	}
+	a.w.record.change(func(run *job.Run) { run.Limits.ChangeMemory(limit.Bytes, limit.Group.Path) })
+	if before.MemoryBytes != nil && limit.Bytes < *before.MemoryBytes && a.w.task.LocalTask == 0 {
+		a.w.inform("the memory limit on %s was lowered from %s to %s", a.w.task.Node, units.Size(*before.MemoryBytes), units.Size(limit.Bytes))
+	}
+	a.w.workspace.save()
+}
+
+// killsWholeGroup reports whether the kernel, having chosen one of the task's processes for an OOM kill, takes them all.
+func (w *wrapping) killsWholeGroup() bool {
+	group := w.kernel.Groups.Memory
+	for dir := group.Path; group.Unified; dir = filepath.Dir(dir) {
+		setting, _ := os.ReadFile(filepath.Join(group.Mount, dir, "memory.oom.group"))
+		if strings.TrimSpace(string(setting)) == "1" {
+			return true
+		}
+		if dir == filepath.Dir(dir) {
+			break
+		}
+	}
+	return false
+}
+
+// anyKillIsFatal reports whether an OOM kill of nsys alone would end the workload. Under OOMKillStep,
+// Slurm ends the step on all its nodes for any kill, even where the kernel has no groups.
+func (w *wrapping) anyKillIsFatal() bool {
+	return w.env.Get("SLURM_OOM_KILL_STEP") == "1" || w.killsWholeGroup()
 }
 
 // OOMKilled names the victim, on whichever task it was.

@@ -29,6 +29,9 @@ func (w *wrapping) launchNsys() (environ.List, tracer.Reason) {
 		return nil, tracer.Reason{Cause: job.CauseNoNsys, Detail: err.Error()}
 	}
 	bounds := tracer.NewBounds(w.settings, slurm.Env(w.env.Get).FindConf().KillWait(), w.kernel, w.task.NodeTasks)
+	if w.anyKillIsFatal() {
+		bounds = bounds.WithReserve()
+	}
 	host := tracer.Host{Family: w.family, Memory: w.kernel.MemoryLimits, Tasks: w.task.NodeTasks}
 	tooTight := cmp.Or(bounds.TooTightToStart(host), tooFewThreads())
 	if tooTight.Cause != "" {
@@ -126,6 +129,7 @@ func (w *wrapping) nsysOptions(path, scratch string, bounds tracer.Bounds) nsys.
 		GPUs:         len(w.record.snapshot().Limits.GPUs),
 		Extra:        w.settings.NsysArgs,
 		StorageLimit: bounds.FileSize(),
+		DiesWithJob:  w.killsWholeGroup(),
 	}
 	if name, isNVTX := strings.CutPrefix(w.settings.Range, config.RangeNVTX); isNVTX {
 		options.NVTXRange = name

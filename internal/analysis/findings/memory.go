@@ -11,8 +11,9 @@ import (
 
 // pool is the runs under one memory limit.
 type pool struct {
-	runs  []*job.Run
-	limit int64
+	runs []*job.Run
+	// limit is the last that they had, and highest is more if it was lowered while they ran.
+	limit, highest int64
 	// peak is what they held together at most, and shared the shared memory in that.
 	peak, shared int64
 	// need is the peak without tracing's memory, and with the shared memory that was there before.
@@ -37,8 +38,9 @@ func memoryPools(runs []*job.Run) (pools []*pool) {
 			pools = append(pools, p)
 		}
 		p.runs = append(p.runs, run)
-		if run.Limits.MemoryBytes != nil {
-			p.limit = *run.Limits.MemoryBytes
+		if limit := run.Limits.MemoryBytes; limit != nil {
+			p.limit = min(*limit, cmp.Or(p.limit, *limit))
+			p.highest = max(p.highest, *run.Limits.HighestMemory())
 		}
 	}
 	for _, p := range pools {
@@ -141,38 +143,47 @@ func (p *pool) isEnforced() bool { return p.runs[0].Limits.MemoryCgroup != "" }
 // useSentence gives the peak and the limit, of a pool that has one. The tasks' peaks
 // may have come at different times, so their sum can be more than was ever held.
 func (p *pool) useSentence() string {
-	limit := units.Size(p.limit)
+	limit := units.Size(p.highest)
 	var use string
 	switch {
-	case p.peak > p.limit && len(p.runs) == 1 && !p.isEnforced():
+	case p.peak > p.highest && len(p.runs) == 1 && !p.isEnforced():
 		return "It went over the " + limit + " that it had asked for, which nothing enforces on this node."
-	case len(p.runs) > 1 && p.peak > p.limit:
+	case len(p.runs) > 1 && p.peak > p.highest:
 		use = "The tasks together may have used all of their limit of " + limit + "."
 	case len(p.runs) > 1:
 		use = fmt.Sprintf("The tasks together peaked at no more than %s, and the limit was %s.", units.Size(p.peak), limit)
 	default:
-		use = fmt.Sprintf("The peak was %s, and the limit was %s.", units.Size(min(p.peak, p.limit)), limit)
+		use = fmt.Sprintf("The peak was %s, and the limit was %s.", units.Size(min(p.peak, p.highest)), limit)
 	}
 	if 2*p.shared > p.peak {
 		use += " Most of the peak was " + sharedMemory + "."
 	}
-	if earlier := p.runs[0].Usage.EarlierSharedMemory; 20*earlier > p.limit {
-		use += fmt.Sprintf(" The limit also covered %s of shared memory from before the run.", units.Size(min(earlier, p.limit)))
+	if earlier := p.runs[0].Usage.EarlierSharedMemory; 20*earlier > p.highest {
+		use += fmt.Sprintf(" The limit also covered %s of shared memory from before the run.", units.Size(min(earlier, p.highest)))
 	}
-	return use
+	return use + p.loweringSentence()
+}
+
+// loweringSentence follows another. It is "" if the limit stayed as it was.
+func (p *pool) loweringSentence() string {
+	if p.highest == p.limit {
+		return ""
+	}
+	return fmt.Sprintf(" While the job ran, its limit was lowered from %s to %s.", units.Size(p.highest), units.Size(p.limit))
 }
 
 const sharedMemory = "shared memory, such as files in /dev/shm"
 
 // findNearMemoryLimit and findTooMuchMemory are given the job's needPerNode, so that no node is advised too little.
+// They advise on what to ask for, and so go by the limit before any lowering.
 func findNearMemoryLimit(p *pool, need int64) *Finding {
-	if p.limit <= 0 || 10*p.need < 9*p.limit {
+	if p.highest <= 0 || 10*p.need < 9*p.highest {
 		return nil
 	}
-	enough := max(p.limit, need)
+	enough := max(p.highest, need)
 	// A sum of peaks may pass a limit that the tasks have in fact kept to.
 	if p.isEnforced() && need == p.need {
-		enough = p.limit
+		enough = p.highest
 	}
 	f := nearMemoryLimit.onRun(p.runs[0], Note)
 	f.Summary = "The job came close to its memory limit."
@@ -182,7 +193,7 @@ func findNearMemoryLimit(p *pool, need int64) *Finding {
 }
 
 func findTooMuchMemory(p *pool, need int64) *Finding {
-	isFarBelow := p.peak > 0 && p.limit >= 2*units.GiB && 5*need < p.limit
+	isFarBelow := p.peak > 0 && p.highest >= 2*units.GiB && 5*need < p.highest
 	if !isFarBelow || slices.ContainsFunc(p.runs, func(run *job.Run) bool { return !showsTheJobsNeeds(run) }) {
 		return nil
 	}

@@ -136,6 +136,9 @@ func findOutOfMemory(e Evidence, pools []*pool) []Finding {
 	if enough == 0 {
 		f.Fix = "Next time ask for more memory with --mem."
 	}
+	if s.pool.highest > s.pool.limit {
+		f.Fix = "Next time leave the limit as it is, or give --mem-update a wider margin or a longer delay."
+	}
 	if grown := s.findLeak(e.Files); grown != nil {
 		evidence = append(evidence, grown.sentence()+" That looks like a leak, which more memory would only put off.")
 		f.Fix = grown.fix()
@@ -214,7 +217,7 @@ func (s shortage) needSentence() string {
 	if 2*event.Shared > event.Held || 2*s.pool.shared > s.pool.peak {
 		need += " Most of what it held was " + sharedMemory + ", which counts against the limit."
 	}
-	return need
+	return need + s.pool.loweringSentence()
 }
 
 // findLeak looks at the run itself and at the largest of those that shared its limit, since any may have filled it.

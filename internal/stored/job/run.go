@@ -157,6 +157,27 @@ type Limits struct {
 	GPUs          []GPU  `json:"gpus,omitempty"`
 	// GPUNote says why the GPUs are unknown or lack their UUIDs.
 	GPUNote string `json:"gpu_note,omitempty"`
+	// EarlierMemoryBytes is the highest limit that the run had before MemoryBytes. It is 0 unless the limit was lowered.
+	EarlierMemoryBytes int64 `json:"earlier_memory_bytes,omitempty"`
+}
+
+// HighestMemory is the most that the task was ever allowed, or nil.
+func (l Limits) HighestMemory() *int64 {
+	if l.MemoryBytes == nil {
+		return nil
+	}
+	return new(max(*l.MemoryBytes, l.EarlierMemoryBytes))
+}
+
+// ChangeMemory notes a cgroup's new limit.
+func (l *Limits) ChangeMemory(bytes int64, cgroup string) {
+	highest := l.HighestMemory()
+	l.EarlierMemoryBytes = 0
+	if highest != nil && *highest > bytes {
+		l.EarlierMemoryBytes = *highest
+	}
+	l.MemoryBytes = &bytes
+	l.MemoryCgroup = cgroup
 }
 
 // Exit is how the workload ended.

@@ -46,6 +46,8 @@ type Options struct {
 	// StorageLimit caps each traced process's capture file, even if nobody is
 	// left to close the window.
 	StorageLimit int64
+	// DiesWithJob means that an OOM kill of nsys would take the workload too, so that nsys must not draw one.
+	DiesWithJob bool
 }
 
 // Session is a running "nsys profile" whose own application is an idle
@@ -79,7 +81,7 @@ type Session struct {
 // run runs a subcommand of nsys, and returns what it printed.
 func (s *Session) run(cancel <-chan struct{}, timeout time.Duration, args ...string) (string, error) {
 	argv := append([]string{s.options.Nsys}, args...)
-	helper := child.Helper{Path: s.options.Nsys, Argv: argv, Env: s.env, Expendable: true, Cancel: cancel}
+	helper := child.Helper{Path: s.options.Nsys, Argv: argv, Env: s.env, Expendable: !s.options.DiesWithJob, Cancel: cancel}
 	output, err := s.family.Output(helper, true, timeout)
 	if err != nil {
 		err = failure("nsys "+args[0], err, string(output))

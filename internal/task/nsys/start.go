@@ -85,7 +85,7 @@ func (s *Session) launch(argv []string, cancel <-chan struct{}) error {
 	}
 	s.hold = ours
 	files := []*os.File{nil, log, log, theirs}
-	s.cli, err = s.family.Start(child.Helper{Path: argv[0], Argv: argv, Env: s.env, Files: files, Expendable: true, Cancel: cancel})
+	s.cli, err = s.family.Start(child.Helper{Path: argv[0], Argv: argv, Env: s.env, Files: files, Expendable: !s.options.DiesWithJob, Cancel: cancel})
 	_ = theirs.Close()
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/cgroup"
 	"github.com/gpuwrap/gpuwrap/internal/task/limits"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 )
@@ -34,22 +35,52 @@ type Bounds struct {
 	memoryLimit int64
 	// nodeTasks is how many tasks may run nsys under that limit.
 	nodeTasks int64
+	// reserve is memory that tracing leaves free on top of its usual margins.
+	reserve int64
+	// sizeIsChosen means that the user has set windowSize.
+	sizeIsChosen bool
 }
 
 // NewBounds takes Slurm's grace period, the task's limits, and how many tasks its step has on the node.
 func NewBounds(settings config.Config, grace time.Duration, kernel limits.Kernel, nodeTasks int) Bounds {
 	b := Bounds{grace: grace, windowSize: settings.WindowSize, nodeTasks: int64(max(nodeTasks, 1))}
-	for _, limit := range kernel.MemoryLimits {
-		b.memoryLimit = min(limit.Bytes, cmp.Or(b.memoryLimit, limit.Bytes))
-	}
+	b.memoryLimit = tightest(kernel.MemoryLimits)
+	b.sizeIsChosen = b.windowSize != 0
 	if b.windowSize == 0 {
 		b.windowSize = int64((grace / 3).Seconds() * float64(saveRate))
-		// A traced process keeps about as much memory as it has captured.
 		if kernel.MemoryBytes != nil {
-			b.windowSize = min(b.windowSize, max(*kernel.MemoryBytes/32/b.nodeTasks, 16*units.MiB))
+			b.windowSize = min(b.windowSize, b.windowSizeUnder(*kernel.MemoryBytes))
 		}
 	}
 	b.windowSize = min(b.windowSize, cmp.Or(settings.MaxWindowSize, b.windowSize))
+	return b
+}
+
+func tightest(limits []cgroup.MemoryLimit) (bytes int64) {
+	for _, limit := range limits {
+		bytes = min(limit.Bytes, cmp.Or(bytes, limit.Bytes))
+	}
+	return bytes
+}
+
+// windowSizeUnder allows for a traced process keeping about as much memory as it has captured.
+func (b Bounds) windowSizeUnder(limit int64) int64 { return max(limit/32/b.nodeTasks, 16*units.MiB) }
+
+// under returns the bounds for a memory limit that has changed. 0 leaves them as they are.
+func (b Bounds) under(limit int64) Bounds {
+	if limit == 0 || limit == b.memoryLimit {
+		return b
+	}
+	b.memoryLimit = limit
+	if !b.sizeIsChosen {
+		b.windowSize = min(b.windowSize, b.windowSizeUnder(limit))
+	}
+	return b
+}
+
+// WithReserve is for a job that any OOM kill ends. The kernel cannot make room there by killing nsys, so nsys has to be gone sooner.
+func (b Bounds) WithReserve() Bounds {
+	b.reserve = memoryReserve
 	return b
 }
 

@@ -54,7 +54,7 @@ func (t *Tracer) poll(now time.Time) (found []trigger) {
 	}
 	// Until a window holds some work, saving it early could only lose what follows.
 	add(memory.level == filling && t.window.holdsWork, trigger{event: memoryFilling, reason: memory.reason()})
-	bound := t.setup.Bounds.exceeded(session.Storage(), t.setup.Node.FreeDisk())
+	bound := t.setup.Bounds.under(memory.limit).exceeded(session.Storage(), t.setup.Node.FreeDisk())
 	add(bound.Cause != "", trigger{event: boundReached, reason: bound})
 	add(t.isOver(now), trigger{event: windowOver})
 	return found

@@ -58,6 +58,8 @@ type world struct {
 	// load is what NVML says each second, unless it is negative. working has the process run kernels.
 	load    float64
 	working bool
+	// loweredLimit is 0 while the memory limit is as it began.
+	loweredLimit int64
 }
 
 func newWorld(t *testing.T, configure func(*Setup)) *world {
@@ -228,6 +230,7 @@ func (w *world) Now() time.Time                  { return w.now }
 func (w *world) Sleep(length time.Duration)      { w.now = w.now.Add(length) }
 func (w *world) FreeDisk() int64                 { return w.disk }
 func (w *world) Headroom() (int64, bool)         { return w.room, !w.unreadable }
+func (w *world) MemoryLimit() int64              { return w.loweredLimit }
 func (w *world) Sessions() int                   { return w.sessions }
 func (w *world) IsAlive(pid int) bool            { return !w.gone[pid] }
 func (w *world) Describe([]int) []job.GPUProcess { return w.described }

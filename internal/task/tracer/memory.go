@@ -22,6 +22,8 @@ const (
 	memoryNear = 160 * units.MiB
 	// With less than memoryCritical left, nsys is killed unsaved.
 	memoryCritical = 16 * units.MiB
+	// memoryReserve is added to that and to a save's need where no OOM kill may be risked. It lasts 60 ms at fillRate.
+	memoryReserve = 128 * units.MiB
 	// fillRate is about the fastest that a process can touch new memory, per second.
 	fillRate = 2 * units.GiB
 	// saveTime allows for the 1.2 s that even an empty window takes to save on one CPU.
@@ -49,6 +51,8 @@ const (
 type reading struct {
 	level level
 	room  int64
+	// limit is 0 until it has been read.
+	limit int64
 }
 
 func (r *reading) reason() Reason {
@@ -57,7 +61,7 @@ func (r *reading) reason() Reason {
 
 // memoryToSave is what a save needs while each task has this many processes in nsys.
 func (b Bounds) memoryToSave(processes int64) int64 {
-	return memorySpare + b.nodeTasks*(memoryPerSave+processes*memoryPerFlush)
+	return b.reserve + memorySpare + b.nodeTasks*(memoryPerSave+processes*memoryPerFlush)
 }
 
 // admissible is how many more of this task's processes nsys may enter. They never give
@@ -95,13 +99,15 @@ type memoryGuard struct {
 	earlier     time.Time
 	earlierRoom int64
 	perSecond   float64
+	// bounds follow the limit.
+	bounds Bounds
 
 	unreadableSince  time.Time
 	warnedUnreadable bool
 }
 
 func newMemoryGuard(setup Setup) *memoryGuard {
-	g := &memoryGuard{setup: setup, levelChanged: make(chan struct{}, 1)}
+	g := &memoryGuard{setup: setup, bounds: setup.Bounds, levelChanged: make(chan struct{}, 1)}
 	g.latest.Store(&reading{})
 	setup.Roster.Allow(math.MaxInt32)
 	return g
@@ -130,9 +136,10 @@ func (g *memoryGuard) check() time.Duration {
 		return openTick
 	}
 	g.unreadableSince = time.Time{}
-	current := &reading{g.judge(room, now), room}
+	current := &reading{level: g.judge(room, now), room: room}
+	current.limit = g.bounds.memoryLimit
 	previous := g.latest.Swap(current)
-	g.setup.Roster.Allow(g.setup.Bounds.admissible(room, g.processes.Load()))
+	g.setup.Roster.Allow(g.bounds.admissible(room, g.processes.Load()))
 	if current.level == critical {
 		abandon(g.setup)
 	}
@@ -142,26 +149,30 @@ func (g *memoryGuard) check() time.Duration {
 		default:
 		}
 	}
-	untilCritical := time.Duration(float64(room-memoryCritical) / float64(fillRate) * float64(time.Second))
+	untilCritical := time.Duration(float64(room-memoryCritical-g.bounds.reserve) / float64(fillRate) * float64(time.Second))
 	return min(max(untilCritical, 2*time.Millisecond), closedTick)
 }
 
-// judge also measures the rate of filling.
+// judge also measures the rate of filling, and follows the limit.
 func (g *memoryGuard) judge(room int64, now time.Time) level {
 	if age := now.Sub(g.earlier); age >= rateSpan {
 		g.perSecond = float64(g.earlierRoom-room) / age.Seconds()
+		if bounds := g.setup.Bounds.under(g.setup.Node.MemoryLimit()); bounds != g.bounds {
+			g.bounds = bounds
+			g.perSecond = 0 // the room that went with the limit was not filled
+		}
 		g.earlierRoom = room
 		g.earlier = now
 	}
-	needed := g.setup.Bounds.memoryToSave(g.processes.Load())
+	needed := g.bounds.memoryToSave(g.processes.Load())
 	expected := room - int64(g.perSecond*saveTime.Seconds())
 	switch {
-	case room < memoryCritical:
+	case room < memoryCritical+g.bounds.reserve:
 		return critical
 	case room < needed:
 		return low
 	// Nearly every program fills memory fast at some time, and stops well short of its limit.
-	case expected < needed && room < needed+max(g.setup.Bounds.memoryLimit/8, memoryNear):
+	case expected < needed && room < needed+max(g.bounds.memoryLimit/8, memoryNear):
 		return filling
 	}
 	return calm

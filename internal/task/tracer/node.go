@@ -22,6 +22,8 @@ type Node interface {
 	FreeDisk() int64
 	// Headroom is the room under the job's memory limits.
 	Headroom() (bytes int64, known bool)
+	// MemoryLimit is the tightest of those as they are now, or 0 if that is unknown.
+	MemoryLimit() int64
 	// Sessions counts the tasks on the node that run nsys.
 	Sessions() int
 	IsAlive(pid int) bool
@@ -49,7 +51,21 @@ func (Host) Sleep(length time.Duration) { time.Sleep(length) }
 func (h Host) FreeDisk() int64 { return h.Disk() }
 
 // Headroom reads the cgroups.
-func (h Host) Headroom() (int64, bool) { return cgroup.Headroom(h.Memory) }
+func (h Host) Headroom() (int64, bool) { return cgroup.Headroom(h.currentLimits()) }
+
+// MemoryLimit reads the cgroups.
+func (h Host) MemoryLimit() int64 { return tightest(h.currentLimits()) }
+
+// currentLimits reads them again, since Slurm can lower them while a job runs. The first of Memory is the innermost.
+func (h Host) currentLimits() []cgroup.MemoryLimit {
+	if len(h.Memory) == 0 {
+		return nil
+	}
+	if limits := h.Memory[0].Group.MemoryLimits(); len(limits) > 0 {
+		return limits
+	}
+	return h.Memory
+}
 
 // Sessions counts placeholders, and so includes the sessions of other steps and jobs.
 func (h Host) Sessions() int {

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
@@ -23,6 +24,8 @@ const (
 	calmTime = 2 * time.Second
 	// A run may save promptly freeSaves times, and once more in each heartbeat. The archive is shared with many.
 	freeSaves = 12
+	// followInterval is how often the limits themselves are read.
+	followInterval = 500 * time.Millisecond
 )
 
 // limitWatch follows how near the task's cgroups are to their limits, by the memory that cannot be reclaimed.
@@ -31,12 +34,15 @@ type limitWatch struct {
 	limits []cgroup.MemoryLimit
 	// tightest is the least of them, or 0.
 	tightest int64
+	// followedAt is when they were last read.
+	followedAt time.Time
 
 	// The latest reading is of the limit with the least room. readAt is zero until there is one.
 	readAt    time.Time
 	limit     cgroup.MemoryLimit
 	held      cgroup.Holdings
 	perSecond float64
+	isResized bool
 	// highest is the height of the last rise, which was at roseAt.
 	highest int64
 	roseAt  time.Time
@@ -53,13 +59,38 @@ type limitWatch struct {
 }
 
 func newLimitWatch(limits []cgroup.MemoryLimit) limitWatch {
-	w := limitWatch{limits: limits}
+	return limitWatch{limits: limits, tightest: tightestOf(limits).Bytes}
+}
+
+// tightestOf takes the innermost of equal limits.
+func tightestOf(limits []cgroup.MemoryLimit) (tightest cgroup.MemoryLimit) {
 	for _, limit := range limits {
-		if w.tightest == 0 || limit.Bytes < w.tightest {
-			w.tightest = limit.Bytes
+		if tightest.Bytes == 0 || limit.Bytes < tightest.Bytes {
+			tightest = limit
 		}
 	}
-	return w
+	return tightest
+}
+
+// followLimits keeps the limits that it has if none can be read.
+func (m *Meter) followLimits(now time.Time) {
+	w := &m.limit
+	w.followedAt = now
+	if m.setup.CurrentLimits == nil {
+		return
+	}
+	limits := m.setup.CurrentLimits()
+	if len(limits) == 0 || slices.Equal(limits, w.limits) {
+		return
+	}
+	w.limits = limits
+	// The room that went with the old limit is no measure of how fast memory fills.
+	w.isResized = true
+	if tightest := tightestOf(limits); tightest.Bytes != w.tightest {
+		w.tightest = tightest.Bytes
+		w.toldNearlyFull = false
+		m.setup.Observer.MemoryLimitChanged(tightest)
+	}
 }
 
 // atMost cuts a figure down to the limit. Its parts are read one after the other, so their sum can overshoot.
@@ -99,10 +130,11 @@ func (w *limitWatch) read(now time.Time) {
 	}
 	if w.readAt.IsZero() {
 		w.began = now
-	} else if now.After(w.readAt) {
+	} else if now.After(w.readAt) && !w.isResized {
 		w.perSecond = float64(roomBefore-w.room()) / now.Sub(w.readAt).Seconds()
 	}
 	w.readAt = now
+	w.isResized = false
 	switch total := w.held.Total(); {
 	case total > w.highest+w.limit.Bytes/1000:
 		w.highest = total

@@ -26,8 +26,10 @@ type Workload interface {
 type Observer interface {
 	// MemoryIsFilling comes once, well before the limit. killsFile is where the kernel will count a kill.
 	MemoryIsFilling(killsFile string)
-	// MemoryIsNearlyFull comes at most once, just before the limit.
+	// MemoryIsNearlyFull comes at most once for each size of the limit, just before that.
 	MemoryIsNearlyFull(event job.MemoryEvent, limit int64)
+	// MemoryLimitChanged gives the new tightest limit.
+	MemoryLimitChanged(cgroup.MemoryLimit)
 	// OOMKilled comes at the workload's first OOM kill.
 	OOMKilled(event job.MemoryEvent)
 	// Save stores the usage at once, as the wrapper may be killed next.
@@ -47,6 +49,8 @@ type Setup struct {
 	// Group is the wrapper's memory cgroup, and Limits are those on it that the node could reach.
 	Group  cgroup.Group
 	Limits []cgroup.MemoryLimit
+	// CurrentLimits, if set, reads those again. Slurm can lower them while a job runs.
+	CurrentLimits func() []cgroup.MemoryLimit
 	// TraceDirs are where tracing puts its files, first the one that nsys captures to. It is empty in an untraced run.
 	TraceDirs []string
 	Journal   *series.Journal
@@ -140,6 +144,9 @@ func (m *Meter) Sample() job.Usage {
 	now := m.setup.Now()
 	// The count comes first, so that the latest look is one from before the kill.
 	m.noticeKills(now)
+	if m.kills.isDue(now) || now.Sub(m.limit.followedAt) >= followInterval {
+		m.followLimits(now)
+	}
 	m.limit.read(now)
 	isUrgent := m.limit.needsSave(now) || m.kills.isDue(now)
 	switch {
@@ -160,6 +167,7 @@ func (m *Meter) Sample() job.Usage {
 func (m *Meter) Finish(status syscall.WaitStatus) job.Usage {
 	now := m.setup.Now()
 	m.noticeKills(now)
+	m.followLimits(now)
 	m.look(now)
 	m.judgeKills(&status)
 	m.usage.AtLimit = nil

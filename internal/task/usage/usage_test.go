@@ -42,6 +42,7 @@ type world struct {
 func (w *world) Workload() ([]proc.Stat, child.Spent)      { return w.living, w.finished }
 func (w *world) MemoryIsFilling(string)                    { w.hasWitness = true }
 func (w *world) MemoryIsNearlyFull(job.MemoryEvent, int64) { w.warnings++ }
+func (w *world) MemoryLimitChanged(cgroup.MemoryLimit)     {}
 func (w *world) OOMKilled(job.MemoryEvent)                 { w.kills++ }
 func (w *world) Save(used job.Usage)                       { w.saved = append(w.saved, used) }
 func (w *world) Locate(process *job.MemoryHolder)          { process.Where = &job.Frame{Line: 7} }
