@@ -20,7 +20,7 @@ func TestWrongCommandLinesAreRefused(t *testing.T) {
 		{"report --zzzzzz", `"gpuwrap report --help" lists the flags`},
 		{"report 12 --html", "--html needs a value"},
 		{"diff 12", "gpuwrap diff A B"},
-		{"capture 12.0", "one job id"},
+		{"capture 12.x", "one job id"},
 		{"capture 12 --duration soon", "--duration"},
 		{"ls /tmp", "gpuwrap -- ls /tmp"},
 		{"env python", "gpuwrap -- env python"},

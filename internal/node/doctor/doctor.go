@@ -89,7 +89,8 @@ func (d Doctor) Run(ctx context.Context) Result {
 // surveySlurm learns which release reads slurm.conf, and whether the site has the hooks.
 func (d Doctor) surveySlurm(ctx context.Context) Doctor {
 	if d.node.Slurm.Path() != "" {
-		d.node.Slurm = d.node.Slurm.AsReadBy(slurm.Client{Env: d.env}.Release(ctx))
+		client := slurm.Client{Env: d.env.With("SLURM_CONF=" + d.node.Slurm.Path())}
+		d.node.Slurm = d.node.Slurm.AsReadBy(client.Release(ctx))
 	}
 	d.lacksHooks = d.isUser && !d.mayHaveHooks()
 	return d

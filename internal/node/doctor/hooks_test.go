@@ -96,6 +96,7 @@ func TestOnlyRootsOwnInstallationIsAdvisedAsAHook(t *testing.T) {
 
 func TestAUserWithoutHooksGetsOneLineOnThem(t *testing.T) {
 	s := newSite(t)
+	t.Setenv("PATH", t.TempDir())
 	s.enterJob()
 	s.doctor.isUser = true
 	linesOnHooks := func() []string {

@@ -28,6 +28,7 @@ func TestAJobIsReclaimedOnlyWithProof(t *testing.T) {
 		"no steps, without Contain": {age: 24 * time.Hour},
 		"no steps yet":              {conf: contain, age: 10 * time.Minute},
 		"no steps for long":         {conf: contain, age: time.Hour, proof: "none of its steps is left"},
+		"Contain is replaced":       {conf: contain + "\nPrologFlags=Alloc", age: time.Hour},
 		"a reboot":                  {event: func(n *nodetest.Node) { n.Boot("second") }, proof: "the node was rebooted"},
 		"a reassigned GPU":          {age: time.Minute, event: reassign, proof: "its GPU was given to another job"},
 		"a manifest that just went": {event: withdraw},
