@@ -226,7 +226,7 @@ func cutWord(text string) (word, rest string) {
 func cutPair(text string) (key, value, rest string) {
 	key, rest, _ = strings.Cut(text, "=")
 	// An operator, as in +=, is allowed, and has no effect in these files.
-	if last := len(key) - 1; last >= 0 && strings.Contains("+-*/", key[last:]) {
+	if last := len(key) - 1; last >= 0 && strings.ContainsAny(key[last:], "+-*/") {
 		key = key[:last]
 	}
 	key = strings.Trim(key, spaces)
