@@ -43,8 +43,9 @@ func jobCgroup(jobID string) string {
 	if err != nil {
 		return ""
 	}
-	if id, path := groups.Memory.SlurmJob(); id == jobID {
-		return path
+	// A cgroup that is named by a SLUID has no id to compare.
+	if place := groups.Memory.SlurmPlace(); place.Job == jobID || place.Job == "" {
+		return place.JobPath
 	}
 	return ""
 }

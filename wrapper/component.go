@@ -8,9 +8,8 @@ import (
 )
 
 // noteComponent records which part of a heterogeneous job the task is in. A step that was
-// started from outside the job lacks the variables, and has only its cgroup to go by.
+// started from outside the job lacks the variables, and has only its place to go by.
 func (w *wrapping) noteComponent() {
-	own, _ := w.kernel.Groups.Memory.SlurmJob()
-	component := cmp.Or(slurm.Env(w.env.Get).Component(w.task), slurm.ComponentOf(w.task.ID, own))
+	component := cmp.Or(slurm.Env(w.env.Get).Component(w.task), slurm.ComponentOf(w.task.ID, w.share.Place.Job))
 	w.record.change(func(run *job.Run) { run.Component = component })
 }

@@ -101,12 +101,13 @@ func (d Doctor) cgroups(_ context.Context, out *outcomes) {
 
 // currentJob checks the job that the doctor runs in, if there is one.
 func (d Doctor) currentJob(_ context.Context, out *outcomes) {
-	task, inJob := slurm.Env(d.env.Get).ReadTask()
-	if !inJob || task.Node == "" {
+	kernel, _ := limits.ReadKernel(d.root)
+	found := limits.FindTask(d.env, kernel)
+	task := found.Slurm
+	if task == nil || task.Node == "" || task.SlurmStep() == slurm.StepShell {
 		return
 	}
-	kernel, _ := limits.ReadKernel(d.root)
-	share := limits.FindTask(d.env, kernel).Share
+	share := found.Share
 	for _, warning := range share.Warnings {
 		out.warning(warning, "Unset that variable, or ask Slurm for what it says.")
 	}

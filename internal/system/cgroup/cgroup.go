@@ -131,9 +131,3 @@ func isSLUID(name string) bool {
 	digits, hasPrefix := strings.CutPrefix(name, "s")
 	return hasPrefix && len(digits) == 13 && strings.Trim(digits, "0123456789ABCDEFGHJKMNPQRSTVWXYZ") == ""
 }
-
-// SlurmJob returns the job whose cgroup g lies in, and that cgroup's path.
-func (g Group) SlurmJob() (id, jobPath string) {
-	place := g.SlurmPlace()
-	return place.Job, place.JobPath
-}

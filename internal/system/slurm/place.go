@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -48,7 +49,9 @@ func (env Env) FindPlace(procfs proc.FS, ofCgroup Place) Place {
 	return Place{Job: match[1], Step: match[2]}
 }
 
-// isHeterogeneous is true where SLURM_JOB_ID may name the job's first component, and not the one that runs here.
-func (env Env) isHeterogeneous() bool {
-	return env.First("SLURM_HET_SIZE", "SLURM_JOB_ID_HET_GROUP_0", "SLURM_HET_JOB_ID") != ""
+// isInEarlierJob is false for the later components of a heterogeneous job, whose variables name the first.
+func (p Place) isInEarlierJob(jobID string) bool {
+	own, err := strconv.Atoi(p.Job)
+	named, _ := strconv.Atoi(jobID)
+	return err == nil && own < named
 }

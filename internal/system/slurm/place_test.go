@@ -19,19 +19,19 @@ func whoIs(task Task) string {
 
 func TestThePlaceOutranksInheritedVariables(t *testing.T) {
 	for _, c := range []struct {
-		name, more string
-		place      Place
-		want       string
+		name  string
+		place Place
+		want  string
 	}{
-		{"nothing is known", "", Place{}, "0 1/2 1/2 on n1"},
-		{"both agree", "", Place{"9", "0"}, "0 1/2 1/2 on n1"},
-		{"sbatch from a step", "", Place{"9", "batch"}, "batch 0/1 0/1 on n1"},
-		{"the same under a SLUID", "", Place{"", "batch"}, "batch 0/1 0/1 on n1"},
-		{"salloc from a step", "", Place{"8", "0"}, "shell 0/1 0/1 on n1"},
-		{"a heterogeneous step", " SLURM_HET_SIZE=2", Place{"10", "0"}, "0 1/2 1/2 on n1"},
-		{"over ssh", "", Place{"9", "extern"}, "0 1/2 1/2 on "},
+		{"nothing is known", Place{}, "0 1/2 1/2 on n1"},
+		{"both agree", Place{"9", "0"}, "0 1/2 1/2 on n1"},
+		{"sbatch from a step", Place{"9", "batch"}, "batch 0/1 0/1 on n1"},
+		{"the same under a SLUID", Place{"", "batch"}, "batch 0/1 0/1 on n1"},
+		{"salloc from a step", Place{"8", "0"}, "shell 0/1 0/1 on n1"},
+		{"a heterogeneous step", Place{"10", "0"}, "0 1/2 1/2 on n1"},
+		{"over ssh", Place{"9", "extern"}, "0 1/2 1/2 on "},
 	} {
-		task, _ := Env(Getenv(secondOfTwo + c.more)).ReadTaskAt(c.place)
+		task, _ := Env(Getenv(secondOfTwo)).ReadTaskAt(c.place)
 		Equal(t, c.name, whoIs(task), c.want)
 	}
 }

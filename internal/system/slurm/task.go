@@ -50,7 +50,7 @@ func (env Env) ReadTaskAt(place Place) (Task, bool) {
 	}
 	task := Task{Job: job, Name: env("SLURM_JOB_NAME"), Step: env.step(job), Tasks: 1, NodeTasks: 1}
 	switch {
-	case place.Job != "" && place.Job != job.ID && !env.isHeterogeneous():
+	case place.isInEarlierJob(job.ID):
 		// salloc was called inside another job, and its shell has stayed there.
 		task.Step = StepShell
 	case place.Step == StepBatch || place.Step == StepInteractive:

@@ -11,21 +11,26 @@ import (
 	"net"
 	"os"
 	"syscall"
+
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 )
 
 var errOtherUser = errors.New("another user holds the job's socket")
 
 // group is the processes that one user has in one job.
 type group struct {
-	uid   int
-	jobID string
+	// uid is as this process sees it, and nodeUID as the node does. A container may show the user as root.
+	uid, nodeUID int
+	jobID        string
 }
 
-func ownGroup(jobID string) group { return group{uid: os.Geteuid(), jobID: jobID} }
+func ownGroup(jobID string) group {
+	return group{uid: os.Geteuid(), nodeUID: proc.User(), jobID: jobID}
+}
 
 // address is where a name of the group's is bound.
 func (g group) address(name string) string {
-	return fmt.Sprintf("@gpuwrap/%d/%s/%s", g.uid, g.jobID, name)
+	return fmt.Sprintf("@gpuwrap/%d/%s/%s", g.nodeUID, g.jobID, name)
 }
 
 // dial connects to a name, unless another user has bound it.

@@ -203,8 +203,7 @@ func (m *Meter) actOnLimit(now time.Time) {
 		m.usage.AtLimit = m.eventAbout(largestOf(m.latest.processes), now)
 	}
 	// Under a limit that is not Slurm's, other programs may be what fills it.
-	slurmJob, _ := w.limit.Group.SlurmJob()
-	isOwnLimit := slurmJob != "" || m.usage.PeakMemory > w.limit.Bytes/2
+	isOwnLimit := w.limit.Group.SlurmPlace().JobPath != "" || m.usage.PeakMemory > w.limit.Bytes/2
 	if w.isNearlyFull() && m.usage.AtLimit != nil && isOwnLimit && !w.toldNearlyFull {
 		w.toldNearlyFull = true
 		observer.MemoryIsNearlyFull(job.MemoryEvent{At: now, Held: w.atMost(w.held.Total()), Shared: w.atMost(w.held.Shared)}, w.limit.Bytes)
