@@ -40,8 +40,14 @@ func archiveRun(dir string, manifest job.Manifest, layout archive.Layout) error 
 	run, err := archive.ReadRun(dir)
 	switch {
 	case err == nil && filepath.IsAbs(run.Archive):
-		jobDir = run.Archive
+		jobDir = run.ArchiveOnNode()
 		rawDir = run.RawDir
+		if !filepath.IsAbs(jobDir) {
+			jobDir, err = layout.Dir(manifest.Cluster, run.JobID())
+		}
+		if err != nil {
+			return err
+		}
 		// The wrapper removes Ray's directory itself, unless it was killed or Ray outlived it.
 		if run.Ray != nil {
 			_ = ray.TempDir(run.Ray.TempDir).Salvage(dir) // a failure must not hold up the traces

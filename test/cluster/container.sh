@@ -32,5 +32,5 @@ else
 fi
 cd "$root"
 /usr/sbin/pivot_root . old
-umount --lazy /old
+umount --lazy --no-mtab /old
 HOME=$home exec setpriv --ambient-caps=-all "$@"
