@@ -42,7 +42,8 @@ func addBind(bound []string, path string) []string {
 		path = filepath.Dir(path)
 	}
 	covers := func(dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
-	if !filepath.IsAbs(path) || strings.Contains(path, ",") || slices.ContainsFunc(bound, covers) {
+	// Every container has /dev/null, and a bind would put one over it that cannot be opened.
+	if path == "/dev/null" || !filepath.IsAbs(path) || strings.Contains(path, ",") || slices.ContainsFunc(bound, covers) {
 		return bound
 	}
 	return append(bound, path)
