@@ -26,6 +26,9 @@ func (w *wrapping) adjust(env environ.List) environ.List {
 			if plan.NotAdjusted != nil {
 				Warn("%v", plan.NotAdjusted)
 			}
+			if plan.SharesThroughPython {
+				go guarded(func() { w.watchForLostShare(plan.SitecustomizeDir()) })
+			}
 		}
 		env = plan.Env
 		env = w.bindForApptainer(env, plan.SitecustomizeDir())

@@ -1,4 +1,4 @@
-"""Adjusts Ray, Dask, PyTorch and psutil, each as it is imported.
+"""Adjusts Ray, Dask, PyTorch, Lightning, DeepSpeed and psutil, each as it is imported.
 
 Only defaults change, so whatever a program asks for explicitly still wins. Most
 of these functions are private to their libraries and may change in any release,
@@ -67,6 +67,33 @@ def run_instead(owner: "Any", name: str, answer: "Function") -> None:
     patch(owner, name, around)
 
 
+def run_after(owner: "Any", name: str, correct: "Function") -> None:
+    """Shows the original's result to correct, followed by the call's arguments, and returns what that makes of it."""
+
+    def around(original: "Function", args: "Any", options: "Any") -> "Any":
+        result = original(*args, **options)
+        with Tolerated(f"{owner.__name__}.{name}"):
+            return correct(result, *args, **options)
+        return result
+
+    patch(owner, name, around)
+
+
+def adjust_ray_directory(utils: "Any", _share: Share) -> None:
+    """Moves Ray's default directory, if Ray could not start in it."""
+    chosen: dict[str, str] = {}
+
+    def correct(wanted: str, *_args: "Any", **_options: "Any") -> str:
+        if wanted not in chosen:
+            chosen[wanted] = load("gpuwrap_raydir").usable(wanted)
+        return chosen[wanted]
+
+    # The function has moved between modules, and changed its name.
+    for name in ("get_ray_temp_dir", "get_default_ray_temp_dir"):
+        if hasattr(utils, name):
+            run_after(utils, name, correct)
+
+
 def adjust_ray_detection(utils: "Any", share: Share) -> None:
     """Has Ray find the share's CPUs and memory, and not the node's."""
 
@@ -76,6 +103,8 @@ def adjust_ray_detection(utils: "Any", share: Share) -> None:
     def estimate_available_memory() -> int:
         return share.ray_memory
 
+    with Tolerated(utils.__name__):
+        adjust_ray_directory(utils, share)
     # A release that has lost one of the two functions still gets the other patch.
     with Tolerated(utils.__name__):
         if share.cpu_count or share.cpus:
@@ -113,6 +142,8 @@ def await_ray_events(module: "Any", _share: Share) -> None:
             time.sleep(RAY_EVENTS_FLUSH_SECONDS)
 
     if "EXPORT_TASK" in os.environ.get("RAY_enable_export_api_write_config", ""):
+        # Ray's thread for logs may need this during the delay, when Python no longer lets it be imported.
+        __import__("concurrent.futures.thread")
         run_before(module, "disconnect", wait)
 
 
@@ -131,6 +162,34 @@ def adjust_torch_threads(torch: "Any", share: Share) -> None:
     user_has_chosen = "OMP_NUM_THREADS" in os.environ or "MKL_NUM_THREADS" in os.environ
     if not user_has_chosen and 0 < share.cpus < torch.get_num_threads():
         torch.set_num_threads(share.cpus)
+
+
+def adjust_lightning_threads(module: "Any", share: Share) -> None:
+    """Finding no OMP_NUM_THREADS, Lightning divides the affinity, which an unbound task shares with others."""
+
+    def correct(threads: int, num_processes: int = 1) -> int:
+        # Lightning counts the node's processes, also where srun has made a task of each.
+        own_processes = max(num_processes // max(int(share.fields.get("node_tasks", "1")), 1), 1)
+        return min(threads, max(share.cpus // own_processes, 1))
+
+    # Releases before 2.1 leave the threads alone.
+    if share.cpus and hasattr(module, "_suggested_max_num_threads"):
+        run_after(module, "_suggested_max_num_threads", correct)
+
+
+def adjust_deepspeed_exports(module: "Any", _share: Share) -> None:
+    """Keeps this task's share from the other nodes. DeepSpeed sends them all that starts with PYTHON, and through srun everything."""
+
+    def withhold(runner: "Any", environment: "Any", *_args: "Any", **_options: "Any") -> None:
+        ours = os.environ.get("GPUWRAP_SET", "").split("&")
+        for variables in (runner.exports, environment):
+            variables.pop("GPUWRAP_SHARE", None)
+            for name in ("PYTHON_CPU_COUNT", "LOKY_MAX_CPU_COUNT"):
+                if f"{name}={variables.get(name)}" in ours:
+                    del variables[name]
+
+    for runner in module.MultiNodeRunner.__subclasses__():
+        run_before(runner, "get_cmd", withhold)
 
 
 def is_traced() -> bool:
@@ -166,6 +225,9 @@ def watch_autograd_profiler(module: "Any", _share: Share) -> None:
 
 
 def adjust_psutil(psutil: "Any", share: Share) -> None:
-    """psutil sets the affinity by its own C code, not through os."""
+    """psutil counts, and sets the affinity, by its own code and not through os."""
     if share.cpu_count:
         patch(psutil.Process, "cpu_affinity", load("gpuwrap_cpus").cpu_affinity)
+        patch(psutil, "cpu_count", load("gpuwrap_psutil").cpu_count)
+    if share.memory:
+        patch(psutil, "virtual_memory", load("gpuwrap_psutil").virtual_memory)

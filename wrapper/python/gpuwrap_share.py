@@ -18,6 +18,7 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 # For each module: its runtime's name in --no-adjust, and the function of gpuwrap_libraries that adjusts it.
 ADJUSTMENTS = {
     "ray._private.utils": ("ray", "adjust_ray_detection"),
+    "ray._common.utils": ("ray", "adjust_ray_directory"),
     "ray._private.resource_and_label_spec": ("ray", "adjust_ray_heap"),
     "ray._private.accelerators.nvidia_gpu": ("ray", "adjust_ray_gpus"),
     "ray._private.worker": ("ray", "await_ray_events"),
@@ -26,6 +27,9 @@ ADJUSTMENTS = {
     "torch": ("torch", "adjust_torch_threads"),
     "torch.profiler.profiler": ("torch", "watch_torch_profiler"),
     "torch.autograd.profiler": ("torch", "watch_autograd_profiler"),
+    "lightning.fabric.utilities.distributed": ("torch", "adjust_lightning_threads"),
+    "lightning_fabric.utilities.distributed": ("torch", "adjust_lightning_threads"),
+    "deepspeed.launcher.multinode_runner": ("python", "adjust_deepspeed_exports"),
     "psutil": ("python", "adjust_psutil"),
 }
 

@@ -1,6 +1,7 @@
 """Makes this Python see its Slurm task's share of the node and tell how it fails, then loads the sitecustomize that it shadows.
 
 Every Python in the job loads this file, so its syntax must suit every version, Python 2 included.
+usercustomize runs it too, under its own name.
 """
 
 import os
@@ -36,7 +37,7 @@ def _watch_endings():  # type: () -> None
 
 
 def _load_shadowed():  # type: () -> None
-    """Imports the next sitecustomize on sys.path. It is no error if there is none."""
+    """Imports the next module of this name on sys.path. It is no error if there is none."""
     ours = sys.modules.pop(__name__)
     try:
         __import__(__name__)

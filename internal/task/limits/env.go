@@ -24,6 +24,8 @@ type EnvPlan struct {
 	Variables []Variable
 	// NotAdjusted says what cannot be adjusted, because a part of gpuwrap is not installed.
 	NotAdjusted error
+	// SharesThroughPython means that a Python without sitecustomize would see more than the task's share.
+	SharesThroughPython bool
 
 	off []string
 }
@@ -70,11 +72,9 @@ func (t Task) PlanEnv(env environ.List, options EnvOptions) EnvPlan {
 		if err != nil {
 			p.NotAdjusted = fmt.Errorf("the whole node stays visible to Ray, Dask and Python before 3.13: %w", err)
 		}
-	case options.Traced:
-		err := p.addSitecustomize(t, config.RuntimeTorch)
-		if err != nil {
-			p.NotAdjusted = fmt.Errorf("a program that starts torch.profiler will not be told that it sees no kernels: %w", err)
-		}
+		p.SharesThroughPython = p.SitecustomizeDir() != "" && (fewerCPUs || t.Share.Memory.Value > 0)
+	default:
+		p.addForWholeNode(t, options.Traced)
 	}
 	if options.FailureSocket != "" {
 		p.addFailures(options.FailureSocket)
@@ -84,6 +84,20 @@ func (t Task) PlanEnv(env environ.List, options EnvOptions) EnvPlan {
 	}
 	p.Env = t.mark(p.Env, p.Variables)
 	return p
+}
+
+// addForWholeNode adds what a task needs of sitecustomize even with nothing to adjust.
+func (p *EnvPlan) addForWholeNode(t Task, isTraced bool) {
+	var runtimes []string
+	if t.rayMayNeedADirectory() {
+		runtimes = append(runtimes, config.RuntimeRay)
+	}
+	if isTraced {
+		runtimes = append(runtimes, config.RuntimeTorch)
+	}
+	if err := p.addSitecustomize(t, runtimes...); err != nil && isTraced {
+		p.NotAdjusted = fmt.Errorf("a program that starts torch.profiler will not be told that it sees no kernels: %w", err)
+	}
 }
 
 // set gives a variable its value, unless the runtime is turned off or the user has set it.
