@@ -15,8 +15,10 @@ complete -c gpuwrap -n __fish_use_subcommand -l no-adjust -r
 complete -c gpuwrap -n __fish_use_subcommand -l torch-distributed
 complete -c gpuwrap -n __fish_use_subcommand -l ray
 complete -c gpuwrap -n __fish_use_subcommand -l ray-arg -r
+complete -c gpuwrap -n __fish_use_subcommand -l ray-interface -r
 complete -c gpuwrap -n __fish_use_subcommand -l ray-timeout -r
 complete -c gpuwrap -n __fish_use_subcommand -l ray-events
+complete -c gpuwrap -n __fish_use_subcommand -l ray-events-size -r
 complete -c gpuwrap -n __fish_use_subcommand -l stacks
 complete -c gpuwrap -n __fish_use_subcommand -l hang-after -r
 complete -c gpuwrap -n __fish_use_subcommand -l on-hang -r

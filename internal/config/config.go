@@ -118,6 +118,9 @@ type Config struct {
 	RayEvents        bool
 	RayArgs          []string
 	RayTimeout       time.Duration
+	RayInterfaces    []string
+	// A RayEventsSize of 0 is no limit.
+	RayEventsSize int64
 
 	CounterLease  LeasePolicy
 	LeaseLimit    time.Duration
@@ -152,6 +155,7 @@ func Default() Config {
 		StartWindow:    30 * time.Second,
 		SteadyWindow:   10 * time.Second,
 		RayTimeout:     5 * time.Minute,
+		RayEventsSize:  units.GiB,
 		TraceQuota:     2 * units.GiB,
 		Enabled:        true,
 		SpoolLimit:     20 * units.GiB,

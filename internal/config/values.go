@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -70,6 +71,24 @@ func parseRuntimes(text string) (runtimes []string, err error) {
 		}
 	}
 	return runtimes, nil
+}
+
+// parseInterfaces takes patterns for an interface's name, and networks.
+func parseInterfaces(text string) ([]string, error) {
+	choices := splitList(text)
+	for _, choice := range choices {
+		if _, err := netip.ParseAddr(choice); err == nil {
+			return nil, fmt.Errorf("%q is one node's address; give its interface's name, or its network with a length, as in 10.1.0.0/16", choice)
+		}
+		_, err := filepath.Match(choice, "")
+		if strings.Contains(choice, "/") {
+			_, err = netip.ParsePrefix(choice)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%q is neither an interface, such as ib0 or ib*, nor a network, such as 10.1.0.0/16", choice)
+		}
+	}
+	return choices, nil
 }
 
 // parseTasks returns nil for all.
