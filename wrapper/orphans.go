@@ -20,15 +20,18 @@ import (
 // So a place that it names is written or deleted only if the user's settings allow for it.
 type rescuer struct {
 	tempRoots []string
-	layout    archive.Layout
-	node      string
-	procfs    proc.FS
+	// rayRoot is the user's RAY_TMPDIR, a further place for Ray's directory.
+	rayRoot string
+	layout  archive.Layout
+	node    string
+	procfs  proc.FS
 }
 
 // rescueOrphans starts the rescue, once in a run, and does not wait for it.
 func (w *wrapping) rescueOrphans() {
 	w.rescueOnce.Do(func() {
 		r := rescuer{tempRoots: w.workspace.tempRoots, layout: userLayout(w.settings, w.env), node: w.task.Node, procfs: proc.Host}
+		r.rayRoot = filepath.Clean(w.env.Get("RAY_TMPDIR"))
 		go guarded(r.rescueAll)
 	})
 }
@@ -76,5 +79,5 @@ func (r rescuer) isOrphan(run *job.Run) bool {
 }
 
 func (r rescuer) isInTempRoot(path string) bool {
-	return path == filepath.Clean(path) && slices.Contains(r.tempRoots, filepath.Dir(path))
+	return path == filepath.Clean(path) && (slices.Contains(r.tempRoots, filepath.Dir(path)) || filepath.Dir(path) == r.rayRoot)
 }

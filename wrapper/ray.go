@@ -48,8 +48,12 @@ func (w *wrapping) rayOptions(env environ.List) ray.Options {
 	variables := slurm.Env(w.env.Get)
 	conf := variables.FindConf()
 	invitation := fmt.Sprintf(".ray-%s-%d-%s", w.task.ID, w.task.Attempt, w.task.Step)
+	launcher := ray.FindLauncher(w.command.argv)
 	options := ray.Options{
-		Args:        append(w.rayResources(), w.settings.RayArgs...),
+		Launcher:    launcher,
+		Args:        append(w.rayResources(launcher), w.settings.RayArgs...),
+		Interfaces:  w.settings.RayInterfaces,
+		Warn:        Warn,
 		Env:         env,
 		Task:        w.task.Task,
 		Nodes:       variables.TaskNodes(w.task),
@@ -68,7 +72,9 @@ func (w *wrapping) rayOptions(env environ.List) ray.Options {
 	}
 	// The ray beside the driver's program comes first, as its virtual environment need not be activated.
 	searchPath := filepath.Dir(w.command.path) + ":" + w.env.Get("PATH")
-	if found, err := findCommand([]string{"ray"}, searchPath, false); err == nil {
+	if launcher != nil {
+		options.Program = w.command.path
+	} else if found, err := findCommand([]string{"ray"}, searchPath, false); err == nil {
 		options.Program = found.path
 	}
 	w.leaveTrailForRescue()
@@ -83,10 +89,11 @@ func (w *wrapping) leaveTrailForRescue() {
 	}
 }
 
-// rayResources tells "ray start" the task's share, where sitecustomize is not installed to do so.
-func (w *wrapping) rayResources() []string {
+// rayResources tells "ray start" the task's share, where sitecustomize is not installed
+// to do so, or may not get into a container.
+func (w *wrapping) rayResources(launcher ray.Launcher) []string {
 	_, err := install.Find(install.Sitecustomize)
-	if err == nil || slices.Contains(w.settings.NoAdjust, config.RuntimeRay) {
+	if err == nil && !launcher.IsContainer() || slices.Contains(w.settings.NoAdjust, config.RuntimeRay) {
 		return nil
 	}
 	args := []string{fmt.Sprint("--num-cpus=", w.share.Share.CPUs.Value)}
@@ -180,8 +187,21 @@ func (w *wrapping) noteRayFailure(node *ray.Node, failure error) {
 	node.Record(facts)
 }
 
+// explainRayInit names the cure, if the driver has died of an argument that ray.init takes only for a cluster of its own.
+func (w *wrapping) explainRayInit() {
+	for _, failure := range w.record.snapshot().Failures {
+		if hint := ray.InitHint(failure.Message); hint != "" {
+			Warn("%s", hint)
+			return
+		}
+	}
+}
+
 func (w *wrapping) stopRay(node *ray.Node, keepLogs bool) {
+	node.Halt()
+	w.stopKeepingRayFiles()
 	dir, openErr := w.workspace.open(0)
+	w.dropCopyOfRayLogs()
 	stopErr := node.Stop(dir, keepLogs && openErr == nil)
 	w.archiveRayFiles(dir, errors.Join(openErr, stopErr))
 }

@@ -11,19 +11,18 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/task/ray"
 )
 
-const (
-	keepEventsInterval = 5 * time.Second
-	// rayExitTime is how long Ray's processes get to follow their driver.
-	rayExitTime = 3 * time.Second
-)
+// rayExitTime is how long Ray's processes get to follow their driver.
+const rayExitTime = 3 * time.Second
 
 // exportRayEvents has Ray write its task events on this node. Under --ray the
 // cluster's directory takes them, and otherwise one that is made here.
 func (w *wrapping) exportRayEvents(env environ.List) environ.List {
+	if w.settings.Ray || w.settings.RayEvents {
+		go guarded(w.keepRayFiles)
+	}
 	if !w.settings.RayEvents {
 		return env
 	}
-	go guarded(w.keepRayEvents)
 	env = ray.WithEventExport(env)
 	if w.settings.Ray || w.command.isSlurmLauncher() {
 		return env
@@ -45,29 +44,24 @@ func (w *wrapping) exportRayEvents(env environ.List) environ.List {
 	return env.With("RAY_TMPDIR=" + string(dir))
 }
 
-// keepRayEvents saves the event files from Ray's own rotation, for as long as the wrapper lives.
-func (w *wrapping) keepRayEvents() {
-	for range time.Tick(keepEventsInterval) {
-		if facts := w.record.snapshot().Ray; facts != nil {
-			ray.TempDir(facts.TempDir).KeepEvents()
-		}
-	}
-}
-
 // collectRayEvents archives the task events once Ray has stopped. A Ray that outlives
 // its command, as after a plain "ray start", is left to the Epilog.
 func (w *wrapping) collectRayEvents() {
+	if w.settings.Ray {
+		w.explainRayInit()
+	}
 	if w.rayDir == nil {
 		return
 	}
 	temp := ray.TempDir(w.record.snapshot().Ray.TempDir)
-	if !w.awaitEmptyWorkload(rayExitTime) {
-		Warn("Ray is still running, so its task events stay in %s; an Epilog archives them", temp)
-		return
-	}
-	_ = w.rayDir.Close()
+	hasStopped := w.awaitEmptyWorkload(rayExitTime)
+	w.stopKeepingRayFiles()
+	w.dropCopyOfRayLogs()
 	dir, err := w.workspace.open(0)
-	if err == nil {
+	if !hasStopped {
+		Warn("Ray is still running, so its further task events stay in %s; an Epilog archives them, unless the job has a /tmp of its own", temp)
+	} else if err == nil {
+		_ = w.rayDir.Close()
 		err = temp.Remove(dir, false)
 	}
 	w.archiveRayFiles(dir, err)
@@ -96,7 +90,7 @@ func (w *wrapping) archiveRayFiles(dir string, err error) {
 	}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if entry.Name() == ray.LogsFile || archive.IsRayExport(entry.Name()) {
+		if entry.Name() == ray.LogsFile || archive.IsRayExport(entry.Name()) || job.IsRayTally(entry.Name()) {
 			w.workspace.save(filepath.Join(dir, entry.Name()))
 		}
 		if entry.Name() == ray.LogsFile {

@@ -69,6 +69,7 @@ type wrapping struct {
 	overQuota bool
 	// rayDir is Ray's directory under --ray-events without --ray. It is in use while it is open.
 	rayDir     *os.File
+	rayFiles   rayFiles
 	rescueOnce sync.Once
 	// These keep what is said of srun and other nodes to one line.
 	hasWarnedOfReach, hasSeenSrun bool

@@ -1,16 +1,11 @@
 package ray
 
 import (
-	"bufio"
-	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
-
-	"github.com/klauspost/compress/gzip"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
@@ -48,8 +43,7 @@ func (d TempDir) KeepEvents() {
 		return
 	}
 	kept := d.path(keptDir)
-	paths, _ := filepath.Glob(filepath.Join(d.forRay(), "session_2*/logs/export_events", archive.RayExportPrefix+"*"))
-	for _, path := range paths {
+	for _, path := range d.exportFiles("*") {
 		info, err := os.Lstat(path)
 		if err != nil || info.Size() == 0 {
 			continue
@@ -69,35 +63,8 @@ func (d TempDir) KeepEvents() {
 	}
 }
 
-// packEvents compresses the export files into runDir. What an earlier try finished is not done again.
-func (d TempDir) packEvents(runDir string) error {
-	d.KeepEvents()
-	kept := d.path(keptDir)
-	if !safefile.IsOwn(kept) {
-		return nil
-	}
-	entries, _ := os.ReadDir(kept)
-	for _, entry := range entries {
-		packed := filepath.Join(runDir, entry.Name()+".gz")
-		if _, err := os.Lstat(packed); err == nil {
-			continue
-		}
-		source, err := safefile.OpenRegular(filepath.Join(kept, entry.Name()), syscall.O_NOFOLLOW)
-		if err != nil {
-			continue
-		}
-		err = safefile.Write(packed, func(out *os.File) error { return compress(out, source) })
-		_ = source.Close()
-		if err != nil {
-			return fmt.Errorf("Ray's task events stay in %s: %w", d, err) //nolint:staticcheck // Ray is a name
-		}
-	}
-	return nil
-}
-
-func compress(out io.Writer, source io.Reader) error {
-	buffered := bufio.NewWriter(out)
-	zipped, _ := gzip.NewWriterLevel(buffered, gzip.BestSpeed)
-	_, err := io.Copy(zipped, source)
-	return cmp.Or(err, zipped.Close(), buffered.Flush())
+// exportFiles lists the export files whose names end in a pattern.
+func (d TempDir) exportFiles(ending string) []string {
+	paths, _ := filepath.Glob(filepath.Join(d.forRay(), "session_2*/logs/export_events", archive.RayExportPrefix+ending))
+	return paths
 }

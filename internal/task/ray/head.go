@@ -41,10 +41,23 @@ func NewHead(node *Node) *Head {
 }
 
 // Start returns once every node has joined.
-func (h *Head) Start() error { return h.startAt(ownIP(h.Host, h.OtherHosts)) }
+func (h *Head) Start() error {
+	if err := h.Args.check(); err != nil {
+		return err
+	}
+	ip, err := h.chosenIP()
+	if err != nil {
+		return fmt.Errorf("%s: %w", h.name(0), err)
+	}
+	if ip == "" {
+		ip = routedIP(h.Host, h.OtherHosts)
+	}
+	return h.startAt(ip)
+}
 
 func (h *Head) startAt(ip string) error {
-	invited := invitation{Format: job.Format, Token: rand.Text() + rand.Text(), TempDir: newTempDir(h.Env.Get("TMPDIR"))}
+	invited := invitation{Format: job.Format, Token: rand.Text() + rand.Text()}
+	invited.TempDir, invited.UsersDir = h.chooseDirs()
 	if len(h.Nodes) > 1 {
 		if err := h.invite(invited, ip); err != nil {
 			return fmt.Errorf("%s cannot invite the other nodes: %w", h.name(0), err)
@@ -181,7 +194,34 @@ func (h *Head) missing() string {
 }
 
 // DriverEnv is the environment in which ray.init() joins this cluster.
-func (h *Head) DriverEnv() environ.List { return h.Env.With("RAY_ADDRESS=" + h.facts.Address) }
+func (h *Head) DriverEnv() environ.List {
+	if own := h.Env.Get(addressVariable); own != "" && own != "auto" && own != h.facts.Address {
+		h.Warn("%s was %s, but the driver joins the cluster that --ray has started; leave --ray out to join that one", addressVariable, own)
+	}
+	return h.carry(h.Env.With(addressVariable + "=" + h.facts.Address))
+}
+
+// chooseDirs places the cluster's directory. usersDir is "" unless Ray's own files are to go elsewhere.
+func (h *Head) chooseDirs() (dir TempDir, usersDir string) {
+	root := h.Env.Get("RAY_TMPDIR")
+	if TempDir(root).isWellFormed() {
+		root = "" // an outer gpuwrap's, and not the user's
+	}
+	dir = newTempDir(root, h.Env.Get("TMPDIR"))
+	usersDir, _ = h.Args.value(tempDirFlag)
+	switch {
+	case usersDir != "" || root == "" || filepath.Dir(string(dir)) == filepath.Clean(root):
+	case filepath.IsAbs(root) && len(filepath.Clean(root)) <= longestTempDir:
+		// It has room for Ray's sockets, though not for a directory of gpuwrap's above them.
+		usersDir = filepath.Join(root, "ray")
+	default:
+		h.Warn("RAY_TMPDIR is not an absolute path of at most %d bytes, which Ray's sockets need; using %s", longestTempDir, dir)
+	}
+	if usersDir != "" {
+		h.Warn("Ray's logs and task events stay in %s, as you chose; gpuwrap neither archives nor removes them", usersDir)
+	}
+	return dir, usersDir
+}
 
 // Dismiss stops the workers, and waits a while for them: one that outlived the
 // head would fill its log with errors.

@@ -14,6 +14,8 @@ type invitation struct {
 	Control, Address string
 	Token            string
 	TempDir          TempDir
+	// UsersDir is where the user wants Ray's files, if not in TempDir.
+	UsersDir string `json:",omitempty"`
 }
 
 // message is all that goes over a link. A worker greets with Token and Task, and then sends Joined or Failure.

@@ -24,6 +24,8 @@ const LogsFile = "ray-logs.tar.gz"
 const (
 	keptPerLog  = 2 * units.MiB
 	keptInTotal = 256 * units.MiB
+	// copiedInTotal is for the copy that is made again and again while Ray runs.
+	copiedInTotal = 16 * units.MiB
 )
 
 // isLog takes a path below the TempDir. Task events are packed apart from the logs.
@@ -34,16 +36,38 @@ func isLog(name string) bool {
 	return strings.Contains(name, "/logs/") || filepath.Ext(name) == ".log"
 }
 
+// logs lists the paths of the logs.
+func (d TempDir) logs() (paths []string) {
+	_ = filepath.WalkDir(string(d), func(path string, entry fs.DirEntry, _ error) error {
+		name, _ := filepath.Rel(string(d), path)
+		if entry != nil && entry.Type().IsRegular() && isLog(name) {
+			paths = append(paths, path)
+		}
+		return nil
+	})
+	return paths
+}
+
+// CopyLogs writes a short LogsFile while Ray runs. Where the job has a /tmp of its own,
+// as under job_container/tmpfs, that is all that an Epilog can find after a kill.
+func (d TempDir) CopyLogs(runDir string) error {
+	if !d.isOurs() {
+		return nil
+	}
+	logs := d.logs()
+	perLog := min(keptPerLog, copiedInTotal/int64(max(len(logs), 1)))
+	return safefile.Write(filepath.Join(runDir, LogsFile), func(out *os.File) error { return d.packLogs(out, logs, perLog) })
+}
+
+func (d TempDir) packAllLogs(out *os.File) error { return d.packLogs(out, d.logs(), keptPerLog) }
+
 // packLogs writes the content of LogsFile.
-func (d TempDir) packLogs(out *os.File) error {
+func (d TempDir) packLogs(out *os.File, paths []string, perLog int64) error {
 	zipped, _ := gzip.NewWriterLevel(out, gzip.BestSpeed)
 	packed := tar.NewWriter(zipped)
 	room := keptInTotal
-	err := filepath.WalkDir(string(d), func(path string, entry fs.DirEntry, _ error) error {
+	add := func(path string) error {
 		name, _ := filepath.Rel(string(d), path)
-		if entry == nil || !entry.Type().IsRegular() || !isLog(name) {
-			return nil
-		}
 		file, err := safefile.OpenRegular(path, syscall.O_NOFOLLOW)
 		if err != nil {
 			return nil // the other logs are still worth having
@@ -53,13 +77,18 @@ func (d TempDir) packLogs(out *os.File) error {
 		if err != nil {
 			return err
 		}
-		size := min(info.Size(), keptPerLog, room)
+		size := min(info.Size(), perLog, room)
 		room -= size
 		if err := packed.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: size, ModTime: info.ModTime()}); err != nil {
 			return err
 		}
 		_, err = io.Copy(packed, io.NewSectionReader(file, info.Size()-size, size))
 		return err
-	})
-	return errors.Join(err, packed.Close(), zipped.Close())
+	}
+	for _, path := range paths {
+		if err := add(path); err != nil {
+			return err
+		}
+	}
+	return errors.Join(packed.Close(), zipped.Close())
 }

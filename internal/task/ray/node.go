@@ -2,6 +2,7 @@ package ray
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -30,6 +31,10 @@ const (
 	flushTime = 300 * time.Millisecond
 	// readyMark is what "ray start" prints once its node is up.
 	readyMark = "Ray runtime started"
+	// addressVariable names the cluster that ray.init joins.
+	addressVariable = "RAY_ADDRESS"
+	// insideCure is for an environment that gpuwrap cannot enter by itself.
+	insideCure = "if a launcher or a script sets up the driver's environment, put gpuwrap inside it: LAUNCHER gpuwrap --ray -- python driver.py"
 )
 
 var (
@@ -39,10 +44,11 @@ var (
 
 // Options describe one task's part in a cluster.
 type Options struct {
-	// Program is Ray's command; "" if there is none.
-	Program string
+	// Program is Ray's command, or else the Launcher's; "" if there is none.
+	Program  string
+	Launcher Launcher
 	// Args give the node's resources, and then the user's own options.
-	Args []string
+	Args Args
 	Env  environ.List
 
 	Task int
@@ -51,6 +57,8 @@ type Options struct {
 	// Host is this node's address, and OtherHosts are those of the step's other nodes.
 	Host       string
 	OtherHosts []string
+	// Interfaces are the user's choices of a network, best first: patterns for an interface's name, or prefixes.
+	Interfaces []string
 	// Invitation is a file that all tasks can reach, and no other user can.
 	Invitation string
 	Timeout    time.Duration
@@ -60,6 +68,7 @@ type Options struct {
 	Interrupted <-chan struct{}
 	// Record is called with the node's facts whenever they change.
 	Record func(job.Ray)
+	Warn   func(format string, args ...any)
 }
 
 // Node is one task's "ray start --block".
@@ -68,6 +77,9 @@ type Node struct {
 	facts    job.Ray
 	deadline time.Time
 	process  *child.Process
+	// usersDir is where the user wants Ray's files, or "".
+	usersDir string
+	isHalted bool
 	// held is what Stop releases: the reserved ports, the directory, and a worker's link.
 	held []io.Closer
 }
@@ -94,6 +106,17 @@ func (n *Node) logPath() string {
 	return filepath.Join(n.facts.TempDir, fmt.Sprintf("start-task%d.log", n.Task))
 }
 
+// raysDir holds Ray's sessions.
+func (n *Node) raysDir() string { return cmp.Or(n.usersDir, TempDir(n.facts.TempDir).forRay()) }
+
+// carry prepares an environment for the launcher, if there is one.
+func (n *Node) carry(env environ.List) environ.List {
+	if n.usersDir == "" {
+		return n.Launcher.carry(env, n.facts.TempDir)
+	}
+	return n.Launcher.carry(env, n.facts.TempDir, n.usersDir)
+}
+
 // authenticate has Ray demand the token. That goes in a file, since a trace holds the environment.
 // Releases of Ray before 2.52 ignore these variables.
 func (n *Node) authenticate(token string) error {
@@ -111,7 +134,7 @@ func (n *Node) authenticate(token string) error {
 // start returns once Ray is up on this node. abort ends the wait with its error.
 func (n *Node) start(invited invitation, ip string, abort <-chan error) error {
 	if n.Program == "" {
-		return errors.New("the command ray is neither beside the driver's program nor on PATH")
+		return errors.New("the command ray is neither beside the driver's program nor on PATH; " + insideCure)
 	}
 	n.facts.TempDir = string(invited.TempDir)
 	n.facts.IP = ip
@@ -121,6 +144,10 @@ func (n *Node) start(invited invitation, ip string, abort <-chan error) error {
 		return err
 	}
 	n.held = append(n.held, dir)
+	n.usersDir = invited.UsersDir
+	if n.usersDir != "" && n.Launcher.IsContainer() {
+		_ = os.MkdirAll(n.usersDir, 0o700) // only what exists can be bound, and the launcher tells of a failure
+	}
 	flags, err := n.choosePorts()
 	if err != nil {
 		return err
@@ -130,7 +157,7 @@ func (n *Node) start(invited invitation, ip string, abort <-chan error) error {
 	}
 	if n.Task == 0 {
 		n.facts.Address = net.JoinHostPort(ip, strconv.Itoa(n.facts.Ports[PortGCS]))
-		flags = append(flags, "--head", "--temp-dir="+invited.TempDir.forRay())
+		flags = append(flags, headFlag, tempDirFlag+"="+n.raysDir())
 	} else {
 		flags = append(flags, "--address="+invited.Address)
 	}
@@ -153,9 +180,13 @@ func (n *Node) run(flags []string, abort <-chan error) error {
 		return err
 	}
 	defer log.Close()
-	argv := slices.Concat([]string{n.Program, "start", "--block", "--log-color=false", "--node-ip-address=" + n.facts.IP}, flags, n.Args)
+	command := []string{n.Program}
+	if n.Launcher != nil {
+		command = n.Launcher.rayCommand()
+	}
+	argv := slices.Concat(command, []string{"start", "--block", "--log-color=false", ipFlag + "=" + n.facts.IP}, flags, n.Args.forTask(n.Task))
 	n.process, err = n.Family.Start(child.Helper{
-		Path: n.Program, Argv: argv, Env: n.Env.Without("RAY_ADDRESS"),
+		Path: n.Program, Argv: argv, Env: n.carry(n.Env.Without(addressVariable)),
 		Files: []*os.File{nil, log, log}, Service: true, Cancel: n.Interrupted,
 	})
 	if err != nil {
@@ -209,18 +240,27 @@ func (n *Node) exitReason() error {
 			reason = message
 		}
 	}
-	return fmt.Errorf("ray start ended with %s: %s", child.Describe(n.process.Status), text.Clip(reason, 300))
+	return fmt.Errorf("ray start ended with %s: %s%s", child.Describe(n.process.Status), text.Clip(reason, 300), n.Launcher.hint(reason))
 }
 
-// Stop ends every process of the task, and removes the directory once the
-// node's last task has left it. After a failure, Ray's logs go to runDir.
-func (n *Node) Stop(runDir string, keepLogs bool) error {
+// Halt ends every process of the task.
+func (n *Node) Halt() {
+	if n.isHalted {
+		return
+	}
+	n.isHalted = true
 	if n.process != nil {
 		time.Sleep(flushTime)
 		n.process.Signal(syscall.SIGTERM)
 		n.process.Wait(stopTimeout)
 	}
 	n.Family.KillWorkload()
+}
+
+// Stop halts the task, and removes the directory once the
+// node's last task has left it. After a failure, Ray's logs go to runDir.
+func (n *Node) Stop(runDir string, keepLogs bool) error {
+	n.Halt()
 	return n.release(runDir, keepLogs)
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -14,6 +15,17 @@ import (
 const (
 	firstPort = 12000
 	portCount = 8000
+	// spareCount ports from firstPort on serve where the user has given Ray's workers the usual ones.
+	spareCount = 32768 - firstPort
+)
+
+// The options for the ports of Ray's worker processes.
+const (
+	minWorkerFlag  = "--min-worker-port"
+	maxWorkerFlag  = "--max-worker-port"
+	workerListFlag = "--worker-port-list"
+	// raysFirstWorkerPort is where Ray's own range starts.
+	raysFirstWorkerPort = 10002
 )
 
 // The uses of a port, as they are recorded.
@@ -38,7 +50,7 @@ type portSetting struct {
 }
 
 var portSettings = []portSetting{
-	{use: PortGCS, flag: "--port", headOnly: true},
+	{use: PortGCS, flag: portFlag, headOnly: true},
 	{use: portDashboard, flag: "--dashboard-port", headOnly: true},
 	{use: portClient, flag: clientFlag, headOnly: true},
 	{use: portDashboardMetrics, variable: "DASHBOARD_METRIC_PORT", headOnly: true},
@@ -58,11 +70,16 @@ func (n *Node) choosePorts() ([]string, error) {
 		if setting.headOnly && n.Task > 0 {
 			continue
 		}
-		if chosen, isChosen := n.usersPort(setting); isChosen {
+		chosen, isChosen := n.usersPort(setting)
+		// The other nodes must be told the head's port, so it cannot be left to the kernel.
+		if isChosen && (setting.use != PortGCS || chosen != "0") {
 			ports[setting.use], _ = strconv.Atoi(chosen) // Ray complains of a bad one
+			if setting.use == PortGCS {
+				flags = append(flags, portFlag+"="+chosen)
+			}
 			continue
 		}
-		port, claim, err := reservePort()
+		port, claim, err := reservePort(n.isUsersPort)
 		if err != nil {
 			return nil, err
 		}
@@ -75,8 +92,11 @@ func (n *Node) choosePorts() ([]string, error) {
 		}
 	}
 	n.facts.Ports = ports
-	// With no range, the kernel gives each worker a port.
-	return append(flags, "--min-worker-port=0", "--max-worker-port=0"), nil
+	// With no range, the kernel gives each worker a port. Ray ignores a maximum without a minimum.
+	if _, hasMax := n.Args.value(maxWorkerFlag); !hasMax {
+		flags = append(flags, minWorkerFlag+"=0", maxWorkerFlag+"=0")
+	}
+	return flags, nil
 }
 
 // usersPort returns the value that the user has given a setting, if any.
@@ -84,28 +104,45 @@ func (n *Node) usersPort(setting portSetting) (string, bool) {
 	if setting.flag == "" {
 		return n.Env.Lookup(setting.variable)
 	}
-	for i, arg := range n.Args {
-		if value, found := strings.CutPrefix(arg, setting.flag+"="); found {
-			return value, true
+	return n.Args.value(setting.flag)
+}
+
+// isUsersPort reports whether the user has given a port a use. Ray refuses to start if one has two.
+func (n *Node) isUsersPort(port int) bool {
+	number := func(flag string, otherwise int) int {
+		text, _ := n.Args.value(flag)
+		if value, err := strconv.Atoi(text); err == nil {
+			return value
 		}
-		if arg == setting.flag && i+1 < len(n.Args) {
-			return n.Args[i+1], true
-		}
+		return otherwise
 	}
-	return "", false
+	if port >= number(minWorkerFlag, raysFirstWorkerPort) && port <= number(maxWorkerFlag, 0) {
+		return true
+	}
+	list, _ := n.Args.value(workerListFlag)
+	named := strings.Split(list, ",")
+	for _, setting := range append([]portSetting{{flag: "--node-manager-port"}, {flag: "--object-manager-port"}}, portSettings...) {
+		chosen, _ := n.usersPort(setting)
+		named = append(named, chosen)
+	}
+	return slices.Contains(named, strconv.Itoa(port))
 }
 
 // reservePort finds a free port. Until the claim is closed no other
 // gpuwrap on the node picks the port, although Ray will not bind it for some seconds.
-func reservePort() (int, io.Closer, error) {
-	for range 500 {
-		port := firstPort + rand.IntN(portCount)
-		claim, err := claimPort(port)
-		if err == nil {
-			return port, claim, nil
+func reservePort(isTaken func(port int) bool) (int, io.Closer, error) {
+	for _, count := range []int{portCount, spareCount} {
+		for range 500 {
+			port := firstPort + rand.IntN(count)
+			if isTaken(port) {
+				continue
+			}
+			if claim, err := claimPort(port); err == nil {
+				return port, claim, nil
+			}
 		}
 	}
-	return 0, nil, fmt.Errorf("no port between %d and %d is free", firstPort, firstPort+portCount-1)
+	return 0, nil, fmt.Errorf("no port between %d and %d is both free and outside those that --ray-arg names", firstPort, firstPort+spareCount-1)
 }
 
 // claimPort binds an abstract socket named after the port. It fails if the port is claimed already, or in use.
@@ -121,17 +158,4 @@ func claimPort(port int) (io.Closer, error) {
 	}
 	_ = probe.Close()
 	return claim, nil
-}
-
-// ownIP is the address under which a cluster's other nodes reach this one. Ray
-// would choose the one with a route to the internet.
-func ownIP(self string, others []string) string {
-	// "Connecting" over UDP sends nothing, and only looks up the route.
-	for _, host := range append(others, self) {
-		if route, err := net.Dial("udp", net.JoinHostPort(host, "9")); err == nil {
-			_ = route.Close()
-			return route.LocalAddr().(*net.UDPAddr).IP.String()
-		}
-	}
-	return "127.0.0.1"
 }

@@ -55,11 +55,11 @@ func TestTheUsersPortsAreKept(t *testing.T) {
 	Equal(t, "a flag with =", ports[PortGCS], 6379)
 	Equal(t, "a flag in two words", ports[portDashboard], 8265)
 	Equal(t, "a variable", ports[portDashboardMetrics], 44227)
-	Equal(t, "--port is passed a second time", strings.Contains(strings.Join(flags, " "), "--port="), false)
+	Equal(t, "times that --port is passed", strings.Count(strings.Join(append(flags, node.Args.forTask(0)...), " "), "--port="), 1)
 }
 
 func TestAReservedPortIsNotClaimedAgain(t *testing.T) {
-	port, claim, err := reservePort()
+	port, claim, err := reservePort(func(int) bool { return false })
 	Must(t, err)
 	defer claim.Close()
 	_, err = claimPort(port)

@@ -31,10 +31,13 @@ const (
 // tasks on a node share it.
 type TempDir string
 
-func newTempDir(preferred string) TempDir {
+// newTempDir takes the first of the preferred places that is short enough.
+func newTempDir(preferred ...string) TempDir {
 	name := tempPrefix + strings.ToLower(rand.Text()[:tempIDLength])
-	if path := filepath.Join(preferred, name); filepath.IsAbs(path) && len(path) <= longestTempDir {
-		return TempDir(path)
+	for _, root := range preferred {
+		if path := filepath.Join(root, name); filepath.IsAbs(path) && len(path) <= longestTempDir {
+			return TempDir(path)
+		}
 	}
 	return TempDir(filepath.Join("/tmp", name))
 }
@@ -128,11 +131,11 @@ func (d TempDir) Remove(runDir string, keepLogs bool) error {
 	if errors.Is(safefile.TryLock(dir, safefile.Exclusive), safefile.ErrLocked) {
 		return nil
 	}
-	if err := d.packEvents(runDir); err != nil {
+	if err := NewKeeper(d, runDir, 0).sweep(toTheEnd); err != nil {
 		return err
 	}
 	if keepLogs {
-		err = safefile.Write(filepath.Join(runDir, LogsFile), d.packLogs)
+		err = safefile.Write(filepath.Join(runDir, LogsFile), d.packAllLogs)
 	}
 	return errors.Join(err, d.removeAll())
 }

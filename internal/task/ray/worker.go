@@ -1,10 +1,12 @@
 package ray
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
@@ -22,18 +24,19 @@ func (d Dismissal) Error() string { return d.Failure }
 // Work joins the cluster, calls joined, and returns when this node has to stop. The error is
 // a Dismissal, or what went wrong here. The caller must then call Stop, which the head waits for.
 func (n *Node) Work(joined func()) error {
+	ip, err := n.chosenIP()
+	if err := cmp.Or(n.Args.check(), err); err != nil {
+		n.tellHead(err)
+		return err
+	}
 	invited, err := n.awaitInvitation()
 	if err != nil {
 		return err
 	}
-	dialer := net.Dialer{Deadline: n.deadline, KeepAliveConfig: keepAlive}
-	connection, err := dialer.Dial("tcp", invited.Control)
+	head, err := n.greet(invited)
 	if err != nil {
-		return fmt.Errorf("%s cannot be reached: %w", n.name(0), err)
+		return err
 	}
-	head := newLink(connection)
-	n.held = append(n.held, head)
-	head.send(message{Token: invited.Token, Task: n.Task})
 	address := make(chan string, 1)
 	ended := make(chan error, 1)
 	go func() { ended <- n.listen(head, address) }()
@@ -46,8 +49,8 @@ func (n *Node) Work(joined func()) error {
 		return errInterrupted
 	}
 	n.restartClock()
-	// The address that reaches the head is the one under which the head can reach this node.
-	ip := connection.LocalAddr().(*net.TCPAddr).IP.String()
+	// Unless the user chose one, the address that reaches the head is the one under which the head can reach this node.
+	ip = cmp.Or(ip, head.LocalAddr().(*net.TCPAddr).IP.String())
 	if err := n.start(invited, ip, ended); err != nil {
 		head.send(message{Failure: err.Error()})
 		return err
@@ -62,6 +65,33 @@ func (n *Node) Work(joined func()) error {
 		return err
 	case err := <-ended:
 		return err
+	}
+}
+
+func (n *Node) greet(invited invitation) (*link, error) {
+	dialer := net.Dialer{Deadline: n.deadline, KeepAliveConfig: keepAlive}
+	connection, err := dialer.Dial("tcp", invited.Control)
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be reached (if the nodes meet on another network, name it with --ray-interface): %w", n.name(0), err)
+	}
+	head := newLink(connection)
+	n.held = append(n.held, head)
+	head.send(message{Token: invited.Token, Task: n.Task})
+	return head, nil
+}
+
+// tellHead spares the head the wait for a node that cannot start. It does not wait
+// long itself, since a head with the same fault leaves no invitation.
+func (n *Node) tellHead(failure error) {
+	const patience = 5 * time.Second
+	n.Timeout = min(n.Timeout, patience)
+	n.restartClock()
+	invited, err := n.awaitInvitation()
+	if err != nil {
+		return
+	}
+	if head, err := n.greet(invited); err == nil {
+		head.send(message{Failure: failure.Error()})
 	}
 }
 
