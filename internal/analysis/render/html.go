@@ -116,7 +116,7 @@ func newPage(r *report.Report) page {
 		CodeTables:  append([]*table{windowTable(detail.Windows), collectiveTable(detail.Communication)}, codeTables(detail)...),
 		FlameGraphs: newFlameGraphs(detail),
 		HeatMaps:    []*heatMap{tracedHeatMap(r), sampledHeatMap(r)},
-		UsageTables: []*table{taskTable(r.Tasks, labels), gpuTable(r)},
+		UsageTables: []*table{taskTable(r.Tasks, labels), rayTable(r.RayNodes), gpuTable(r)},
 		ChartGroups: chartGroups(r, labels),
 		TraceTables: []*table{
 			classTable(r.KernelClasses, scope),

@@ -40,6 +40,7 @@ func Text(out io.Writer, r *report.Report, colour bool) error {
 	}
 	s.detail(r)
 	s.section("Allocated against used", taskLines(r.Tasks, labels))
+	s.section(rayTitle, rayLines(r.RayNodes))
 	s.section("GPUs over the whole run", gpuLines(r))
 	s.section("Traces", traceLines(r.Traces, labels))
 	s.section("Incomplete traces", lossLines(r.Traces, labels, screenWidth-4))

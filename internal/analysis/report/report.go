@@ -35,6 +35,8 @@ type Report struct {
 	// Steps is nil where none were found, and Communication where no collective ran on a GPU.
 	Steps         *Steps         `json:"steps"`
 	Communication *Communication `json:"communication"`
+	// RayNodes says how Ray's tasks spread over the nodes. It is empty for a job without --ray or --ray-events.
+	RayNodes []RayNode `json:"ray_nodes,omitempty"`
 	// Windows gives each window an account of its own, where they differ.
 	Windows []WindowAccount `json:"windows,omitempty"`
 	Code
@@ -101,6 +103,7 @@ func Build(ctx context.Context, selection archive.Selection, source Source) *Rep
 	r.Account = sumAccounts(r.Workers)
 	r.Steps = r.sumUpSteps()
 	r.Communication = r.sumUpCommunication()
+	r.RayNodes = r.spreadOfRay()
 	r.Windows = r.windowsApart()
 	r.Code = r.sumUpCode()
 	r.Sweep = r.sweep(selection.Unrecorded)
