@@ -63,7 +63,8 @@ type packer struct {
 
 // isShared names the files that a report needs. Whatever else lies in an archive may be anything.
 func isShared(name string) bool {
-	return isRecord(name) || slices.Contains([]string{job.SeriesFile, job.StacksFile, job.LastStacksFile, job.OOMKilledFile, job.OutcomeFile}, name)
+	return isRecord(name) || job.IsRayTally(name) ||
+		slices.Contains([]string{job.SeriesFile, job.StacksFile, job.LastStacksFile, job.OOMKilledFile, job.OutcomeFile}, name)
 }
 
 func (p *packer) addRun(run Run) {
