@@ -65,6 +65,7 @@ fi
 		conda_tool py-spy --no-deps py-spy &&
 		conda_tool openmpi openmpi &&
 		conda_tool mpich mpich &&
+		conda_tool uv uv &&
 		conda_tool python-3.9 python=3.9 &&
 		conda_tool python-3.11 python=3.11 &&
 		conda_tool python-3.14 python=3.14 &&

@@ -119,7 +119,7 @@ func (t *Task) addMemory(run *job.Run) {
 	if peak <= 0 {
 		return
 	}
-	if limit := run.Limits.MemoryBytes; limit != nil && peak > *limit {
+	if limit := run.Limits.HighestMemory(); limit != nil && peak > *limit {
 		peak = *limit
 		// Under a cgroup's limit, a higher peak is from a release that counted mapped files.
 		t.NeededMoreMemory = t.NeededMoreMemory || run.Limits.MemoryCgroup == ""

@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
@@ -18,10 +19,7 @@ const (
 )
 
 func (t Task) name() string {
-	if t.Slurm == nil {
-		return "local"
-	}
-	return fmt.Sprintf("%s.%s.%d", t.Slurm.ID, t.Slurm.Step, t.Slurm.Task)
+	return fmt.Sprintf("%s.%s.%d", cmp.Or(t.Who.ID, "local"), t.Who.Step, t.Who.Task)
 }
 
 // mark lists in markVar the variables that gpuwrap has set, so that an inner gpuwrap can undo them.

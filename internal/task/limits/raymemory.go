@@ -33,10 +33,7 @@ func (t Task) RayMemory() RayMemory {
 	}
 	var shm unix.Statfs_t
 	if unix.Statfs("/dev/shm", &shm) == nil && shm.Blocks > 0 {
-		tasks := int64(1)
-		if t.Slurm != nil {
-			tasks = int64(t.Slurm.NodeTasks)
-		}
+		tasks := int64(max(t.Who.NodeTasks, 1))
 		memory.Store = min(memory.Store, int64(shm.Bavail)*shm.Bsize/tasks/10*9)
 	}
 	memory.Store = min(max(memory.Store, minStore), maxStore)
