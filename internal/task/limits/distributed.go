@@ -36,11 +36,12 @@ func (p *EnvPlan) addDistributed(t Task) {
 	}
 	// Programs take the local rank for the index of a GPU that they can see.
 	local := task.LocalTask
-	if task.Launched != nil && gpus.Bound {
+	switch {
+	case gpus.Bound && task.Launched != nil:
 		local = task.Launched.LocalRank % gpus.Count
-	} else if gpus.Bound {
+	case gpus.Bound:
 		local = 0
-	} else if gpus.Count > 0 {
+	case gpus.Count > 0:
 		local %= gpus.Count
 	}
 	// These values are there without the user's having asked.
