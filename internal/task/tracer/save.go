@@ -63,8 +63,8 @@ func (t *Tracer) saveInNsys(timeout time.Duration) Reason {
 		return Reason{job.CauseDiskFull, cmp.Or(nsys.Complaint(printed), "nsys could not save")}
 	case fatalError() != "":
 		return Reason{job.CauseNsysFailed, fatalError()}
-	// Only this refusal means that nsys is saving by itself.
-	case stuck && err != nil && !errors.Is(err, child.ErrTimeout) && !strings.Contains(printed, "not allowed in this state"):
+	// A session that has gone leaves its stream behind too.
+	case err != nil && strings.Contains(printed, "no active sessions"):
 		return Reason{job.CauseNsysFailed, err.Error()}
 	case stuck:
 		return Reason{job.CauseNsysStuck, "after " + timeout.String()}
