@@ -81,6 +81,10 @@ func (e *engine) serve(address string, units []unit) error {
 	if err == nil {
 		groups, unknown := known.groupByModel(units)
 		e.fail(unknown, known.whyUnknown())
+		watchers := connectForWatchers(address)
+		for _, group := range groups {
+			group.watchers = watchers
+		}
 		err = e.pollUntilFailure(groups)
 	}
 	return fmt.Errorf("the hostengine went away: %w", err)

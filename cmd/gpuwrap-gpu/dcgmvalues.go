@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/NVIDIA/go-dcgm/pkg/dcgm"
@@ -37,6 +38,33 @@ type track struct {
 	// hasCounted means that a value has been taken for the run's. blankSince is when the first blank was seen.
 	hasCounted bool
 	blankSince time.Time
+	// othersInterval is the shortest of the other watchers', or 0 if there is none. It counts only if the engine has told it.
+	othersInterval time.Duration
+	isTold         bool
+}
+
+// noteWatchers takes the intervals of all the field's watchers. own is this process's, or 0.
+func (t *track) noteWatchers(intervals []time.Duration, isTold bool, own time.Duration) {
+	if at := slices.Index(intervals, own); at >= 0 {
+		intervals = slices.Delete(intervals, at, at+1)
+	}
+	t.isTold = isTold
+	t.othersInterval = 0
+	if len(intervals) > 0 {
+		t.othersInterval = max(slices.Min(intervals), time.Microsecond)
+	}
+}
+
+// othersWatch gives the interval at which somebody else watches the field, or 0.
+// Where the engine does not tell, it guesses from the updates, which says nothing of a field that isOwn.
+func (t *track) othersWatch(isOwn bool, now time.Time) time.Duration {
+	switch {
+	case t.isTold:
+		return t.othersInterval
+	case isOwn || !t.isFresh(0, now):
+		return 0
+	}
+	return max(usualInterval, t.interval().Round(10*time.Second))
 }
 
 func (t *track) note(value dcgm.FieldValue_v1) {
@@ -59,9 +87,9 @@ func (t *track) interval() time.Duration {
 	return t.updated.Sub(t.previous)
 }
 
-// isFresh reports whether somebody seems to be watching the field.
-func (t *track) isFresh(now time.Time) bool {
-	return t.status == dcgm.DCGM_ST_OK && now.Sub(t.updated) < max(longestInterval, t.interval())+lateness
+// isFresh reports whether the field is being updated. known is its interval, where that is known.
+func (t *track) isFresh(known time.Duration, now time.Time) bool {
+	return t.status == dcgm.DCGM_ST_OK && now.Sub(t.updated) < max(longestInterval, t.interval(), known)+lateness
 }
 
 // report puts the value in r as a percentage, or why there is none. isOfRun means that it
@@ -76,7 +104,7 @@ func (t *track) report(r reading, metric job.Metric, isOfRun bool, interval time
 		r.unknown[metric] = notMeasured
 	case t.status != dcgm.DCGM_ST_OK:
 		r.unknown[metric] = fmt.Sprint("DCGM gave error ", t.status, " for it")
-	case !t.isFresh(now):
+	case !t.isFresh(interval, now):
 		r.unknown[metric] = "DCGM stopped updating it"
 	case t.fraction >= 0 && t.fraction < blankFrom:
 		t.hasCounted = true

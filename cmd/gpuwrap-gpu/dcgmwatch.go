@@ -57,6 +57,10 @@ type modelGroup struct {
 	gpuID     uint
 	supported []dcgm.Short
 
+	// watchers is nil where the engine cannot be asked, and askedAt is when it last was.
+	watchers watcherList
+	askedAt  time.Time
+
 	own watchPlan
 	// release frees the groups that own was set up with. The watch outlives them.
 	release func()
@@ -76,6 +80,9 @@ func (g *modelGroup) refresh(began time.Time) error {
 			g.tracks[i][field].note(values[j])
 		}
 	}
+	if g.watchers != nil && time.Since(g.askedAt) >= calmPoll {
+		g.askForWatchers()
+	}
 	if g.refusal == nil || time.Since(g.refusedAt) >= engineRetry {
 		g.refusal = g.adjustWatch(began)
 		g.refusedAt = time.Now()
@@ -84,6 +91,20 @@ func (g *modelGroup) refresh(began time.Time) error {
 		return g.refusal
 	}
 	return nil
+}
+
+func (g *modelGroup) askForWatchers() {
+	g.askedAt = time.Now()
+	for i, entity := range g.entities {
+		for _, field := range polledFields {
+			var own time.Duration
+			if slices.Contains(g.own.fields, field) {
+				own = g.own.interval
+			}
+			intervals, isTold := g.watchers(entity, field)
+			g.tracks[i][field].noteWatchers(intervals, isTold, own)
+		}
+	}
 }
 
 func (g *modelGroup) adjustWatch(began time.Time) error {
@@ -105,26 +126,24 @@ func (g *modelGroup) adjustWatch(began time.Time) error {
 	return g.watch(plan)
 }
 
-// plan keeps a field once it is watched, as another's updates can then no longer be told from its own.
-func (g *modelGroup) plan(began, now time.Time) watchPlan {
-	plan := watchPlan{interval: briskInterval}
-	if now.Sub(began) >= briskTime {
-		plan.interval = usualInterval
-	}
+// plan keeps a field once it is watched, and slows down to the others' pace if any begin.
+func (g *modelGroup) plan(began, now time.Time) (plan watchPlan) {
 	for _, field := range polledFields {
 		isOwn := slices.Contains(g.own.fields, field)
 		isCovered := !isOwn
 		for _, unit := range g.tracks {
-			isOthers := !isOwn && unit[field].isFresh(now)
-			isCovered = isCovered && isOthers
-			if isOthers {
-				plan.interval = max(plan.interval, usualInterval, unit[field].interval().Round(10*time.Second))
-			}
+			others := unit[field].othersWatch(isOwn, now)
+			isCovered = isCovered && others > 0
+			plan.interval = max(plan.interval, others)
 		}
 		if !isCovered && slices.Contains(g.supported, field) {
 			plan.fields = append(plan.fields, field)
 		}
 	}
+	if plan.interval == 0 && now.Sub(began) >= briskTime {
+		plan.interval = usualInterval
+	}
+	plan.interval = max(plan.interval, briskInterval)
 	return plan
 }
 
@@ -171,7 +190,7 @@ func (g *modelGroup) adopt(plan watchPlan) {
 		}
 		for _, unit := range g.tracks {
 			t := unit[field]
-			*t = track{status: dcgm.DCGM_ST_NO_DATA, leftover: t.updated}
+			*t = track{status: dcgm.DCGM_ST_NO_DATA, leftover: t.updated, othersInterval: t.othersInterval, isTold: t.isTold}
 		}
 	}
 	g.own = plan
@@ -197,7 +216,7 @@ func (g *modelGroup) reading(i int, began, now time.Time) reading {
 		field := dcgmFields[j]
 		t := g.tracks[i][field]
 		switch {
-		case g.refusal != nil && !t.isFresh(now):
+		case g.refusal != nil && !t.isFresh(t.othersInterval, now):
 			r.unknown[metric] = explainRefusal(g.refusal)
 		case !slices.Contains(g.supported, field):
 			r.unknown[metric] = notMeasured
@@ -205,7 +224,7 @@ func (g *modelGroup) reading(i int, began, now time.Time) reading {
 			t.report(r, metric, t.updated.After(t.leftover), g.own.interval, now)
 		default:
 			// Another's mean may reach back into the GPU's previous job.
-			t.report(r, metric, t.previous.After(began.Add(-time.Second)), t.interval(), now)
+			t.report(r, metric, t.previous.After(began.Add(-time.Second)), max(t.interval(), t.othersInterval), now)
 		}
 	}
 	return r

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -132,6 +133,41 @@ func TestTheSitesWatchIsNotSpedUp(t *testing.T) {
 			Equal(t, "the fields and their interval", fmt.Sprint(plan.fields, plan.interval), c.want)
 		})
 	}
+}
+
+func TestTheEnginesWordOnWatchersOutranksTheCache(t *testing.T) {
+	g := groupOfOne()
+	g.entities = make([]dcgm.GroupEntityPair, 1)
+	var site time.Duration
+	g.watchers = func(_ dcgm.GroupEntityPair, field dcgm.Short) (intervals []time.Duration, isTold bool) {
+		if slices.Contains(g.own.fields, field) {
+			intervals = append(intervals, g.own.interval)
+		}
+		if site > 0 && field != smField {
+			intervals = append(intervals, site)
+		}
+		return intervals, true
+	}
+	planBeside := func(interval time.Duration) string {
+		site = interval
+		g.askForWatchers()
+		plan := g.plan(second(0), second(1))
+		return fmt.Sprint(plan.fields, plan.interval)
+	}
+	Equal(t, "beside a slow site whose last update is old", planBeside(2*time.Minute), "[1002] 2m0s")
+	Equal(t, "beside a quick one", planBeside(5*time.Second), "[1002] 5s")
+	hear(g, tensorField, -1, 0.5)
+	Equal(t, "just after another run", planBeside(0), "[1002 1004 1005] 1s")
+	g.adopt(g.plan(second(0), second(1)))
+	Equal(t, "alone", planBeside(0), "[1002 1004 1005] 1s")
+	Equal(t, "once the site begins", planBeside(time.Minute), "[1002 1004 1005] 1m0s")
+}
+
+func TestASlowWatchOfOnesOwnHasNotStopped(t *testing.T) {
+	g := groupOfOne()
+	g.adopt(watchPlan{dcgmFields, 2 * time.Minute})
+	hear(g, smField, 1, blankFrom)
+	Equal(t, "the reason after 100 s", g.reading(0, second(0), second(100)).unknown[job.SMActivity], "")
 }
 
 func TestAnOwnWatchIsNotTakenForTheSites(t *testing.T) {

@@ -44,13 +44,12 @@ func TestActivityComesThroughDCGMDespiteALibrarysChatter(t *testing.T) {
 
 func TestTheExportersFieldsAreOnlyRead(t *testing.T) {
 	t.Parallel()
-	u := newUser(t).withGPU(ampere, "exporter 1").withDCGM()
+	u := newUser(t).withGPU(ampere, "exporter 2").withDCGM()
 	p := u.gpuwrap("--profile=off -- probe await go")
 	u.awaitRun("the exporter's figures", knows(job.TensorActivity))
 	u.touch("go")
 	p.Exits(0)
-	Equal(t, "the watches", Content(t, u.path("nvml.watches")), "1002 30000\n")
-	Contains(t, u.report().GPUs[0].Unknown[job.SMActivity], "no value yet")
+	Equal(t, "the watches", Content(t, u.path("nvml.watches")), "1002 2000\n")
 }
 
 func TestOnlyTheJobsColdGPUIsStarted(t *testing.T) {

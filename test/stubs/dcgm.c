@@ -8,6 +8,7 @@
  */
 #include <dcgm_agent.h>
 #include <dcgm_structs.h>
+#include <dcgm_structs_internal.h>
 #include <sys/time.h>
 
 #include "scenario.h"
@@ -196,6 +197,23 @@ static struct watch watch_of(const struct scenario *s, unsigned id, unsigned fie
 	if (!site || field == 1002 || activity(&s->units[id], field) < 0)
 		return own;
 	return (struct watch){0, own.interval && own.interval < site ? own.interval : site};
+}
+
+dcgmReturn_t dcgmGetCacheManagerFieldInfo(dcgmHandle_t handle, dcgmCacheManagerFieldInfo_v4_t *info)
+{
+	CONNECTED(handle);
+	if (info->version != dcgmCacheManagerFieldInfo_version4)
+		return DCGM_ST_VER_MISMATCH;
+	if (info->fieldId < FIRST_ACTIVITY || info->fieldId >= FIRST_ACTIVITY + ACTIVITIES)
+		return DCGM_ST_NOT_WATCHED;
+	long long own = watches[info->entityId][info->fieldId - FIRST_ACTIVITY].interval;
+	struct watch all = watch_of(&s, info->entityId, info->fieldId);
+	info->numWatchers = 0;
+	if (all.interval && !all.since)
+		info->watchers[info->numWatchers++].monitorIntervalUsec = s.exporter * 1000000LL;
+	if (own)
+		info->watchers[info->numWatchers++].monitorIntervalUsec = own;
+	return info->numWatchers ? DCGM_ST_OK : DCGM_ST_NOT_WATCHED;
 }
 
 /* A value that fails has a status, and reads as 0. The call succeeds all the same. */
