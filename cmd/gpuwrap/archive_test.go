@@ -43,6 +43,13 @@ func TestLsListsTheLatestJobs(t *testing.T) {
 	Equal(t, "the jobs listed with -a", len(listing.Jobs), listedJobs+1)
 }
 
+func TestWhatDeletesTakesNoMoreThanItIsTold(t *testing.T) {
+	h := newHome(t)
+	h.addJob(jobDir)
+	Contains(t, h.run("prune", "7.extern").exits(1).stderr, "nothing is removed")
+	Contains(t, h.run("status", "--release", "7.99").exits(1).stderr, "7.99 is a step; give 7")
+}
+
 func TestAnArchivedJobIsReportedAndCompared(t *testing.T) {
 	h := newHome(t)
 	h.addJob(jobDir)

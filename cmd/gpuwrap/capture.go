@@ -50,9 +50,9 @@ func jobToCapture(c *cli.Context) (id, step string, err error) {
 	if c.Bool("here") && name.IsList() {
 		return "", "", fmt.Errorf("--here takes one element of an array, and %s is a list", id)
 	}
-	// A component's wrappers go by the id of the whole job.
+	// A component's wrappers go by the id of the whole job, and only Slurm knows its nodes.
 	if c.Bool("here") && name.Component != "" {
-		id = name.Number
+		return "", "", fmt.Errorf("--here asks all of a job's tasks on this node, and knows no component; give %s", name.Number)
 	}
 	return id, step, nil
 }

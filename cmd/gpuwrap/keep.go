@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 )
 
@@ -40,4 +41,13 @@ func runKeep(c *cli.Context) error {
 		return failure{err}
 	}
 	return nil
+}
+
+// selectRuns fails unless every argument names a job.
+func selectRuns(c *cli.Context, settings config.Config) ([]archive.Run, error) {
+	runs, err := selectArgs(c.Args().Slice(), settings).OnlyRuns()
+	if err != nil {
+		return nil, failure{err}
+	}
+	return runs, nil
 }

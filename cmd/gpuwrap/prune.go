@@ -55,7 +55,7 @@ func runPrune(c *cli.Context) error {
 		return err
 	}
 	if c.Args().Present() {
-		request.Runs, err = selectRuns(c, settings)
+		request.Runs, err = selectExactly(c, settings)
 		if err != nil {
 			return err
 		}
@@ -93,9 +93,14 @@ func printPruned(out io.Writer, pruned archive.Pruned, dryRun bool) {
 	fmt.Fprintf(out, "%s %s, %s, leaving %s\n", verb, count, units.Size(pruned.Freed), units.Size(pruned.Left))
 }
 
-// selectRuns fails unless every argument names a job.
-func selectRuns(c *cli.Context, settings config.Config) ([]archive.Run, error) {
-	runs, err := selectArgs(c.Args().Slice(), settings).OnlyRuns()
+// selectExactly is for deleting, which must take no more than was named.
+func selectExactly(c *cli.Context, settings config.Config) ([]archive.Run, error) {
+	selection := selectArgs(c.Args().Slice(), settings)
+	runs, err := selection.OnlyRuns()
+	if err == nil && len(selection.Widened) > 0 {
+		err = fmt.Errorf("%s stands for more runs than it names, so nothing is removed; name the whole job or step, as in 123 or 123.0",
+			text.ShellWord(selection.Widened[0]))
+	}
 	if err != nil {
 		return nil, failure{err}
 	}

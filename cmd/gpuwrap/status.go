@@ -33,6 +33,9 @@ func statusCommand() *cli.Command {
 // release asks Slurm only about a name such as 123_4, since the ledger has each job's own number.
 func release(ctx context.Context, node upkeep.Node, id string) error {
 	if name, err := slurm.ParseJobName(id); err == nil {
+		if name.Step != "" {
+			return fmt.Errorf("--release ends a whole job's entry, and %s is a step; give %s", name, name.ID())
+		}
 		id, err = slurmClient().OwnID(ctx, name)
 		if err != nil {
 			return fmt.Errorf("%w; give the number that gpuwrap status shows", err)

@@ -57,6 +57,10 @@ func resolve(layout archive.Layout, cluster, arg string, preferRunning bool) (ta
 			t.arg = peers.StepName(t.id, t.step)
 			t.notes = append(t.notes, fmt.Sprintf("No element of %s has a record; this is the first.", text.ShellWord(arg)))
 		}
+		// The wrappers go by the whole job's id, and the other components' would answer.
+		if name.Component != "" {
+			t.only = map[string]bool{}
+		}
 		_, err := selection.OnlyRuns()
 		t.notFound = cmp.Or(err, errors.New("no run has been recorded there yet"))
 		return t, selection

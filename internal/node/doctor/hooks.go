@@ -116,10 +116,14 @@ func (d Doctor) hooks(_ context.Context, out *outcomes) {
 // checkLines looks at the lines of one key.
 func (d Doctor) checkLines(out *outcomes, running, off []hookLine) {
 	for _, line := range running {
-		if line.isBroken {
+		switch {
+		case line.isBroken:
 			out.problem(text.Printable(line.String())+" names no file here, which drains a node",
 				"Install gpuwrap on every node, or take the line out.")
-		} else if !anyIsOurs(running) && d.mayBeOurs(line) {
+		case line.isOurs && isInAHome(line.Value):
+			out.problem("root runs "+located(line.Setting)+" from a home directory, whose owner can replace it",
+				"Install gpuwrap's package on every node, and name its hooks in "+packagedLibexec+".")
+		case !anyIsOurs(running) && d.mayBeOurs(line):
 			out.skipped("only root can see what " + located(line.Setting) + " runs")
 		}
 	}
@@ -165,6 +169,12 @@ func (d Doctor) adviseOnHooks(keys []string) string {
 		}
 	}
 	return strings.Join(advice, " ")
+}
+
+// isInAHome also follows a link that leads into one.
+func isInAHome(program string) bool {
+	target, _ := filepath.EvalSymlinks(program)
+	return strings.HasPrefix(program, "/home/") || strings.HasPrefix(target, "/home/")
 }
 
 // isFitForRoot reports whether a program exists outside anybody's home, where only root can change it.

@@ -70,6 +70,11 @@ func TestAdviceKeepsTheSitesOwnLines(t *testing.T) {
 	Contains(t, s.fixOf("prolog-flags"), "in place of NoHold")
 }
 
+func TestAHookInAHomeIsKnown(t *testing.T) {
+	Equal(t, "in a home", isInAHome("/home/ann/.local/libexec/gpuwrap/prolog"), true)
+	Equal(t, "packaged", isInAHome(packagedLibexec+"/prolog"), false)
+}
+
 func TestOnlyRootsOwnInstallationIsAdvisedAsAHook(t *testing.T) {
 	Want(t, os.Geteuid() == 0, "root")
 	for name, c := range map[string]struct {

@@ -128,3 +128,18 @@ func inComponent(runs []Run, name slurm.JobName) []Run {
 	}
 	return keepRuns(runs, func(run Run) bool { return steps[step{run.Manifest.Attempt, run.Step}] })
 }
+
+// noteIfWidened takes the runs that an argument has selected.
+func (s *selector) noteIfWidened(arg string, name slurm.JobName, runs []Run) {
+	_, step, _ := strings.Cut(arg, ".")
+	_, stepComponent, _ := strings.Cut(step, "+")
+	isUnnamed := func(run Run) bool {
+		component := strconv.Itoa(run.Component)
+		return name.Step != "" && run.Step != name.Step ||
+			name.Component != "" && component != name.Component ||
+			name.Step != "" && stepComponent != "" && component != stepComponent
+	}
+	if slices.ContainsFunc(runs, isUnnamed) {
+		s.Widened = append(s.Widened, arg)
+	}
+}

@@ -47,10 +47,20 @@ func TestEachOfSlurmsNamesSelectsItsRuns(t *testing.T) {
 	}
 	for arg, want := range map[string]string{
 		"7_[5-9]": "job 7_[5-9] is not in", "299+2": "no task of job 299+2", "299+1.1": "step 1 of job 299+1 did not run",
-		"301": "job 301 is not in", "299.TBD": "step TBD", "7_[1-4,6,+": "is cut short",
+		"301": "job 301 is not in", "299.TBD": "step TBD", "299+7:1": "has no run", "7_[1-4,6,+": "is cut short",
 	} {
 		_, err := f.Select([]string{arg}, "").OnlyRuns()
 		Fails(t, err, want)
+	}
+}
+
+func TestANameThatBringsInMoreIsMarked(t *testing.T) {
+	f := withEveryKindOfJob(t)
+	for arg, isWidened := range map[string]bool{
+		"299": false, "299.0": false, "299+1.2": false, "299+1:3": false, "7_[1-2]": false,
+		"299.extern": true, "7_1.-4": true, "299+1": true, "300": true, "299.0+1": true, "299+1:1": true,
+	} {
+		Equal(t, arg, len(f.Select([]string{arg}, "").Widened) > 0, isWidened)
 	}
 }
 

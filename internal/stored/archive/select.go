@@ -26,6 +26,8 @@ type Selection struct {
 	// Unrecorded are the elements that its arrays lack, and Unnamed counts those whose index is not known. See AddUnrecorded.
 	Unrecorded []Unrecorded
 	Unnamed    int
+	// Widened are the arguments that brought in more than they name, as 123.extern does.
+	Widened []string
 
 	// arrays are those that were named whole, or by a list of their elements.
 	arrays  []slurm.JobName
@@ -151,11 +153,14 @@ func (s *selector) addByName(arg string) error {
 	case name != "" && owner == "":
 		return s.addLabel(name, allJobs, unknown)
 	case name != "" && isJob && step == "":
-		entries, _ := s.findJob(id)
-		return s.addNamedRun(arg, id, entries, name)
+		entries, jobName := s.findJob(id)
+		before := len(s.Runs)
+		err := s.addNamedRun(arg, id, entries, jobName, name)
+		s.noteIfWidened(arg, jobName, s.Runs[before:])
+		return err
 	case name != "" && IsArchive(owner):
 		defer s.markAsNamedByPath(len(s.Runs))
-		return s.addNamedRun(arg, owner, entriesIn(owner), name)
+		return s.addNamedRun(arg, owner, entriesIn(owner), slurm.JobName{}, name)
 	case mayBeATrace(arg):
 		return s.addLabel(arg, recentJobs, unknown)
 	}
@@ -183,7 +188,9 @@ func (s *selector) addJob(arg, id, step string) error {
 	if isArray && step == "" {
 		s.arrays = append(s.arrays, name)
 	}
+	before := len(s.Runs)
 	others, _ := s.addEntries(entries, func(runs []Run) ([]Run, error) { return inStep(inComponent(runs, name), name), nil })
+	s.noteIfWidened(arg, name, s.Runs[before:])
 	switch {
 	case len(others) == 0:
 		return nil
@@ -194,11 +201,11 @@ func (s *selector) addJob(arg, id, step string) error {
 }
 
 // addNamedRun adds the launch that a name selects in each of the entries. owner is what the user called those.
-func (s *selector) addNamedRun(arg, owner string, entries []Entry, name string) error {
+func (s *selector) addNamedRun(arg, owner string, entries []Entry, jobName slurm.JobName, name string) error {
 	if len(entries) == 0 {
 		return s.addLabelInstead(arg, owner)
 	}
-	others, err := s.addEntries(entries, func(runs []Run) ([]Run, error) { return withName(runs, name) })
+	others, err := s.addEntries(entries, func(runs []Run) ([]Run, error) { return withName(inComponent(runs, jobName), name) })
 	if err == nil && len(others) > 0 {
 		return fmt.Errorf("job %s has no run %s; it has %s", text.Printable(owner), quoteLabel(name), listLaunches(others))
 	}
