@@ -48,6 +48,10 @@ func archiveRun(dir string, manifest job.Manifest, layout archive.Layout) error 
 		if err != nil {
 			return err
 		}
+		// A container without the home directory could not leave the link by which --output is found.
+		if usual, _ := layout.Dir(manifest.Cluster, run.JobID()); run.Container != nil && jobDir != usual {
+			_ = layout.Remember(manifest.Cluster, run.JobID(), jobDir)
+		}
 		// The wrapper removes Ray's directory itself, unless it was killed or Ray outlived it.
 		if run.Ray != nil {
 			_ = ray.TempDir(run.Ray.TempDir).Salvage(dir) // a failure must not hold up the traces

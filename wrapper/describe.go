@@ -85,6 +85,9 @@ func (w *wrapping) describe() {
 		StartedAt:        time.Now().UTC(),
 		HeartbeatSeconds: heartbeatSeconds(w.task.Tasks),
 	}}
+	if inSlurm && w.task.SlurmStep() != w.task.Step {
+		w.record.run.SlurmStep = w.task.SlurmStep()
+	}
 	w.workspace = newWorkspace(w.record, w.settings, w.env)
 	w.fitContainer()
 	w.prepareGPUs(inSlurm, manifest)

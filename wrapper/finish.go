@@ -154,6 +154,10 @@ func (w *wrapping) prune() {
 
 // gist returns the lines with which a run ends. reportArg is "" for a run that is found by its name.
 func (w *wrapping) gist(run archive.Run, reportArg string) []string {
+	// Its id may lead nowhere until the Epilog has run.
+	if reportArg == "" && run.Container != nil && w.settings.Output != "" {
+		reportArg = run.Container.Archive
+	}
 	if reportArg == "" {
 		reportArg = w.nameOf(run)
 	}

@@ -52,6 +52,9 @@ func (w *wrapping) prepare(loadSettings func() (config.Config, error)) (environ.
 		}
 		w.settings.Profile = config.ProfileOff
 	}
+	if err := w.checkWorld(); err != nil {
+		return nil, wrongSetting{err}
+	}
 	if unread != nil {
 		Warn("some limits are unknown: %v", unread)
 	}

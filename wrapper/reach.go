@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,6 +36,15 @@ func (w *wrapping) warnOfReach() {
 	}
 }
 
+// checkWorld refuses to join ranks whose number is not known, as each node's would form a job of their own.
+func (w *wrapping) checkWorld() error {
+	nodes, _ := slurm.ExpandList(w.task.NodeList)
+	if w.task.Launched == nil || !w.task.Launched.IsCountGuessed || len(nodes) < 2 || !w.indispensable.Load() {
+		return nil
+	}
+	return errors.New("this launcher does not say how many ranks there are, which --torch-distributed and --ray must know; set WORLD_SIZE")
+}
+
 // noticeSrun looks among the workload's processes for an srun. Its tasks are not the wrapper's descendants, even on this node.
 // It belongs to the sampling loop.
 func (w *wrapping) noticeSrun(living []proc.Stat) {
@@ -47,7 +57,7 @@ func (w *wrapping) noticeSrun(living []proc.Stat) {
 		}
 		w.hasSeenSrun = true
 		w.record.change(func(run *job.Run) { run.CalledSrun = true })
-		if w.isSpeaker() && !w.hasWarnedOfReach && !w.command.isSlurmLauncher() && !mentionsGpuwrap(w.argv) {
+		if w.isSpeaker() && !w.hasWarnedOfReach && !w.command.isSlurmLauncher() && !w.command.isMPILauncher() {
 			Warn("%s has called srun, whose tasks are measured only if they have their own: srun gpuwrap -- COMMAND", w.command.program())
 		}
 	}

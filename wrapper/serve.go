@@ -15,6 +15,9 @@ func (w *wrapping) serve() {
 	run := w.record.snapshot()
 	jobIDs := []string{w.task.ID, run.JobID()}
 	stepIDs := []string{peers.StepName(w.task.ID, run.Step), peers.StepName(run.JobID(), run.Step)}
+	if run.SlurmStep != "" {
+		stepIDs = append(stepIDs, peers.StepName(w.task.ID, run.SlurmStep), peers.StepName(run.JobID(), run.SlurmStep))
+	}
 	stopCaptures := peers.Serve(append(stepIDs, jobIDs...), w.answerCapture)
 	stopLooks := peers.ServeLooks(jobIDs, w.answerLook)
 	w.stopServing = func() {

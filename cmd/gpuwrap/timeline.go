@@ -15,6 +15,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/analysis/trace"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
+	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 	"github.com/gpuwrap/gpuwrap/wrapper"
 )
@@ -74,6 +75,7 @@ func runTimeline(c *cli.Context) error {
 	defer cleanUp()
 	warnOfProblems(selection.Problems)
 	warnAll(render.SkippedLines(selection.Skipped))
+	warnOfDroppedEvents(selection.Runs)
 	if len(selection.Runs)+len(selection.Files) == 0 {
 		return failure{timeline.ErrNothing}
 	}
@@ -104,6 +106,18 @@ func describeTimeline(index *timeline.Index, dir string) []string {
 	lines = append(lines, text.Wrap(index.Clock, 100)...)
 	return append(lines, fmt.Sprintf("Open a part or %s in ui.perfetto.dev or chrome://tracing; %s says what each part holds.",
 		timeline.OverviewFile, timeline.IndexFile))
+}
+
+func warnOfDroppedEvents(runs []archive.Run) {
+	var dropped int64
+	for _, run := range runs {
+		for _, tally := range run.RayTallies() {
+			dropped += tally.DroppedBytes
+		}
+	}
+	if dropped > 0 {
+		wrapper.Warn("the timeline lacks %s of Ray's events, which were not kept; see --ray-events-size", units.Size(dropped))
+	}
 }
 
 func warnOfDamage(index *timeline.Index) {

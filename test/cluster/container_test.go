@@ -46,6 +46,13 @@ func TestARemappedRootIsStillItsUser(t *testing.T) {
 	Equal(t, "manifests", len(u.archived(b.id, "manifest.*")), 1)
 }
 
+func TestAnOutputDirectoryInAContainerIsFoundByItsJob(t *testing.T) {
+	u := logIn(t).withContainer()
+	inside := "/mnt/" + strings.TrimPrefix(u.work, "/home/user1/")
+	r := u.sbatch("-w n1", "srun bash container.sh 7001 /mnt env HOME=/nowhere gpuwrap --output "+inside+"/out -- true").finish()
+	Equal(t, "the archive", r.Jobs[0].Archive, u.work+"/out")
+}
+
 func TestWithoutHooksALosingContainerIsNamedAtTheStart(t *testing.T) {
 	u := logIn(t).withContainer()
 	script := strings.ReplaceAll(Content(t, u.path("container.sh")), " /run/gpuwrap /var/spool/gpuwrap", "")

@@ -20,7 +20,7 @@ func launcherOf(t *testing.T, program string) string {
 }
 
 // sayRank prints what a rank is told of itself, and its share as sitecustomize gets it.
-const sayRank = `sh -c 'set -- $GPUWRAP_SHARE; echo rank $RANK/$WORLD_SIZE local $LOCAL_RANK $3 $4 $6 at $MASTER_ADDR'`
+const sayRank = `sh -c 'set -- $GPUWRAP_SHARE; echo rank $RANK/$WORLD_SIZE local $LOCAL_RANK $4 $5 $7 at $MASTER_ADDR'`
 
 func placesOf(r *report.Report) string {
 	return column(r, func(task report.Task) any { return fmt.Sprint(task.Task, "@", task.Node) })
@@ -38,13 +38,15 @@ func TestMPIRanksAreTasksOfOneStep(t *testing.T) {
 		Equal(t, "the ranks of "+program, placesOf(r), "0@n1 1@n1 2@n2 3@n2")
 		Equal(t, "the last one's step", r.Tasks[3].Step, r.Tasks[0].Step)
 		Equal(t, "unrecorded tasks", r.Jobs[0].UnrecordedTasks, 0)
+		Equal(t, "the ranks by their step's name", placesOf(u.report(b.id+"."+r.Tasks[0].Step)), placesOf(r))
+		Contains(t, placesOf(u.report(b.id+".0")), "2@n2 3@n2")
 	}
 }
 
 func TestOneRankOfAnyLauncherCanBeTraced(t *testing.T) {
 	Lengthy(t)
 	u := logIn(t)
-	const wrapped = ` gpuwrap -- sh -c 'set -- $GPUWRAP_SHARE; echo $2 $3 $4; probe ranges 3'`
+	const wrapped = ` gpuwrap -- sh -c 'set -- $GPUWRAP_SHARE; echo $3 $4 $5; probe ranges 3'`
 	for _, launcher := range []string{
 		launcherOf(t, "openmpi/bin/mpirun") + " -np 2",
 		launcherOf(t, "openmpi/bin/prterun") + " -n 2",
@@ -57,6 +59,16 @@ func TestOneRankOfAnyLauncherCanBeTraced(t *testing.T) {
 		Equal(t, "traces under "+launcher, Verdicts(r), "complete")
 		Equal(t, "the traced task", r.Traces[0].Task, 1)
 	}
+}
+
+func TestAWorldOfUnknownSizeIsNotMadeUp(t *testing.T) {
+	Lengthy(t)
+	u := logIn(t)
+	line := launcherOf(t, "openmpi/bin/prterun") + " -n 4 gpuwrap --torch-distributed -- " + sayRank
+	b := u.sbatch("-N2 --ntasks-per-node=2 --mem=2000M", line+"\nWORLD_SIZE=4 "+strings.Replace(line, "-n 4", "-x WORLD_SIZE -n 4", 1))
+	b.finish()
+	Contains(t, b.output(), "set WORLD_SIZE", "rank 0/4 local 0", "rank 3/4 local 1")
+	Equal(t, "ranks that ran, and met at n1", strings.Count(b.output(), " at n1\n"), 4)
 }
 
 func TestASubmittedJobIsNotItsSubmitter(t *testing.T) {

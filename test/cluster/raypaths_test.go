@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -68,7 +69,7 @@ func TestRayStartsThroughTheDriversLauncher(t *testing.T) {
 	for tool, c := range map[string]struct{ setUp, launcher string }{
 		"uv": {
 			`export UV_OFFLINE=1; printf '[project]\nname = "p"\nversion = "1"\n' >pyproject.toml
-			uv venv -q --system-site-packages -p $PY/bin/python; sed "1s|.*|#!$PWD/.venv/bin/python|" $PY/bin/ray | install /dev/stdin .venv/bin/ray`,
+			uv venv -q --system-site-packages -p $PY/bin/python`,
 			"uv run --no-dev",
 		},
 		"apptainer": {
@@ -97,6 +98,20 @@ import tasks`)
 			Equal(t, "tasks", rayTasks(u.report("")), "n1=3 n2=3")
 			leavesNoRay(t)
 		})
+	}
+}
+
+func TestALongRayTmpdirHoldsTheCluster(t *testing.T) {
+	Lengthy(t)
+	u := logIn(t).withPython("3.13")
+	// One is each node's own, and the nodes share the other.
+	for _, root := range []string{"/tmp/scratch/user1/job12345", u.work + "/" + strings.Repeat("long", 10)} {
+		p := u.start("RAY_TMPDIR=" + root + " srun -N2 --mem=2000M gpuwrap --ray --ray-events -- python tasks.py 6").Exits(0)
+		r := u.report("")
+		Contains(t, r.Tasks[0].Ray.TempDir, root)
+		Equal(t, "tasks, after: "+p.Err.String(), rayTasks(r), "n1=3 n2=3")
+		left := slices.Concat(Glob(dir, "n?", root, "ray-gw*"), Glob(dir, root, "ray-gw*"), Glob(dir, "n?/tmp/ray-gw*"))
+		Equal(t, "what is left", strings.Join(left, " "), "")
 	}
 }
 

@@ -55,6 +55,15 @@ func TestRecipesRunAsOneDistributedJob(t *testing.T) {
 	}
 }
 
+func TestTheMPIRecipeLeavesARankItsCPUs(t *testing.T) {
+	Lengthy(t)
+	u := logIn(t).withFrameworks("")
+	WriteFile(t, u.path("train.py"), "import os; print('CPUs', len(os.sched_getaffinity(0)))")
+	b := u.sbatch("--gres=gpu:1 --ntasks-per-node=1 --cpus-per-task=2 --mem=1G", Content(t, InCheckout("contrib/mpirun.sbatch")))
+	b.finish()
+	Equal(t, "ranks with both", strings.Count(b.output(), "CPUs 2"), 2)
+}
+
 func TestSubmititRecipe(t *testing.T) {
 	Lengthy(t)
 	u := logIn(t).withFrameworks("")

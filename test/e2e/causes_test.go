@@ -19,7 +19,7 @@ func TestASaveThatNsysGivesUpOnIsNotCalledStuck(t *testing.T) {
 	t.Parallel()
 	u := newTracingUser(t)
 	run := u.gpuwrap("-- sh -c", `probe ranges 3; mkdir "$(echo $TMPDIR/gpuwrap-run-*)"/window-0.qdstrm`).Exits(0)
-	Contains(t, run.Err.String(), "nsys-failed: Failed to create", "File exists")
+	Contains(t, run.Err.String(), "nsys-failed: Failed to create", "window-0.qdstrm")
 	Equal(t, "the trace", Verdicts(u.report()), "missing:nsys-failed")
 	Equal(t, "traces in the list", u.tracesListed(), "0")
 }

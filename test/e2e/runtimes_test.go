@@ -50,6 +50,16 @@ psutil.Process().cpu_affinity(list(range(psutil.cpu_count())))`
 	Equal(t, "stderr", p.Err.String(), "")
 }
 
+func TestPsutilsListsAreAsLongAsItsCount(t *testing.T) {
+	for _, script := range []string{
+		"count = psutil.cpu_count(); assert count == 1 == len(psutil.cpu_percent(0.01, percpu=True)) == len(psutil.cpu_times(True))",
+		"loads = psutil.cpu_percent(percpu=True); assert len(loads) == psutil.cpu_count()",
+		"ids = psutil.Process().cpu_affinity(); psutil.cpu_count(); loads = psutil.cpu_percent(percpu=True); [loads[i] for i in ids]",
+	} {
+		Equal(t, "stderr", unboundTask(t).gpuwrap("--quiet --", toolPython(t, "3.13"), "-c", "import psutil; "+script).Exits(0).Err.String(), "")
+	}
+}
+
 // Ray takes the node's use of memory from psutil's total, and would be left with less than none.
 func TestRayThatIsNotAdjustedSeesTheNodeThroughPsutil(t *testing.T) {
 	const script = "from ray._common.utils import get_system_memory; print(get_system_memory() > 1000 << 20)"

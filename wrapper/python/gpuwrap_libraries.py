@@ -229,5 +229,8 @@ def adjust_psutil(psutil: "Any", share: Share) -> None:
     if share.cpu_count:
         patch(psutil.Process, "cpu_affinity", load("gpuwrap_cpus").cpu_affinity)
         patch(psutil, "cpu_count", load("gpuwrap_psutil").cpu_count)
+        for name in ("cpu_percent", "cpu_times", "cpu_times_percent", "cpu_freq"):
+            if hasattr(psutil, name):
+                patch(psutil, name, load("gpuwrap_psutil").by_cpu)
     if share.memory:
         patch(psutil, "virtual_memory", load("gpuwrap_psutil").virtual_memory)

@@ -24,18 +24,34 @@ HIERARCHIES = (
 )
 
 cpus = load("gpuwrap_cpus")
+# Programs expect a list by CPU to be as long as the count. These callers have had the node's whole list.
+has_whole_list: "set[str]" = set()
 
 
 def cpu_count(original: "Function", args: "Any", options: "Any") -> "Any":
     count = original(*args, **options)
     with Tolerated("psutil"):
         asker = cpus.caller(passing_on="cpu_count")
-        if count and asker not in LEFT_ALONE:
+        if count and asker not in LEFT_ALONE and asker not in has_whole_list:
             # Cores are the same part of the node's as CPUs are.
             count = min(count, max(share.cpu_count * count // (original() or count), 1))
             if asker != "psutil":
                 cpus.history.note("count", asker)
     return count
+
+
+def by_cpu(original: "Function", args: "Any", options: "Any") -> "Any":
+    """Cuts a list by CPU to the share's, for a caller that has the share's count and has not read any CPU's id."""
+    figures = original(*args, **options)
+    with Tolerated("psutil"):
+        asker = cpus.caller()
+        if isinstance(figures, list) and len(figures) > share.cpu_count and asker != "psutil":
+            if cpus.history.subjects_of({asker}) == ["count"] and asker not in has_whole_list:
+                allowed = cpus.task_cpus()
+                start = int(share.fields.get("local_task", "0")) * share.cpu_count
+                return [figures[allowed[(start + place) % len(allowed)] % len(figures)] for place in range(share.cpu_count)]
+            has_whole_list.add(asker)
+    return figures
 
 
 def virtual_memory(original: "Function", args: "Any", options: "Any") -> "Any":

@@ -127,7 +127,9 @@ func (e *Ending) cause() string {
 
 // slurmsCause is Slurm's word, if that concerns these runs. They may have ended long before their job did.
 func (e *Ending) slurmsCause() string {
-	if e.any(func(m Member) bool { return m.WasCutShort() && slices.Contains(e.outcome.TimedOutSteps, m.Step) }) {
+	if e.any(func(m Member) bool {
+		return m.WasCutShort() && slices.ContainsFunc(e.outcome.TimedOutSteps, m.IsInStep)
+	}) {
 		return ByTimeLimit
 	}
 	endedWithJob := func(m Member) bool {

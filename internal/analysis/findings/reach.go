@@ -70,7 +70,7 @@ func nameSome(names []string) string {
 }
 
 func findOutsideAllocation(run *job.Run) *Finding {
-	if run.Step != slurm.StepShell || run.Manifest.NodeList == "" || run.CalledSrun || isLauncher(run) {
+	if !run.IsInStep(slurm.StepShell) || run.Manifest.NodeList == "" || run.CalledSrun || isLauncher(run) {
 		return nil
 	}
 	f := outsideAllocation.onRun(run, Note)

@@ -44,7 +44,7 @@ func succeeded(run *job.Run) bool { return run.Exit != nil && run.Exit.Code == 0
 // showsTheJobsNeeds reports whether a run's usage is a guide to what to ask Slurm for.
 // A launcher's is not, because its work runs elsewhere.
 func showsTheJobsNeeds(run *job.Run) bool {
-	worksElsewhere := isLauncher(run) || run.CalledSrun || run.Step == slurm.StepShell
+	worksElsewhere := isLauncher(run) || run.CalledSrun || run.IsInStep(slurm.StepShell)
 	return run.Manifest.Cluster != job.LocalCluster && succeeded(run) && run.Elapsed() >= longEnoughToJudge && !worksElsewhere
 }
 

@@ -150,7 +150,7 @@ func latestRunning(layout archive.Layout) string {
 
 // includes reports whether a task is among those that were asked for.
 func (t *target) includes(task *Task) bool {
-	return (t.step == "" || task.Step == t.step) && (t.only == nil || t.only[task.Invocation])
+	return (t.step == "" || task.Step == t.step || task.SlurmStep == t.step) && (t.only == nil || t.only[task.Invocation])
 }
 
 // isWholeJob is false if a step or a run was asked for, which may end before its job does.

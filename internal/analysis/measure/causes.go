@@ -76,7 +76,8 @@ var wordings = map[job.Cause]struct{ what, remedy string }{
 	job.CauseKilled: {
 		"The task got SIGKILL while this window was open, and nsys cannot save after that",
 		"Slurm sends it at once for scancel JOB.STEP, a killed srun, Ctrl-C at srun (without --pty) and --kill-on-bad-exit. " +
-			"Use scancel JOB, or close the window sooner with --duration.",
+			"So does Open MPI's mpirun when it ends its ranks, and Slurm as soon as a cancelled batch script has exited. " +
+			"Use scancel JOB with srun, or start the script's last command with exec; or close the window sooner with --duration.",
 	},
 	job.CauseCapturing: {
 		"The task is still running, and this window has not been saved yet",

@@ -53,6 +53,23 @@ func TestAKilledRayNodesCountIsALowerBound(t *testing.T) {
 	Contains(t, oneLine(asText(t, healthy.Report(rayRun(t, 0, 30), killed), false)), "n1 at least 10")
 }
 
+func TestAnOwnScriptsStepsAreOneCluster(t *testing.T) {
+	var runs []archive.Run
+	for i, after := range []time.Duration{0, time.Second, 48 * time.Hour} {
+		run := rayRun(t, i, 20)
+		run.Ray = &job.Ray{TempDir: "/tmp/ray-gw12345678"}
+		run.Step = fmt.Sprint(i)
+		run.StartedAt = run.StartedAt.Add(after)
+		run.Exit.At = run.Exit.At.Add(after)
+		runs = append(runs, run)
+	}
+	var shares []float64
+	for _, node := range healthy.Report(runs...).RayNodes {
+		shares = append(shares, *node.Share)
+	}
+	Equal(t, "the shares of two steps together, and of a later one", fmt.Sprint(shares), "[0.5 0.5 1]")
+}
+
 func TestTasksOnOneNodeShareARowOfRays(t *testing.T) {
 	second := rayRun(t, 1, 10)
 	second.Manifest.Node = "n0"

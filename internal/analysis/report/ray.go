@@ -1,12 +1,9 @@
 package report
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
@@ -32,24 +29,39 @@ type RayNode struct {
 
 // spreadOfRay has the nodes of each cluster together, in the order of their tasks.
 func (r *Report) spreadOfRay() (nodes []RayNode) {
-	type cluster struct {
-		run     string
+	type kin struct {
+		name    string
 		attempt int
 	}
-	var order []cluster
-	members := map[cluster][]archive.Run{}
+	type cluster struct {
+		runs []archive.Run
+		end  time.Time
+	}
+	var clusters []*cluster
+	latest := map[kin]*cluster{}
 	for _, run := range r.Runs {
 		if run.Ray == nil {
 			continue
 		}
-		key := cluster{run.Name(), run.Manifest.Attempt}
-		if members[key] == nil {
-			order = append(order, key)
+		key := kin{run.Name(), run.Manifest.Attempt}
+		// A user's own script starts each node in a step of its own. Those that overlap in one directory are one cluster.
+		isOwnScript := run.Ray.IP == "" && run.Ray.TempDir != ""
+		if isOwnScript {
+			key.name = run.Ray.TempDir
 		}
-		members[key] = append(members[key], run)
+		own := latest[key]
+		if own == nil || isOwnScript && run.StartedAt.After(own.end) && run.Name() != own.runs[0].Name() {
+			own = &cluster{}
+			latest[key] = own
+			clusters = append(clusters, own)
+		}
+		own.runs = append(own.runs, run)
+		if end := run.StartedAt.Add(run.Elapsed()); end.After(own.end) {
+			own.end = end
+		}
 	}
-	for _, key := range order {
-		nodes = append(nodes, spreadOver(members[key])...)
+	for _, one := range clusters {
+		nodes = append(nodes, spreadOver(one.runs)...)
 	}
 	return nodes
 }
@@ -64,7 +76,7 @@ func spreadOver(runs []archive.Run) []RayNode {
 		if !isKnown {
 			place = len(nodes)
 			places[run.Manifest.Node] = place
-			nodes = append(nodes, RayNode{Run: run.Name(), Node: run.Manifest.Node})
+			nodes = append(nodes, RayNode{Run: runs[0].Name(), Node: run.Manifest.Node})
 		}
 		if run.Ray.IP != "" {
 			placesByAddress[run.Ray.IP] = place
@@ -76,7 +88,7 @@ func spreadOver(runs []archive.Run) []RayNode {
 	isCounted := make([]bool, len(nodes))
 	for _, run := range runs {
 		own := places[run.Manifest.Node]
-		for _, tally := range readTallies(run.Dir) {
+		for _, tally := range run.RayTallies() {
 			isCounted[own] = true
 			nodes[own].DroppedEventBytes += tally.DroppedBytes
 			for address, done := range tally.Nodes {
@@ -116,15 +128,4 @@ func partOf(part, whole int64) *float64 {
 		return nil
 	}
 	return new(float64(part) / float64(whole))
-}
-
-func readTallies(runDir string) (tallies []job.RayTally) {
-	entries, _ := os.ReadDir(runDir)
-	for _, entry := range entries {
-		var tally job.RayTally
-		if job.IsRayTally(entry.Name()) && safefile.ReadJSON(filepath.Join(runDir, entry.Name()), job.Format, &tally) == nil {
-			tallies = append(tallies, tally)
-		}
-	}
-	return tallies
 }

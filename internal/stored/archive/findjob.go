@@ -103,7 +103,7 @@ func NamesAStep(arg string) bool {
 }
 
 func inStep(runs []Run, name slurm.JobName) []Run {
-	own := keepRuns(runs, func(run Run) bool { return run.Step == name.Step })
+	own := keepRuns(runs, func(run Run) bool { return run.IsInStep(name.Step) })
 	if name.Step == "" || name.IsExtern() && len(own) == 0 {
 		return runs
 	}
@@ -135,7 +135,7 @@ func (s *selector) noteIfWidened(arg string, name slurm.JobName, runs []Run) {
 	_, stepComponent, _ := strings.Cut(step, "+")
 	isUnnamed := func(run Run) bool {
 		component := strconv.Itoa(run.Component)
-		return name.Step != "" && run.Step != name.Step ||
+		return name.Step != "" && !run.IsInStep(name.Step) ||
 			name.Component != "" && component != name.Component ||
 			name.Step != "" && stepComponent != "" && component != stepComponent
 	}

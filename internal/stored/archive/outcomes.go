@@ -135,7 +135,7 @@ func (q question) settle(records []slurm.Record) bool {
 	for _, record := range records {
 		switch {
 		case record.Step != "":
-			isStep := func(run Run) bool { return run.Step == record.Step && covers(record, run) }
+			isStep := func(run Run) bool { return run.IsInStep(record.Step) && covers(record, run) }
 			if record.State == slurm.Timeout && slices.ContainsFunc(q, isStep) {
 				outcome.TimedOutSteps = append(outcome.TimedOutSteps, record.Step)
 			}

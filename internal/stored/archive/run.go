@@ -105,3 +105,18 @@ func isSameFile(a, b string) bool {
 	infoB, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
+
+// RayTallies reads the run's counts of Ray's tasks.
+func (r Run) RayTallies() (tallies []job.RayTally) {
+	if r.Ray == nil {
+		return nil
+	}
+	entries, _ := os.ReadDir(r.Dir)
+	for _, entry := range entries {
+		var tally job.RayTally
+		if job.IsRayTally(entry.Name()) && safefile.ReadJSON(filepath.Join(r.Dir, entry.Name()), job.Format, &tally) == nil {
+			tallies = append(tallies, tally)
+		}
+	}
+	return tallies
+}

@@ -36,6 +36,8 @@ type Run struct {
 	Tasks     int      `json:"tasks"`
 	// Component is the task's place in a heterogeneous job, whose first component's id is in the Manifest. It is 0 in any other job.
 	Component int `json:"component,omitempty"`
+	// SlurmStep is where a launcher's rank ran, if Step is the launcher's own, such as mpirun-3fa2.
+	SlurmStep string `json:"slurm_step,omitempty"`
 	// Array is nil outside an array, and in a record from before it was noted.
 	Array *ArrayShape `json:"array,omitempty"`
 	// Invocation tells apart runs that agree in everything above.
@@ -195,6 +197,9 @@ func (r *Run) JobID() string {
 	}
 	return r.Manifest.Job
 }
+
+// IsInStep takes the run's step by either of its names.
+func (r *Run) IsInStep(step string) bool { return step == r.Step || step != "" && step == r.SlurmStep }
 
 // DirName is the run's directory, unique within its job.
 func (r *Run) DirName() string {

@@ -33,6 +33,8 @@ type Rank struct {
 	Launch uint32
 	// Rank is one of Ranks, and LocalRank one of the LocalRanks on this node.
 	Rank, Ranks, LocalRank, LocalRanks int
+	// IsCountGuessed means that nothing has said how many there are, so Ranks may leave out other nodes'.
+	IsCountGuessed bool
 	// Nodes is how many the ranks are spread over, or 0 where the launcher does not say.
 	Nodes int
 	// PID is the launcher's process on this node, or 0 where that cannot be seen.
@@ -73,7 +75,7 @@ var dialects = []dialect{
 	// PMIx itself puts no counts into the environment, though some of its launchers do.
 	{
 		launcher: MPI, sign: "PMIX_RANK",
-		rank: []string{"PMIX_RANK"}, ranks: []string{"PMIX_SIZE", "OMPI_WORLD_SIZE"},
+		rank: []string{"PMIX_RANK"}, ranks: []string{"PMIX_SIZE", "OMPI_WORLD_SIZE", "WORLD_SIZE"},
 		localRank: []string{"PMIX_LOCAL_RANK"}, localRanks: []string{"PMIX_LOCAL_SIZE", "OMPI_WORLD_LOCAL_SIZE"},
 		launch: []string{"PMIX_NAMESPACE"},
 	},
@@ -95,8 +97,8 @@ func Find(procfs proc.FS, pid int, env environ.List) (rank Rank, found bool) {
 			continue
 		}
 		launcherPID, distance, isInside := d.findSetter(procfs, pid, env)
-		// Where the walk cannot tell, the same numbers as Slurm's are srun's.
-		isOfSrun := launcherPID == 0 && d.launcher == MPI && candidate.agreesWithSlurm(env)
+		// Unless MPI's own daemon has set them, the same numbers as Slurm's are srun's, or a script's copies of those.
+		isOfSrun := !slices.Contains(daemons, procfs.Name(launcherPID)) && d.launcher == MPI && candidate.agreesWithSlurm(env)
 		if isInside && !isOfSrun && distance < least {
 			least = distance
 			nearest = d
@@ -111,7 +113,8 @@ func Find(procfs proc.FS, pid int, env environ.List) (rank Rank, found bool) {
 }
 
 func (r Rank) agreesWithSlurm(env environ.List) bool {
-	sameCount := r.Ranks == 0 || strconv.Itoa(r.Ranks) == env.Get("SLURM_STEP_NUM_TASKS")
+	tasks := env.Get("SLURM_STEP_NUM_TASKS")
+	sameCount := r.Ranks == 0 && tasks != "" || strconv.Itoa(r.Ranks) == tasks
 	return sameCount && strconv.Itoa(r.Rank) == env.Get("SLURM_PROCID")
 }
 
@@ -189,6 +192,7 @@ func (d dialect) complete(r Rank, procfs proc.FS, env environ.List) Rank {
 		_, _ = fmt.Fprint(digest, host, r.PID)
 	}
 	r.Launch = digest.Sum32()
+	r.IsCountGuessed = r.Ranks == 0
 	if r.LocalRanks == 0 && r.PID > 0 {
 		r = d.withCensus(r, procfs, env)
 	}

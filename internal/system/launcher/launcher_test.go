@@ -70,8 +70,11 @@ func TestTheNearestLauncherInsideTheTaskSaysWhoIsWho(t *testing.T) {
 		},
 		"srun's own":                {[]process{stepd, {"gpuwrap", srunsOwn}}, "none"},
 		"srun's own in a container": {[]process{{"gpuwrap", srunsOwn}}, "none"},
-		"a user's RANK":             {[]process{script, {"gpuwrap", "RANK=1 WORLD_SIZE=2"}}, "none"},
-		"a rank that is no number":  {[]process{script, {"gpuwrap", "PMI_RANK=-1"}}, "none"},
+		"a script's copies of srun's": {
+			[]process{stepd, script, {"gpuwrap", openMPI + " SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=4"}}, "none",
+		},
+		"a user's RANK":            {[]process{script, {"gpuwrap", "RANK=1 WORLD_SIZE=2"}}, "none"},
+		"a rank that is no number": {[]process{script, {"gpuwrap", "PMI_RANK=-1"}}, "none"},
 	} {
 		got := "none"
 		if r, found := Find(lineage(t, c.processes...)); found {

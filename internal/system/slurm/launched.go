@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/system/launcher"
 )
@@ -38,4 +39,10 @@ func (t Task) nodesOfLaunch() []string {
 		return []string{t.Node}
 	}
 	return nodes
+}
+
+// isLaunchersStep recognises the names that AsRank makes.
+func isLaunchersStep(step string) bool {
+	name, digits, _ := strings.Cut(step, "-")
+	return (name == launcher.MPI || name == launcher.Torchrun) && len(digits) == 4 && strings.Trim(digits, "0123456789abcdef") == ""
 }

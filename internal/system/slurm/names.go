@@ -11,14 +11,12 @@ import (
 )
 
 const (
-	// stepExtern is the step that holds a job's place on each node, from its start to its end.
-	stepExtern = "extern"
 	// MaxComponents is Slurm's limit on the components of a heterogeneous job.
 	MaxComponents = 128
 )
 
 // unnumberedSteps are in the order of their ids, which are -6 to -3 as signed 32-bit numbers. TBD is a step that is pending.
-var unnumberedSteps = []string{StepInteractive, StepBatch, stepExtern, "TBD"}
+var unnumberedSteps = []string{StepInteractive, StepBatch, StepExtern, "TBD"}
 
 // ErrNoJobName means that a word does not even look like a job.
 var ErrNoJobName = errors.New("not a job id")
@@ -109,7 +107,7 @@ func parseStep(text string) string {
 			return name
 		}
 	}
-	if text == StepShell || isDigits(step) && (!hasPlus || isDigits(component)) {
+	if text == StepShell || isLaunchersStep(text) || isDigits(step) && (!hasPlus || isDigits(component)) {
 		return step
 	}
 	return ""
@@ -137,7 +135,7 @@ func (n JobName) IsSLUID() bool { return isSLUID(n.Number) }
 func (n JobName) IsList() bool { return n.Elements != "" && !isDigits(n.Elements) }
 
 // IsExtern reports whether it names the extern step, which lasts as long as the job and stands for all of it.
-func (n JobName) IsExtern() bool { return n.Step == stepExtern }
+func (n JobName) IsExtern() bool { return n.Step == StepExtern }
 
 // Indexes yields the elements that are named.
 func (n JobName) Indexes() iter.Seq[int] { return Listed{Elements: n.Elements}.Indexes() }

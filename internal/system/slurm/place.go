@@ -9,7 +9,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 )
 
-// StepExtern holds what enters a job from outside, such as an ssh session.
+// StepExtern holds a job's place on each node from its start to its end, and what enters it from outside, as over ssh.
 const StepExtern = "extern"
 
 // Place is the job and step that a process really runs in, which its variables may not say: a job

@@ -45,9 +45,12 @@ func (p *EnvPlan) addDistributed(t Task) {
 		local %= gpus.Count
 	}
 	// These values are there without the user's having asked.
-	if launcher.HasInherited(t.Kernel.procfs(), os.Getpid(), p.Env) {
+	switch {
+	case launcher.HasInherited(t.Kernel.procfs(), os.Getpid(), p.Env):
 		p.Env = p.Env.Without(distributedVars...).Without(torchrunVars...)
-	} else if t.PyxisMisnamesGPU() {
+	case t.hasItsLaunchersRank():
+		p.Env = p.Env.Without("RANK", "WORLD_SIZE", "LOCAL_RANK")
+	case t.PyxisMisnamesGPU():
 		p.Env = p.Env.Without("LOCAL_RANK")
 	}
 
@@ -72,6 +75,12 @@ func (t Task) masterPort() int {
 		jobNumber, _ = strconv.Atoi(t.Slurm.ID)
 	}
 	return firstPort + jobNumber%jobsPerCycle*portsPerJob + step%portsPerJob
+}
+
+// hasItsLaunchersRank is true for a rank of MPI's whose RANK is the one that pyxis gave mpirun.
+func (t Task) hasItsLaunchersRank() bool {
+	isOfMPI := t.Who.Launched != nil && t.Who.Launched.Launcher == launcher.MPI
+	return isOfMPI && t.env.Get("PYTORCH_VERSION") != "" && t.env.Get("RANK") == t.env.Get("SLURM_PROCID")
 }
 
 // PyxisMisnamesGPU reports whether LOCAL_RANK is pyxis's, and the index of no GPU that the task can see.

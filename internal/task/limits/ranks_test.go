@@ -26,6 +26,12 @@ func TestPyxisLocalRankGivesWayOnlyWhereItIsWrong(t *testing.T) {
 	Equal(t, "without --torch-distributed", plain.Env.Get("LOCAL_RANK"), "2")
 }
 
+func TestMPIRanksDoNotKeepWhatPyxisGaveMpirun(t *testing.T) {
+	env := planFor(step+"SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0 PYTORCH_VERSION=2.5 RANK=0 WORLD_SIZE=1 LOCAL_RANK=0 "+
+		"PMI_RANK=1 PMI_SIZE=2 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2", 64, EnvOptions{Distributed: true}).Env
+	Equal(t, "the rank", env.Get("RANK")+"/"+env.Get("WORLD_SIZE")+" "+env.Get("LOCAL_RANK"), "1/2 1")
+}
+
 func TestRanksDivideWhatTheirLauncherHas(t *testing.T) {
 	rank := slurm.Task{Step: "0", Tasks: 1, NodeTasks: 1}.AsRank(launcher.Rank{Launcher: launcher.MPI, Ranks: 4, LocalRanks: 4})
 	onTask := cgroup.MemoryLimit{Group: cgroup.Group{Path: "/job_1/step_0/task_0"}, Bytes: 4000}

@@ -66,9 +66,9 @@ func (p *EnvPlan) putOnPath(path string) {
 // describeShare gives the value of shareVar. The affinity and the task's number
 // on its node let a process find the task's CPUs after its parent has pinned it.
 func (t Task) describeShare(adjusted []string) string {
-	return fmt.Sprintf("affinity=%s local_task=%d cpus=%d memory=%d ray_memory=%d gpus=%d node_tasks=%d adjust=%s",
-		t.Kernel.Affinity, t.Who.LocalTask, t.Share.CPUs.Value, t.Share.Memory.Value,
-		t.RayMemory().Total, max(t.GPUs, 0), t.Who.NodeTasks, strings.Join(adjusted, ","))
+	return fmt.Sprintf("affinity=%s node_tasks=%d local_task=%d cpus=%d memory=%d ray_memory=%d gpus=%d adjust=%s",
+		t.Kernel.Affinity, t.Who.NodeTasks, t.Who.LocalTask, t.Share.CPUs.Value, t.Share.Memory.Value,
+		t.RayMemory().Total, max(t.GPUs, 0), strings.Join(adjusted, ","))
 }
 
 // SitecustomizeDir is the directory that the plan puts on PYTHONPATH, or "".

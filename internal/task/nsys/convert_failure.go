@@ -1,11 +1,13 @@
 package nsys
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
 // Failure is an error of nsys, with all that it printed.
@@ -28,22 +30,22 @@ func failure(what string, err error, output string) error {
 // routinePhrases mark the lines of nsys's output that say nothing of what went wrong.
 var routinePhrases = []string{
 	"%", "mporter error status: Auto-import", "importer version", "Collecting data", "Generat", "Processing",
-	"usage:", "Try 'nsys", "Throw in function", "Dynamic exception",
+	"usage:", "Try 'nsys", "Throw in function", "Dynamic exception", "--force-overwrite",
 	// This one is about any directory whose parents cannot be listed, as the spool's cannot.
 	"Could not check the validity",
 }
 
-// FatalError returns what nsys printed as it gave up on a save, or "". Its unfinished stream
-// then stays behind, as if it were still at work, and it may hang.
-func FatalError(output string) string {
+// WhyUnsaved takes what nsys has printed, while there is no file under output. It is "" unless nsys
+// has given up. Its stream then stays behind, as if it were still at work, and it may hang.
+func WhyUnsaved(printed, output string) string {
 	for _, sign := range []string{"FATAL ERROR:", "Fatal error:", "due to a fatal error."} {
-		if _, rest, isFatal := strings.Cut(output, sign); isFatal {
+		if _, rest, isFatal := strings.Cut(printed, sign); isFatal {
 			return strings.TrimSuffix("fatal error: "+Complaint(rest), ": ")
 		}
 	}
-	if at := strings.Index(output, "Failed to create '"); at >= 0 {
-		line, _, _ := strings.Cut(output[at:], "\n")
-		return Complaint(line)
+	// If it cannot move the stream, it names that as its result. It does not always say why.
+	if before, result, isDone := strings.Cut(printed, "Generated:"); isDone && strings.Contains(result, "/nsys-report-") {
+		return cmp.Or(Complaint(before), "Failed to create '"+output+job.StreamExt+"'")
 	}
 	return ""
 }

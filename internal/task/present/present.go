@@ -23,6 +23,8 @@ type Task struct {
 	Program    string    `json:"program"`
 	Label      string    `json:"label,omitempty"`
 	StartedAt  time.Time `json:"started_at"`
+	// SlurmStep is as in a run's record.
+	SlurmStep string `json:"slurm_step,omitempty"`
 	// HungSince is set if this task has found its step to be hung.
 	HungSince time.Time `json:"hung_since,omitzero"`
 
@@ -38,6 +40,7 @@ func Describe(run *job.Run) Task {
 		Job:        run.JobID(),
 		Attempt:    run.Manifest.Attempt,
 		Step:       run.Step,
+		SlurmStep:  run.SlurmStep,
 		Task:       run.Task,
 		Tasks:      run.Tasks,
 		Invocation: run.Invocation,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -97,14 +98,15 @@ func TestTheHeadHearsOfAWorkerWithoutTheInterface(t *testing.T) {
 }
 
 func TestTheUsersDirectoryForRayIsUsed(t *testing.T) {
-	roomy := "/" + strings.Repeat("a", 30)
+	long := filepath.Join(t.TempDir(), strings.Repeat("a", 40))
 	for _, c := range []struct{ variables, args, parent, usersDir, warning string }{
 		{"TMPDIR=/t", "", "/t", "", ""},
-		{"TMPDIR=/t RAY_TMPDIR=/r/", "", "/r", "", ""},
-		{"RAY_TMPDIR=" + roomy, "", "/tmp", roomy + "/ray", "stay in " + roomy},
-		{"RAY_TMPDIR=" + roomy + roomy, "", "/tmp", "", "at most 36 bytes"},
+		{"TMPDIR=/t RAY_TMPDIR=/tmp/r/", "", "/tmp/r", "", ""},
+		{"RAY_TMPDIR=" + long, "", long, "", ""},
+		{"RAY_TMPDIR=relative", "", "/tmp", "", "not the absolute path"},
+		{"RAY_TMPDIR=/dev/null/ray", "", "/tmp", "", "that you can write"},
 		{"TMPDIR=/t RAY_TMPDIR=/tmp/ray-gw01234567", "", "/t", "", ""},
-		{"RAY_TMPDIR=/r", "--temp-dir=/s", "/r", "/s", "stay in /s"},
+		{"RAY_TMPDIR=/r", "--temp-dir=/s", "/tmp", "/s", "stay in /s"},
 	} {
 		t.Run(c.variables+c.args, func(t *testing.T) {
 			var warning string
@@ -166,7 +168,7 @@ func TestALauncherWithoutRayNamesTheCure(t *testing.T) {
 	c.nodes[0].Launcher = Launcher{"uv", "run", "--frozen"}
 	_, started := c.startHead()
 	Fails(t, <-started, "--with=ray")
-	Contains(t, c.arguments(0), "run --frozen ray start --block")
+	Contains(t, c.arguments(0), "run --frozen python -m ray.scripts.scripts start --block")
 	Equal(t, "the hint for another failure", c.nodes[0].Launcher.hint("No such option: --x"), "")
 }
 

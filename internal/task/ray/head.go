@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
@@ -207,20 +209,28 @@ func (h *Head) chooseDirs() (dir TempDir, usersDir string) {
 	if TempDir(root).isWellFormed() {
 		root = "" // an outer gpuwrap's, and not the user's
 	}
-	dir = newTempDir(root, h.Env.Get("TMPDIR"))
+	dir = newTempDir(h.Env.Get("TMPDIR"))
 	usersDir, _ = h.Args.value(tempDirFlag)
 	switch {
-	case usersDir != "" || root == "" || filepath.Dir(string(dir)) == filepath.Clean(root):
-	case filepath.IsAbs(root) && len(filepath.Clean(root)) <= longestTempDir:
-		// It has room for Ray's sockets, though not for a directory of gpuwrap's above them.
-		usersDir = filepath.Join(root, "ray")
+	case usersDir != "" || root == "":
+	case filepath.IsAbs(root) && canMakeIn(root):
+		dir = TempDir(filepath.Join(root, filepath.Base(string(dir))))
 	default:
-		h.Warn("RAY_TMPDIR is not an absolute path of at most %d bytes, which Ray's sockets need; using %s", longestTempDir, dir)
+		h.Warn("RAY_TMPDIR is not the absolute path of a directory that you can write; using %s", dir)
 	}
 	if usersDir != "" {
 		h.Warn("Ray's logs and task events stay in %s, as you chose; gpuwrap neither archives nor removes them", usersDir)
 	}
 	return dir, usersDir
+}
+
+// canMakeIn takes a directory that need not exist yet.
+func canMakeIn(dir string) bool {
+	err := unix.Access(dir, unix.W_OK)
+	if errors.Is(err, unix.ENOENT) {
+		return canMakeIn(filepath.Dir(dir))
+	}
+	return err == nil
 }
 
 // Dismiss stops the workers, and waits a while for them: one that outlived the

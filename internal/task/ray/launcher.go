@@ -24,6 +24,9 @@ const (
 		--pem-path --pids-limit -S --scratch --security -W --workdir`
 )
 
+// rayModule is what the command ray runs.
+const rayModule = "ray.scripts.scripts"
+
 // uvProgramFlags say what kind of program the driver is, which does not hold for ray.
 var uvProgramFlags = []string{"-m", "--module", "-s", "--script", "--gui-script"}
 
@@ -103,7 +106,8 @@ func (l Launcher) IsContainer() bool { return l != nil && l.program() != "uv" }
 // rayCommand runs ray through the launcher.
 func (l Launcher) rayCommand() []string {
 	if !l.IsContainer() {
-		return slices.Concat(l, []string{"ray"})
+		// The command ray may be the base Python's, whose workers would lack what uv adds.
+		return slices.Concat(l, []string{"python", "-m", rayModule})
 	}
 	// These signals are meant for the driver, and Apptainer forgets that they were ignored. Ray itself needs bash too.
 	return slices.Concat(l, []string{"bash", "-c", `trap "" USR1 USR2; exec ray "$@"`, "bash"})
@@ -111,7 +115,8 @@ func (l Launcher) rayCommand() []string {
 
 // hint continues the launcher's own words on a failure, if they may mean that it found no ray.
 func (l Launcher) hint(reason string) string {
-	if l == nil || !strings.Contains(reason, "not found") && !strings.Contains(reason, "No such file") {
+	isMissing := strings.Contains(reason, "not found") || strings.Contains(reason, "No such file") || strings.Contains(reason, "No module named 'ray'")
+	if l == nil || !isMissing {
 		return ""
 	}
 	if l.IsContainer() {

@@ -44,7 +44,8 @@ func describeAddresses(all []localAddress) string {
 
 // chosenIP is the address that the user wants for this node, or "" if they have not said.
 func (n *Node) chosenIP() (string, error) {
-	if host, _ := n.Args.value(ipFlag); host != "" {
+	// An address such as 0.0.0.0 chooses nothing.
+	if host, _ := n.Args.value(ipFlag); host != "" && !net.ParseIP(host).IsUnspecified() {
 		named, err := net.LookupHost(host)
 		if err != nil {
 			return "", fmt.Errorf("%s=%s: %w", ipFlag, host, err)

@@ -107,14 +107,15 @@ func (n *Node) logPath() string {
 }
 
 // raysDir holds Ray's sessions.
-func (n *Node) raysDir() string { return cmp.Or(n.usersDir, TempDir(n.facts.TempDir).forRay()) }
+func (n *Node) raysDir() string { return cmp.Or(n.usersDir, TempDir(n.facts.TempDir).short().forRay()) }
 
 // carry prepares an environment for the launcher, if there is one.
 func (n *Node) carry(env environ.List) environ.List {
-	if n.usersDir == "" {
-		return n.Launcher.carry(env, n.facts.TempDir)
+	dirs := slices.Compact([]string{n.facts.TempDir, string(TempDir(n.facts.TempDir).short())})
+	if n.usersDir != "" {
+		dirs = append(dirs, n.usersDir)
 	}
-	return n.Launcher.carry(env, n.facts.TempDir, n.usersDir)
+	return n.Launcher.carry(env, dirs...)
 }
 
 // authenticate has Ray demand the token. That goes in a file, since a trace holds the environment.
@@ -144,6 +145,9 @@ func (n *Node) start(invited invitation, ip string, abort <-chan error) error {
 		return err
 	}
 	n.held = append(n.held, dir)
+	if err := invited.TempDir.link(); err != nil {
+		return err
+	}
 	n.usersDir = invited.UsersDir
 	if n.usersDir != "" && n.Launcher.IsContainer() {
 		_ = os.MkdirAll(n.usersDir, 0o700) // only what exists can be bound, and the launcher tells of a failure

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -53,6 +54,33 @@ func (d TempDir) path(name string) string { return filepath.Join(string(d), name
 
 // forRay is the directory that Ray is given. It lies one level down, because Ray makes it writable by everybody.
 func (d TempDir) forRay() string { return d.path("ray") }
+
+// short is a name for the directory that leaves room for Ray's sockets. For a long path, that is a link.
+func (d TempDir) short() TempDir {
+	if len(d) <= longestTempDir {
+		return d
+	}
+	return TempDir(filepath.Join("/tmp", filepath.Base(string(d))))
+}
+
+// hasShortLink is true only for a link that this user has made.
+func (d TempDir) hasShortLink() bool {
+	target, _ := os.Readlink(string(d.short()))
+	info, err := os.Lstat(string(d.short()))
+	return err == nil && target == string(d) && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
+}
+
+// link makes the short name, if the directory needs one.
+func (d TempDir) link() error {
+	if d.short() == d {
+		return nil
+	}
+	// Another of the node's tasks may have been first.
+	if err := os.Symlink(string(d), string(d.short())); !d.hasShortLink() {
+		return fmt.Errorf("making a short name for %s: %w", d, err)
+	}
+	return nil
+}
 
 // isWellFormed reports whether newTempDir or JobTempDir could have chosen the path.
 func (d TempDir) isWellFormed() bool {
@@ -118,8 +146,12 @@ func (d TempDir) makeAndLock() (*os.File, error) {
 func (d TempDir) Salvage(runDir string) error { return d.Remove(runDir, true) }
 
 // Remove packs Ray's task events, and its logs if asked, into runDir, and removes the
-// directory. It does nothing while a task still uses it, or unless Enter made it.
+// directory. It leaves that while a task still uses it, or unless Enter made it.
 func (d TempDir) Remove(runDir string, keepLogs bool) error {
+	// Nodes may share the directory, but each has its own link.
+	if d.isWellFormed() && d.hasShortLink() {
+		_ = os.Remove(string(d.short()))
+	}
 	if !d.isOurs() {
 		return nil
 	}

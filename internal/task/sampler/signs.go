@@ -170,7 +170,7 @@ func kindOfPython(script string) kind {
 	case contains("torch/_inductor/compile_worker", "loky.backend.popen_loky"):
 		return pooled
 	case isOneOf(path.Base(script), "torchrun", "accelerate", "accelerate-launch", "deepspeed", "ds", "horovodrun", "conda", "mamba", "ray"),
-		hasAnyPrefix(script, "torch.distributed.run", "torch.distributed.launch", "deepspeed.launcher.", "accelerate.commands."):
+		hasAnyPrefix(script, "torch.distributed.run", "torch.distributed.launch", "deepspeed.launcher.", "accelerate.commands.", "ray.scripts."):
 		return launcher
 	}
 	return unknown

@@ -47,7 +47,7 @@ func (t *Tracer) saveInNsys(timeout time.Duration) Reason {
 	if session.Alive() && !isSaved() {
 		printed, err = session.Save(timeout)
 	}
-	fatalError := func() string { return nsys.FatalError(printed + "\n" + session.Log()) }
+	fatalError := func() string { return nsys.WhyUnsaved(printed+"\n"+session.Log(), t.output()) }
 	// nsys saves by itself when a range ends, or when its placeholder is killed.
 	for !isSaved() && session.Saving() && node.Now().Before(deadline) && node.FreeDisk() > 0 && fatalError() == "" {
 		node.Sleep(openTick)
