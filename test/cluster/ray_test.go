@@ -80,6 +80,7 @@ func TestRayNodeThatDiesIsNamed(t *testing.T) {
 }
 
 func TestRayNodeThatNeverJoinsIsNamed(t *testing.T) {
+	Lengthy(t)
 	u := logIn(t).withPython("3.13")
 	const srun = `srun sh -c '[ $SLURM_PROCID != %s; exec gpuwrap --ray --ray-timeout=%s -- probe say ran'; echo status $?`
 	for script, want := range map[string]string{
@@ -97,6 +98,7 @@ func TestRayNodeThatNeverJoinsIsNamed(t *testing.T) {
 }
 
 func TestCancelledRayDriverKeepsItsGracePeriod(t *testing.T) {
+	Lengthy(t)
 	u := logIn(t).withPython("3.13")
 	b := u.sbatch(rayJob, "srun gpuwrap --ray -- probe catch say up signals 2 sleep 3000 touch saved exit 3").await("up\n", 1)
 	b.run("scancel --signal=USR1 " + b.id)
