@@ -150,6 +150,9 @@ func (w *wrapping) startSession(options nsys.Options) (*nsys.Session, error) {
 	w.warnOfCounters(counters)
 	options.Counters = counters != nil && counters.Collected
 	session, refusal := start()
+	if nsys.LostItsAgent(refusal) {
+		session, refusal = start()
+	}
 	if refusal == nil || !options.Counters {
 		return session, refusal
 	}

@@ -24,6 +24,20 @@ func TestASaveThatNsysGivesUpOnIsNotCalledStuck(t *testing.T) {
 	Equal(t, "traces in the list", u.tracesListed(), "0")
 }
 
+func TestAnAgentThatDiesAtItsStartGetsASecondTry(t *testing.T) {
+	t.Parallel()
+	u := newTracingUser(t)
+	const once = `#!/bin/sh
+if [ $1 = profile ] && [ $2 != --help ] && mkdir died; then
+	echo "Connection to Agent lost. This is most likely a bug. Internal reason: 'End of file'."
+	exit 0
+fi
+exec `
+	u.gpuwrap("--nsys", WriteFile(t, u.path("nsys"), once+anyNsys()+` "$@"`), "--", "probe", "ranges", "3").Exits(0)
+	Equal(t, "failed starts", len(Glob(u.path("died"))), 1)
+	Equal(t, "the trace", Verdicts(u.report()), "complete")
+}
+
 func TestTheListCountsTracesWhileTheyExist(t *testing.T) {
 	t.Parallel()
 	u := newTracingUser(t)

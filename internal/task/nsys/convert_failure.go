@@ -2,6 +2,7 @@ package nsys
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,6 +26,12 @@ func failure(what string, err error, output string) error {
 		return Failure{fmt.Errorf("%s: %w: %s", what, err, complaint), output}
 	}
 	return Failure{fmt.Errorf("%s: %w", what, err), output}
+}
+
+// LostItsAgent reports whether nsys failed because its own agent died. That is rare, and says nothing of the next try.
+func LostItsAgent(err error) bool {
+	failed, isOfNsys := errors.AsType[Failure](err)
+	return isOfNsys && strings.Contains(failed.Output, "Connection to Agent lost")
 }
 
 // routinePhrases mark the lines of nsys's output that say nothing of what went wrong.

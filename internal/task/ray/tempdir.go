@@ -76,7 +76,8 @@ func (d TempDir) link() error {
 		return nil
 	}
 	// Another of the node's tasks may have been first.
-	if err := os.Symlink(string(d), string(d.short())); !d.hasShortLink() {
+	err := os.Symlink(string(d), string(d.short()))
+	if !d.hasShortLink() {
 		return fmt.Errorf("making a short name for %s: %w", d, err)
 	}
 	return nil
