@@ -113,7 +113,7 @@ func (r round) with(start, end time.Time) round {
 	return r
 }
 
-// groupLaunches joins the launches of one step that overlap in time, since they may be ranks: mpirun and torchrun start
+// groupLaunches joins the launches of one step that overlap in time, since they may be ranks: an unknown launcher starts
 // a wrapper for each as if it were the only task, and the tasks of an srun may each have a label of their own.
 func groupLaunches(launches []*Launch) {
 	type kin struct {

@@ -121,7 +121,7 @@ func (r records) latestOf(task int) (latest *job.Run) {
 }
 
 // hasWorkingTwin reports whether the same program makes progress outside the step. That may hold
-// the ranks that are waited for, as when each node has an srun of its own, or mpirun starts the wrappers.
+// the ranks that are waited for, as when each node has an srun of its own, or an unknown launcher starts the wrappers.
 func (r records) hasWorkingTwin(own *job.Run, now time.Time) bool {
 	return slices.ContainsFunc(r.others, func(dir string) bool {
 		run := r.read(dir)
