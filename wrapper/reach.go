@@ -38,8 +38,10 @@ func (w *wrapping) warnOfReach() {
 
 // checkWorld refuses to join ranks whose number is not known, as each node's would form a job of their own.
 func (w *wrapping) checkWorld() error {
-	nodes, _ := slurm.ExpandList(w.task.NodeList)
-	if w.task.Launched == nil || !w.task.Launched.IsCountGuessed || len(nodes) < 2 || !w.indispensable.Load() {
+	if w.task.Launched == nil || !w.task.Launched.IsCountGuessed || !w.indispensable.Load() {
+		return nil
+	}
+	if nodes, _ := slurm.ExpandList(w.task.NodeList); len(nodes) < 2 {
 		return nil
 	}
 	return errors.New("this launcher does not say how many ranks there are, which --torch-distributed and --ray must know; set WORLD_SIZE")

@@ -46,7 +46,7 @@ func rayShare(share *float64) string {
 	if share == nil {
 		return ""
 	}
-	return fmt.Sprintf("%.0f%%", 100**share)
+	return wholePercent(*share)
 }
 
 // rayExtremes returns the counted nodes with the most tasks and the fewest, if there are any.

@@ -18,6 +18,16 @@ type MemoryLimit struct {
 	Bytes int64
 }
 
+// Tightest returns the least of the limits, and the innermost of equal ones. Its Bytes are 0 if there is none.
+func Tightest(limits []MemoryLimit) (tightest MemoryLimit) {
+	for _, limit := range limits {
+		if tightest.Bytes == 0 || limit.Bytes < tightest.Bytes {
+			tightest = limit
+		}
+	}
+	return tightest
+}
+
 // MemoryLimits lists the limits on g and its ancestors, innermost first. Slurm
 // puts none on a task's own group. On v2, memory.high counts as a limit, since a
 // job above it is throttled.

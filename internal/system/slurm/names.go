@@ -10,10 +10,8 @@ import (
 	"strings"
 )
 
-const (
-	// MaxComponents is Slurm's limit on the components of a heterogeneous job.
-	MaxComponents = 128
-)
+// MaxComponents is Slurm's limit on the components of a heterogeneous job.
+const MaxComponents = 128
 
 // unnumberedSteps are in the order of their ids, which are -6 to -3 as signed 32-bit numbers. TBD is a step that is pending.
 var unnumberedSteps = []string{StepInteractive, StepBatch, StepExtern, "TBD"}

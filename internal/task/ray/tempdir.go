@@ -32,13 +32,11 @@ const (
 // tasks on a node share it.
 type TempDir string
 
-// newTempDir takes the first of the preferred places that is short enough.
-func newTempDir(preferred ...string) TempDir {
+// newTempDir takes the preferred place if it is short enough.
+func newTempDir(preferred string) TempDir {
 	name := tempPrefix + strings.ToLower(rand.Text()[:tempIDLength])
-	for _, root := range preferred {
-		if path := filepath.Join(root, name); filepath.IsAbs(path) && len(path) <= longestTempDir {
-			return TempDir(path)
-		}
+	if path := filepath.Join(preferred, name); filepath.IsAbs(path) && len(path) <= longestTempDir {
+		return TempDir(path)
 	}
 	return TempDir(filepath.Join("/tmp", name))
 }

@@ -44,7 +44,7 @@ type Bounds struct {
 // NewBounds takes Slurm's grace period, the task's limits, and how many tasks its step has on the node.
 func NewBounds(settings config.Config, grace time.Duration, kernel limits.Kernel, nodeTasks int) Bounds {
 	b := Bounds{grace: grace, windowSize: settings.WindowSize, nodeTasks: int64(max(nodeTasks, 1))}
-	b.memoryLimit = tightest(kernel.MemoryLimits)
+	b.memoryLimit = cgroup.Tightest(kernel.MemoryLimits).Bytes
 	b.sizeIsChosen = b.windowSize != 0
 	if b.windowSize == 0 {
 		b.windowSize = int64((grace / 3).Seconds() * float64(saveRate))
@@ -54,13 +54,6 @@ func NewBounds(settings config.Config, grace time.Duration, kernel limits.Kernel
 	}
 	b.windowSize = min(b.windowSize, cmp.Or(settings.MaxWindowSize, b.windowSize))
 	return b
-}
-
-func tightest(limits []cgroup.MemoryLimit) (bytes int64) {
-	for _, limit := range limits {
-		bytes = min(limit.Bytes, cmp.Or(bytes, limit.Bytes))
-	}
-	return bytes
 }
 
 // windowSizeUnder allows for a traced process keeping about as much memory as it has captured.

@@ -54,7 +54,7 @@ func (h Host) FreeDisk() int64 { return h.Disk() }
 func (h Host) Headroom() (int64, bool) { return cgroup.Headroom(h.currentLimits()) }
 
 // MemoryLimit reads the cgroups.
-func (h Host) MemoryLimit() int64 { return tightest(h.currentLimits()) }
+func (h Host) MemoryLimit() int64 { return cgroup.Tightest(h.currentLimits()).Bytes }
 
 // currentLimits reads them again, since Slurm can lower them while a job runs. The first of Memory is the innermost.
 func (h Host) currentLimits() []cgroup.MemoryLimit {

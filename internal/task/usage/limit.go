@@ -59,17 +59,7 @@ type limitWatch struct {
 }
 
 func newLimitWatch(limits []cgroup.MemoryLimit) limitWatch {
-	return limitWatch{limits: limits, tightest: tightestOf(limits).Bytes}
-}
-
-// tightestOf takes the innermost of equal limits.
-func tightestOf(limits []cgroup.MemoryLimit) (tightest cgroup.MemoryLimit) {
-	for _, limit := range limits {
-		if tightest.Bytes == 0 || limit.Bytes < tightest.Bytes {
-			tightest = limit
-		}
-	}
-	return tightest
+	return limitWatch{limits: limits, tightest: cgroup.Tightest(limits).Bytes}
 }
 
 // followLimits keeps the limits that it has if none can be read.
@@ -86,7 +76,7 @@ func (m *Meter) followLimits(now time.Time) {
 	w.limits = limits
 	// The room that went with the old limit is no measure of how fast memory fills.
 	w.isResized = true
-	if tightest := tightestOf(limits); tightest.Bytes != w.tightest {
+	if tightest := cgroup.Tightest(limits); tightest.Bytes != w.tightest {
 		w.tightest = tightest.Bytes
 		w.toldNearlyFull = false
 		m.setup.Observer.MemoryLimitChanged(tightest)
