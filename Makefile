@@ -16,7 +16,8 @@ EXTRAS := docs/man/gpuwrap.1:share/man/man1/gpuwrap.1 docs/man/gpuwrap.toml.5:sh
 	contrib/completion/gpuwrap.bash:share/bash-completion/completions/gpuwrap \
 	contrib/completion/gpuwrap.zsh:share/zsh/site-functions/_gpuwrap \
 	contrib/completion/gpuwrap.fish:share/fish/vendor_completions.d/gpuwrap.fish \
-	etc/systemd/gpuwrap.service:lib/systemd/system/gpuwrap.service etc/systemd/gpuwrap.timer:lib/systemd/system/gpuwrap.timer
+	etc/systemd/gpuwrap.service:lib/systemd/system/gpuwrap.service etc/systemd/gpuwrap.timer:lib/systemd/system/gpuwrap.timer \
+	etc/systemd/gpuwrap-sampler.service:lib/systemd/system/gpuwrap-sampler.service
 
 # The tag drops a Markdown library, whose start-up every task would pay for.
 GO_BUILD := $(GO) build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w -X main.version=$(VERSION)'
@@ -57,7 +58,7 @@ install: build
 	for file in gpuwrap.toml slurm.conf enroot.fstab; do put etc/$$file share/gpuwrap/$$file; done; \
 	for file in README.md LICENSE docs/*.md docs/*.png contrib/*.sbatch contrib/site/*; do put $$file share/doc/gpuwrap/$$file; done; \
 	for pair in $(EXTRAS); do put $${pair%:*} $${pair#*:}; done
-	sed -i 's|=/usr/|=$(PREFIX)/|' "$(DESTDIR)$(PREFIX)/share/gpuwrap/slurm.conf" "$(DESTDIR)$(PREFIX)/lib/systemd/system/gpuwrap.service"
+	sed -i 's|=/usr/|=$(PREFIX)/|' "$(DESTDIR)$(PREFIX)/share/gpuwrap/slurm.conf" "$(DESTDIR)$(PREFIX)/lib/systemd/system/"gpuwrap*.service
 
 uninstall:
 	cd "$(DESTDIR)$(PREFIX)" && rm -rf bin/gpuwrap libexec/gpuwrap share/gpuwrap share/doc/gpuwrap $(foreach pair,$(EXTRAS),$(lastword $(subst :, ,$(pair))))

@@ -10,7 +10,7 @@ note() { echo "setup: $*" >&2; }
 
 system_packages() {
 	local package missing=()
-	for package in slurmctld slurmd slurm-client munge iproute2 util-linux procps openssh-client libdw1 libssh-4 python3 tini shellcheck chromium; do
+	for package in slurmctld slurmd slurm-client libslurm-dev munge iproute2 util-linux procps openssh-client libdw1 libssh-4 python3 tini shellcheck chromium; do
 		dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q ' installed' || missing+=("$package")
 	done
 	[ ${#missing[@]} -eq 0 ] && return
@@ -66,6 +66,7 @@ fi
 		conda_tool openmpi openmpi &&
 		conda_tool mpich mpich &&
 		conda_tool uv uv &&
+		conda_tool prometheus --no-deps prometheus &&
 		conda_tool python-3.9 python=3.9 &&
 		conda_tool python-3.11 python=3.11 &&
 		conda_tool python-3.14 python=3.14 &&

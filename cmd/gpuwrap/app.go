@@ -38,7 +38,8 @@ func newApp() *cli.App {
 		Flags:   settingFlags(),
 		Commands: []*cli.Command{
 			reportCommand(), diffCommand(), timelineCommand(), packCommand(), lsCommand(), envCommand(), summarizeCommand(),
-			stacksCommand(), watchCommand(), captureCommand(), pruneCommand(), keepCommand(), statusCommand(), doctorCommand(), hookCommand(),
+			stacksCommand(), watchCommand(), captureCommand(), pruneCommand(), keepCommand(), statusCommand(), doctorCommand(),
+			fleetCommand(), jobstatsCommand(), hookCommand(),
 		},
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {}, // main prints the error and exits

@@ -1,5 +1,5 @@
 # "make manual" writes this file.
-complete -c gpuwrap -n __fish_use_subcommand -f -a 'report diff timeline pack ls env summarize stacks watch capture prune keep status doctor hook'
+complete -c gpuwrap -n __fish_use_subcommand -f -a 'report diff timeline pack ls env summarize stacks watch capture prune keep status doctor fleet jobstats hook'
 complete -c gpuwrap -n __fish_use_subcommand -l profile -r
 complete -c gpuwrap -n __fish_use_subcommand -l tasks -r
 complete -c gpuwrap -n __fish_use_subcommand -l delay -r

@@ -22,7 +22,9 @@ prune) compadd -- --nsys --to --older-than --force --dry-run ;;
 keep) compadd -- --undo ;;
 status) compadd -- --json --config --reconcile --release ;;
 doctor) compadd -- --nsys --json --config --trace ;;
+fleet) compadd --  ;;
+jobstats) compadd --  ;;
 hook) compadd -- prolog epilog task-prolog archive timer --config ;;
-*) compadd -- report diff timeline pack ls env summarize stacks watch capture prune keep status doctor hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-interface --ray-timeout --ray-events --ray-events-size --stacks --hang-after --on-hang --label --keep --quiet ;;
+*) compadd -- report diff timeline pack ls env summarize stacks watch capture prune keep status doctor fleet jobstats hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-interface --ray-timeout --ray-events --ray-events-size --stacks --hang-after --on-hang --label --keep --quiet ;;
 esac
 _files

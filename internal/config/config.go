@@ -5,6 +5,7 @@
 package config
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
@@ -133,6 +134,14 @@ type Config struct {
 	SpoolLimit     int64
 	SpoolRetention time.Duration
 
+	// SharedRecordDir and TextfileDir are empty if unused. A RecordRetention of 0 is for ever.
+	NodeSampler     bool
+	RecordDir       string
+	SharedRecordDir string
+	RecordRetention time.Duration
+	ArchiveUsage    bool
+	TextfileDir     string
+
 	// The site's ceilings on what users may set; 0 is no limit.
 	MaxProfile    Profile
 	MaxDuration   time.Duration
@@ -165,5 +174,12 @@ func Default() Config {
 		LeaseLimit:     time.Hour,
 		Dcgmi:          "/usr/bin/dcgmi",
 		DCGMHost:       DefaultDCGMHost,
+
+		NodeSampler:     true,
+		RecordDir:       "/var/lib/gpuwrap/records",
+		RecordRetention: 400 * 24 * time.Hour,
 	}
 }
+
+// SiteRecords is the directory that holds the most of the site's records.
+func (c Config) SiteRecords() string { return cmp.Or(c.SharedRecordDir, c.RecordDir) }

@@ -150,6 +150,18 @@ func Settings() []Setting {
 			one(parseDCGMHost, func(c *Config) *string { return &c.DCGMHost })},
 		{"job_mapping_dir", SiteOnly, "where dcgm-exporter reads which job has which GPU",
 			one(optional(parsePath), func(c *Config) *string { return &c.JobMappingDir })},
+		{"node_sampler", SiteOnly, "measure every GPU job, wrapped or not, for the Epilog's line",
+			one(parseSwitch, func(c *Config) *bool { return &c.NodeSampler })},
+		{"record_dir", SiteOnly, "where a node keeps the Epilog's lines, on its own disk",
+			one(parsePath, func(c *Config) *string { return &c.RecordDir })},
+		{"shared_record_dir", SiteOnly, "a directory that all nodes share, to which each copies its lines",
+			one(optional(parsePath), func(c *Config) *string { return &c.SharedRecordDir })},
+		{"record_retention", SiteOnly, "how long the files of those lines are kept; 0 is for ever",
+			one(units.ParseDuration, func(c *Config) *time.Duration { return &c.RecordRetention })},
+		{"archive_usage", SiteOnly, "put each GPU job's usage in its owner's archive, so that unwrapped jobs have a report",
+			one(parseSwitch, func(c *Config) *bool { return &c.ArchiveUsage })},
+		{"textfile_dir", SiteOnly, "where node_exporter's textfile collector reads the running jobs' figures",
+			one(optional(parsePath), func(c *Config) *string { return &c.TextfileDir })},
 	}
 }
 

@@ -8,7 +8,7 @@ if grep -qsiE '^[^#]*(Prolog|Epilog|Include).*gpuwrap' "${SLURM_CONF:-/etc/slurm
 	echo "gpuwrap: slurm.conf still names the hooks; take them out, or Slurm will drain this node" >&2
 fi
 if [ -d /run/systemd/system ]; then
-	systemctl stop gpuwrap.timer || true
+	systemctl stop gpuwrap.timer gpuwrap-sampler.service || true
 fi
 if command -v systemctl >/dev/null; then
 	systemctl --quiet disable gpuwrap.timer || true

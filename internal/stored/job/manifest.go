@@ -65,6 +65,8 @@ type GPU struct {
 	MemoryBytes int64  `json:"memory_bytes,omitempty"`
 	// Index is NVML's number for the physical GPU. Only the Prolog's is the node's.
 	Index *int `json:"nvml_index,omitempty"`
+	// Minor is the number of the card's file in /dev.
+	Minor *int `json:"minor,omitempty"`
 	// Parent, Profile and Instance describe a MIG slice.
 	Parent   string `json:"parent_uuid,omitempty"`
 	Profile  string `json:"mig_profile,omitempty"`

@@ -70,6 +70,9 @@ func describe(gpu *job.GPU, unit Device) {
 	gpu.Lost = unit.Lost
 	gpu.MemoryBytes = unit.MemoryBytes
 	gpu.Index = &unit.Index
+	if unit.Minor >= 0 && unit.UUID != "" {
+		gpu.Minor = &unit.Minor
+	}
 	if unit.Parent != "" {
 		gpu.Parent = unit.Parent
 		gpu.Profile = unit.Profile
