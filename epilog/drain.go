@@ -56,6 +56,8 @@ func archiveRun(dir string, manifest job.Manifest, layout archive.Layout) error 
 		if run.Ray != nil {
 			_ = ray.TempDir(run.Ray.TempDir).Salvage(dir) // a failure must not hold up the traces
 		}
+	case err == nil && run.ByNode:
+		return archiveNodeRun(dir, run, layout)
 	case errors.Is(err, fs.ErrNotExist) && !archive.HasFiles(dir):
 		return nil
 	default:
@@ -73,4 +75,27 @@ func archiveRun(dir string, manifest job.Manifest, layout archive.Layout) error 
 		return nil
 	}
 	return safefile.WriteDurably(filepath.Join(jobDir, manifest.FileName()), safefile.JSON(manifest))
+}
+
+// archiveNodeRun files what the node's sampler has measured of an unwrapped job.
+func archiveNodeRun(dir string, run *job.Run, layout archive.Layout) error {
+	cluster := run.Manifest.Cluster
+	if run.ArrayJob != "" && layout.HasInheritedArray(cluster, run.JobID(), run.Manifest.Job) {
+		run.ArrayJob = ""
+		run.ArrayTask = ""
+		run.Array = nil
+		if err := safefile.WriteJSON(filepath.Join(dir, job.RunFile), run); err != nil {
+			return err
+		}
+	}
+	jobDir, err := layout.Dir(cluster, run.JobID())
+	if err != nil {
+		return err
+	}
+	// The user's own settings may name another archive, and a report then finds the job by this link.
+	_ = layout.Remember(cluster, run.JobID(), jobDir)
+	if err := archive.CopyRun(dir, filepath.Join(jobDir, job.RunsDir, filepath.Base(dir)), ""); err != nil {
+		return err
+	}
+	return safefile.WriteDurably(filepath.Join(jobDir, run.Manifest.FileName()), safefile.JSON(run.Manifest))
 }

@@ -57,6 +57,7 @@ func sideBySide(log upkeep.Log, steps ...func()) {
 func release(ctx context.Context, node upkeep.Node, ending upkeep.Ending) {
 	node.Release(ctx, ending)
 	reclaimed := node.Reclaim(ctx)
+	node.EnsureSampler()
 	if err := node.Settle(ctx); err != nil {
 		node.Warn(err)
 	}

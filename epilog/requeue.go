@@ -12,6 +12,9 @@ import (
 // Epilog again after it has requeued the job, and started it anew on this node.
 func findEnding(hook upkeep.Hook) upkeep.Ending {
 	ending := upkeep.Ending{Job: hook.Job.ID, How: upkeep.ByEpilog}
+	if status, isTold := hook.Env.Number("SLURM_JOB_EXIT_CODE"); isTold {
+		ending.WaitStatus = &status
+	}
 	// A Prolog announces before it reserves, and these reads go the other way. So
 	// a reservation whose manifest is missing belongs to an attempt that has ended.
 	current, _ := hook.Node.Ledger().Read()

@@ -26,6 +26,7 @@ func describe(ctx context.Context, hook upkeep.Hook) job.Manifest {
 	manifest.GID = hook.Job.GID
 	manifest.BootID = hook.Node.Proc.BootID()
 	manifest.Cgroup = jobCgroup(hook.Job.ID)
+	manifest.SlurmConf = hook.Node.Slurm.Path()
 
 	given, err := hook.Env.JobGPUs()
 	if err != nil {

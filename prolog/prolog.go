@@ -30,6 +30,7 @@ func Run(ctx context.Context, hook upkeep.Hook) {
 	announce(node, beforePause(manifest))
 
 	reserveErr := reserve(ctx, node, manifest)
+	node.EnsureSampler()
 	reclaimed := node.Reclaim(ctx)
 	settleErr := settle(ctx, node)
 	if awaitsPause(manifest) {

@@ -10,6 +10,7 @@ import (
 const usage = `usage: gpuwrap-gpu inventory [WANTED]          list the visible GPUs, or at least those in the JSON WANTED
        gpuwrap-gpu watch HOSTENGINE UUID...    sample them each second, until stdin closes;
                                                HOSTENGINE is HOST:PORT, a socket or off
+       gpuwrap-gpu watch-node UUID...          the same for the node's sampler, with only the cheap calls
        gpuwrap-gpu exercise                    run empty kernels for a second`
 
 func main() {
@@ -20,6 +21,8 @@ func main() {
 		err = withOutput(func(out output) error { return printInventory(out, args[1:]) })
 	case len(args) >= 3 && args[0] == "watch":
 		err = withOutput(func(out output) error { return watch(args[1], args[2:], out) })
+	case len(args) >= 2 && args[0] == "watch-node":
+		err = withOutput(func(out output) error { return watchNode(args[1:], out) })
 	case len(args) == 1 && args[0] == "exercise":
 		exercise()
 	default:

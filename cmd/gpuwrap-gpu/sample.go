@@ -28,12 +28,23 @@ type sampler struct {
 	// xids counts the driver's error reports, unless xidResult says why they cannot be watched.
 	xids      atomic.Int64
 	xidResult atomic.Int32
+	// isRoot means that NVML also tells of the Xids that concern a single slice.
+	isRoot bool
 }
 
 func (s *sampler) sample() gpu.Sample {
+	r := s.readCheapMetrics()
+	s.readMeters(r.values[job.Power])
+	sample := s.finish(r)
+	sample.Processes = s.processes()
+	return sample
+}
+
+// readCheapMetrics makes the calls that take microseconds.
+func (s *sampler) readCheapMetrics() reading {
 	r := newReading()
 	if s.Parent != "" {
-		r.unknown[job.Utilization] = "MIG slices have no utilisation figure"
+		r.unknown[job.Utilization] = gpu.NoSliceUtilization
 	} else {
 		rates, result := ask("nvmlDeviceGetUtilizationRates", s.handle.GetUtilizationRates)
 		r.put(job.Utilization, float64(rates.Gpu), result)
@@ -47,7 +58,11 @@ func (s *sampler) sample() gpu.Sample {
 	r.put(job.Temperature, float64(celsius), result)
 	s.readThrottling(r)
 	s.readXids(r)
-	s.readMeters(r.values[job.Power])
+	return r
+}
+
+// finish adds the meters and the activity to a reading.
+func (s *sampler) finish(r reading) gpu.Sample {
 	for _, more := range []reading{s.meters, s.activity(s.unit)} {
 		maps.Copy(r.values, more.values)
 		maps.Copy(r.unknown, more.unknown)
@@ -62,7 +77,6 @@ func (s *sampler) sample() gpu.Sample {
 			sample.ActivityFrom = s.activitySource
 		}
 	}
-	sample.Processes = s.processes()
 	s.lastUnknown = r.unknown
 	s.ticks++
 	return sample
@@ -111,18 +125,23 @@ func (s *sampler) readMeters(watts float64) {
 		return
 	}
 	s.meters = newReading()
-	if s.meterStarts == nil {
-		s.meterStarts = map[job.Metric]float64{}
-	}
 	joules, result := s.energy()
 	s.meters.put(job.Energy, joules, result)
-	for metric, kind := range map[job.Metric]nvml.MemoryErrorType{
-		job.ECCCorrected: nvml.MEMORY_ERROR_TYPE_CORRECTED, job.ECCUncorrected: nvml.MEMORY_ERROR_TYPE_UNCORRECTED,
-	} {
-		count, result := ask("nvmlDeviceGetTotalEccErrors", func() (uint64, nvml.Return) {
-			return s.card.GetTotalEccErrors(kind, nvml.VOLATILE_ECC)
-		})
-		s.meters.put(metric, float64(count), result)
+	s.readECC(job.ECCCorrected, nvml.MEMORY_ERROR_TYPE_CORRECTED)
+	s.readECC(job.ECCUncorrected, nvml.MEMORY_ERROR_TYPE_UNCORRECTED)
+	s.countFromFirstReading()
+}
+
+func (s *sampler) readECC(metric job.Metric, kind nvml.MemoryErrorType) {
+	count, result := ask("nvmlDeviceGetTotalEccErrors", func() (uint64, nvml.Return) {
+		return s.card.GetTotalEccErrors(kind, nvml.VOLATILE_ECC)
+	})
+	s.meters.put(metric, float64(count), result)
+}
+
+func (s *sampler) countFromFirstReading() {
+	if s.meterStarts == nil {
+		s.meterStarts = map[job.Metric]float64{}
 	}
 	for metric, value := range s.meters.values {
 		if _, known := s.meterStarts[metric]; !known {

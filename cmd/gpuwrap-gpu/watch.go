@@ -14,11 +14,16 @@ import (
 
 const sampleInterval = time.Second
 
-// watch samples each GPU in a goroutine of its own, so that one that hangs costs
-// the others nothing.
+// watch samples GPUs for a wrapper.
 func watch(hostengine string, uuids []string, out output) error {
 	// The workload may go on for a while after one of these, and so does its sampling.
 	signal.Ignore(gpu.JobSignals...)
+	return keepSampling(uuids, out, func(units []unit) []*sampler { return newSamplers(hostengine, units) }, (*sampler).sample)
+}
+
+// keepSampling samples each GPU in a goroutine of its own, so that one that hangs costs
+// the others nothing.
+func keepSampling(uuids []string, out output, samplersOf func([]unit) []*sampler, take func(*sampler) gpu.Sample) error {
 	// The parent closes stdin to end this process, and so does its death.
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
@@ -27,12 +32,12 @@ func watch(hostengine string, uuids []string, out output) error {
 	debug.SetGCPercent(50)
 	samples := make(chan gpu.Sample, 2*len(uuids))
 	units := findUnits(uuids, samples)
-	for _, s := range newSamplers(hostengine, units) {
+	for _, s := range samplersOf(units) {
 		s.watchXids(samples)
 		go func() {
 			ticks := time.Tick(sampleInterval)
 			for {
-				samples <- s.sample()
+				samples <- take(s)
 				<-ticks
 			}
 		}()

@@ -27,7 +27,7 @@ func (s *sampler) readXids(r reading) {
 	count := s.xids.Load()
 	result := nvml.Return(s.xidResult.Load())
 	r.put(job.XidErrors, float64(count), result)
-	if s.Parent != "" && result == nvml.SUCCESS {
+	if s.Parent != "" && !s.isRoot && result == nvml.SUCCESS {
 		delete(r.values, job.XidErrors)
 		r.unknown[job.XidErrors] = "on a MIG slice, NVML tells a user only of the Xids that concern the whole card"
 	}

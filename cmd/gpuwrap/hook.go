@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/epilog"
+	"github.com/gpuwrap/gpuwrap/internal/node/nodesampler"
 	"github.com/gpuwrap/gpuwrap/internal/node/upkeep"
 	"github.com/gpuwrap/gpuwrap/prolog"
 )
@@ -23,6 +24,10 @@ func hookCommand() *cli.Command {
 			hookSubcommand(epilog.ArchiveCommand, "archive the spools of all ended jobs, as the Epilog does in the background", runArchiver,
 				switchFlag(epilog.DueFlag, "leave the spools whose last try was too recent")),
 			hookSubcommand("timer", "reclaim stale entries, resume DCGM if it is due, and retry waiting archives", runTimer),
+			hookSubcommand(upkeep.SamplerCommand, "measure the node's GPU jobs until none is left; the hooks start this themselves", runSampler,
+				switchFlag(upkeep.StartFlag, "leave it to gpuwrap-sampler.service where that starts, and replace a sampler that hangs")),
+			hookSubcommand(upkeep.ShipCommand, "copy the node's records to shared_record_dir, as the Epilog does in the background", runShipper),
+			{Name: nodesampler.NamesCommand, Hidden: true, Action: runNames},
 			{Name: epilog.DrainCommand, Hidden: true, Action: runDrain},
 			{Name: upkeep.SyncCommand, Hidden: true, Action: runSync},
 		},
@@ -58,6 +63,21 @@ func runArchiver(c *cli.Context) {
 }
 
 func runTimer(c *cli.Context) { epilog.Tend(c.Context, upkeep.Open("timer", c.String("config"))) }
+
+func runSampler(c *cli.Context) {
+	node := upkeep.Open("sampler", c.String("config"))
+	if c.Bool(upkeep.StartFlag) {
+		nodesampler.Start(node)
+	} else {
+		nodesampler.Run(node)
+	}
+}
+
+func runShipper(c *cli.Context) { upkeep.Open("records", c.String("config")).ShipRecords() }
+
+func runNames(c *cli.Context) error {
+	return nodesampler.PrintNames(c.Args().Get(0), c.Args().Get(1), c.App.Writer)
+}
 
 func runDrain(c *cli.Context) error {
 	err := epilog.ServeOrder(os.Stdin, c.App.Writer)

@@ -32,6 +32,7 @@ var suites = []struct {
 	{"endings", (*bench).endings},
 	{"hooks", (*bench).hooks},
 	{"sampler", (*bench).sampler},
+	{"node-sampler", (*bench).nodeSampler},
 	{"stacks", (*bench).stacks},
 	{"report", (*bench).report},
 	{"verdict", (*bench).verdict},

@@ -49,9 +49,13 @@ func (n node) installHooks() {
 	Must(n.t, os.Symlink(InCheckout("test/e2e/testdata/hooks-gpu-helper.sh"), n.path("hooks/gpuwrap-gpu")))
 }
 
-func (n node) configure(more string) {
-	places := fmt.Sprintf("state_dir = %q\nspool_dir = %q\ndcgmi = %q\n", n.path("state"), n.path("spool"), n.path("dcgmi"))
-	WriteFile(n.t, n.path("site.toml"), places+more)
+// configure leaves out the node's sampler, which would outlive a test that ends without its Epilogs.
+func (n node) configure(more string) { n.configureOnly("node_sampler = false\n" + more) }
+
+func (n node) configureOnly(more string) {
+	places := fmt.Sprintf("state_dir = %q\nspool_dir = %q\nrecord_dir = %q\ndcgmi = %q\n",
+		n.path("state"), n.path("spool"), n.path("records"), n.path("dcgmi"))
+	Must(n.t, safefile.WriteBytes(n.path("site.toml"), []byte(places+more)))
 }
 
 // job gives the hooks and tasks another job, with these GPUs.

@@ -83,6 +83,9 @@ func JudgeEnding(members []Member) Ending {
 	return e
 }
 
+// IsUnknown reports whether the job ran unwrapped, and Slurm has not said how it ended.
+func (e *Ending) IsUnknown() bool { return e.any(Member.HasUnknownEnd) }
+
 func (e *Ending) any(holds func(Member) bool) bool { return slices.ContainsFunc(e.members, holds) }
 
 // cause goes from the surest evidence to the weakest, and finds the culprit on the way.
@@ -113,7 +116,7 @@ func (e *Ending) cause() string {
 		return ByTimeLimit
 	case e.any(func(m Member) bool { return m.vanished() && m.VanishedAtMemoryLimit() }):
 		return ByOutOfMemory
-	case e.Terminated:
+	case e.Terminated || e.IsUnknown():
 		return ""
 	case culprit == nil || !e.any(Member.endedBadly):
 		return ByExit

@@ -39,6 +39,13 @@ func describeFailure(e Ending, files Files) *Finding {
 		summary += " first"
 	}
 	summary += " on " + f.Node + s.placePhrase(place) + ": " + s.manner()
+	if s.member.ByNode {
+		// Each node has been told the same status, whichever caused it.
+		summary = "The job failed: " + s.manner()
+		alike = 0
+		victims = 0
+		later = 0
+	}
 	f.Summary = strings.TrimSuffix(summary, ".") + "."
 	if isVictim {
 		f.Summary += " It had probably lost another rank."
@@ -137,6 +144,9 @@ func mannerOf(f job.Failure) string {
 // story gives the facts that the summary has no room for.
 func (s suspect) story() string {
 	after := units.Duration(max(s.At.Sub(s.member.StartedAt), 0))
+	if s.member.ByNode {
+		return "It ran without gpuwrap, so only Slurm's word on its end is known."
+	}
 	if s.blame == vanishedTask {
 		return fmt.Sprintf("The record of task %d breaks off after %s, with no exit status.", s.member.Task, after)
 	}

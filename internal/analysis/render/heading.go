@@ -92,6 +92,9 @@ func jobLine(subject string, j report.Job, size string) string {
 	if word := j.Outcome(); word != state {
 		state = "ended by " + word
 	}
+	if j.EndUnknown {
+		state = "ended (Slurm does not say how)"
+	}
 	line := fmt.Sprintf("%s: %s, %s, %s on %s", subject, state, units.Duration(j.ElapsedNS), size, place)
 	switch {
 	case j.Pending != "":

@@ -22,6 +22,9 @@ func Jobs(out io.Writer, jobs []report.Job) error {
 			traces = strconv.Itoa(*j.Traces)
 		}
 		state := j.State
+		if j.EndUnknown {
+			state = "ended"
+		}
 		if j.Pending != "" {
 			state = report.StatePending
 		}

@@ -43,6 +43,8 @@ func ending(t report.Task) string {
 		how = fmt.Sprint("exit ", *t.ExitCode)
 	case t.State == archive.Running:
 		how = "running"
+	case t.ByNode && t.State == archive.Finished:
+		how = unknown
 	default:
 		how = "killed"
 	}
@@ -53,7 +55,7 @@ func ending(t report.Task) string {
 }
 
 func cpuUse(t report.Task) string {
-	wasNeverSampled := t.ExitCode == nil && t.CPUNS == 0
+	wasNeverSampled := (t.ExitCode == nil || t.ByNode) && t.CPUNS == 0
 	if t.ElapsedNS <= 0 || wasNeverSampled {
 		return fmt.Sprintf("%s of %d", unknown, t.CPUs)
 	}

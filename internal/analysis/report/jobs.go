@@ -20,6 +20,8 @@ type Job struct {
 	EndedBy *string `json:"ended_by"`
 	// Terminated means that it was asked to end, by a SIGTERM.
 	Terminated bool `json:"terminated,omitempty"`
+	// EndUnknown means that it ran unwrapped, and that Slurm no longer says whether "completed" is right.
+	EndUnknown bool `json:"end_unknown,omitempty"`
 	// Pending is Slurm's reason, if it has queued the job again. MarkPending sets it.
 	Pending string `json:"pending,omitempty"`
 	// Label is that of its first run that has one, and Labels are all of them if they differ.
@@ -45,6 +47,8 @@ func (j Job) Ending() string {
 		return *j.EndedBy
 	case j.Terminated && j.State != string(archive.Running):
 		return "SIGTERM"
+	case j.EndUnknown:
+		return "unknown"
 	}
 	return ""
 }
@@ -88,6 +92,7 @@ func sumUp(contents *archive.Contents, runs []archive.Run) Job {
 	}
 	ending := judgeEnding(runs, func(i int) archive.State { return contents.State(runs[i]) })
 	j.Terminated = ending.Terminated
+	j.EndUnknown = ending.IsUnknown()
 	if ending.EndedBy != "" {
 		j.EndedBy = new(ending.EndedBy)
 	}

@@ -234,6 +234,8 @@ func (row *SweepRow) setOutcome(alone *Report) {
 		row.State = string(archive.Killed)
 	case row.ExitCode != nil && *row.ExitCode != 0:
 		row.State = "failed"
+	case ending.IsUnknown():
+		row.State = StateUnknown
 	default:
 		row.State = "completed"
 	}

@@ -57,6 +57,8 @@ type Task struct {
 	Untraced         string          `json:"untraced,omitempty"`
 	Ray              *job.Ray        `json:"ray,omitempty"`
 	Counters         *job.CounterUse `json:"counters,omitempty"`
+	// ByNode means that this is no task, but all that an unwrapped job did on the node.
+	ByNode bool `json:"by_node,omitempty"`
 	// Foreign is what was on the job's GPUs on this node before it began.
 	Foreign job.Foreign `json:"foreign,omitzero"`
 }
@@ -94,6 +96,7 @@ func taskOf(run *job.Run) Task {
 		GPUNote:          run.Limits.GPUNote,
 		Untraced:         run.Untraced,
 		Ray:              run.Ray,
+		ByNode:           run.ByNode,
 		Foreign:          run.Manifest.Foreign,
 	}
 	if run.Tracing != nil {

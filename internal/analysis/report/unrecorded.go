@@ -12,7 +12,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
-// The states that only a SweepRow without a record can have.
+// The states that only a SweepRow without a wrapper's record can have.
 const (
 	StatePending = "pending"
 	StateUnknown = "unknown"

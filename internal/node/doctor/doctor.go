@@ -97,7 +97,7 @@ func (d Doctor) surveySlurm(ctx context.Context) Doctor {
 }
 
 // checksOfHooks look at what only the hooks need or leave.
-var checksOfHooks = []string{"prolog-flags", "directories", "leases", "archives-waiting"}
+var checksOfHooks = []string{"prolog-flags", "directories", "leases", "archives-waiting", "sampler", "records"}
 
 func (d Doctor) checkers() []checker {
 	all := []checker{
@@ -117,6 +117,8 @@ func (d Doctor) checkers() []checker {
 		{"flush-library", d.libraries},
 		{"leases", d.leases},
 		{"archives-waiting", d.waiting},
+		{"sampler", d.sampler},
+		{"records", d.records},
 		{"trace", d.trace},
 	}
 	return slices.DeleteFunc(all, func(c checker) bool { return d.lacksHooks && slices.Contains(checksOfHooks, c.id) })

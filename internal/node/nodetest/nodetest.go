@@ -63,6 +63,8 @@ func New(t *testing.T) *Node {
 	n.Config.StateDir = n.Path("state")
 	n.Config.SpoolDir = n.Path("spool")
 	n.Config.Archive = n.Path("archive/{cluster}/{job}")
+	n.Config.RecordDir = n.Path("records")
+	n.Config.NodeSampler = false
 	n.Config.Dcgmi = n.Path("dcgmi")
 	n.Boot("first")
 	n.SetSlurmConf()

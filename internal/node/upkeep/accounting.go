@@ -1,68 +1,87 @@
 package upkeep
 
 import (
+	"encoding/json"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/node/tally"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/records"
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 )
 
-// maxNamedGPUs keeps the line short enough for any syslog.
-const maxNamedGPUs = 16
+// These keep the log's copy of a line within the 8 KB that syslog servers take by default.
+const (
+	maxNamedGPUs  = 16
+	maxLoggedLine = 7800
+)
 
-// accountingLine is logged once for each GPU job.
-type accountingLine struct {
-	Format   int       `json:"format"`
-	Event    string    `json:"event"`
-	Job      string    `json:"job"`
-	User     string    `json:"user"`
-	UID      int       `json:"uid"`
-	Node     string    `json:"node"`
-	GPUCount int       `json:"gpu_count"`
-	GPUs     []string  `json:"gpus"`
-	Start    time.Time `json:"start"`
-	End      time.Time `json:"end"`
-	Seconds  float64   `json:"seconds"`
-	// Energy is null unless every card's meter could be read at both ends.
-	Energy *float64 `json:"energy_joules"`
-	// Shared means that the cards, and so the energy, were not this job's alone.
-	Shared  bool   `json:"shared"`
-	EndedBy string `json:"ended_by"`
-}
-
-// Account logs the GPU jobs among ended. devices is what NVML shows now, or nil.
+// Account logs and files the GPU jobs among ended. devices is what NVML shows now, or nil.
 func (n Node) Account(ended []Ended, devices []gpu.Device) {
+	var lines []records.Line
 	for _, e := range ended {
-		if len(e.GPUs) > 0 {
-			n.record(accountFor(e, devices))
+		if len(e.GPUs) == 0 {
+			continue
 		}
+		line := accountFor(e, devices)
+		tally.In(n.Config.StateDir).Read().Find(e.Manifest).FillIn(&line, e.Manifest, n.whyUnmeasured(e))
+		n.record(forLog(line))
+		line.GPUs = labelsOf(e.GPUs)
+		lines = append(lines, line)
+	}
+	if len(lines) > 0 {
+		n.file(lines)
 	}
 }
 
-func accountFor(e Ended, devices []gpu.Device) accountingLine {
-	line := accountingLine{
-		Format:   1,
-		Event:    "job-end",
-		Job:      e.Job,
-		User:     text.Clip(e.User, 64),
-		UID:      e.UID,
-		Node:     text.Clip(e.Node, 64),
-		GPUCount: len(e.GPUs),
-		Start:    e.StartedAt,
-		End:      e.EndedAt,
-		Seconds:  float64(e.EndedAt.Sub(e.StartedAt).Milliseconds()) / 1000,
-		Shared:   slices.ContainsFunc(e.GPUs, func(g job.GPU) bool { return g.Shared || g.Parent != "" }),
-		EndedBy:  e.How,
+// accountFor is the part of a line that needs no sampler. It names only the first GPUs.
+func accountFor(e Ended, devices []gpu.Device) records.Line {
+	line := records.Line{
+		Format:    records.Format,
+		Event:     records.JobEnd,
+		Job:       e.Job,
+		User:      text.Clip(e.User, 64),
+		UID:       e.UID,
+		Node:      text.Clip(e.Node, 64),
+		GPUCount:  len(e.GPUs),
+		GPUs:      labelsOf(e.GPUs[:min(len(e.GPUs), maxNamedGPUs)]),
+		Start:     e.StartedAt,
+		End:       e.EndedAt,
+		Seconds:   float64(e.EndedAt.Sub(e.StartedAt).Milliseconds()) / 1000,
+		Shared:    slices.ContainsFunc(e.GPUs, func(g job.GPU) bool { return g.Shared || g.Parent != "" }),
+		EndedBy:   e.How,
+		Cluster:   text.Clip(e.Cluster, 64),
+		Attempt:   e.Attempt,
+		Partition: text.Clip(e.Partition, 64),
+		Account:   text.Clip(e.Account, 64),
 	}
-	for _, g := range e.GPUs[:min(len(e.GPUs), maxNamedGPUs)] {
-		line.GPUs = append(line.GPUs, text.Clip(g.Label(), 48))
+	if e.CPUs > 0 {
+		line.CPUs = &e.CPUs
 	}
 	// After a missed Epilog, nobody knows when the job stopped drawing power.
 	if e.How == ByEpilog {
 		line.Energy = energy(e.Manifest, devices)
+	}
+	return line
+}
+
+func labelsOf(gpus []job.GPU) (labels []string) {
+	for _, g := range gpus {
+		labels = append(labels, text.Clip(g.Label(), 48))
+	}
+	return labels
+}
+
+// forLog leaves out the use of the GPUs that the line does not name, and of more if it is still too long.
+func forLog(line records.Line) records.Line {
+	line.GPUUsage = line.GPUUsage[:min(len(line.GPUUsage), len(line.GPUs))]
+	for len(line.GPUUsage) > 0 {
+		if encoded, _ := json.Marshal(line); len(encoded) <= maxLoggedLine {
+			break
+		}
+		line.GPUUsage = line.GPUUsage[:len(line.GPUUsage)-1]
 	}
 	return line
 }

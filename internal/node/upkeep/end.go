@@ -7,11 +7,12 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/node/ledger"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/stored/records"
 	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
 )
 
 // ByEpilog is the How of a job that ended in the usual way.
-const ByEpilog = "epilog"
+const ByEpilog = records.ByEpilog
 
 // AllJobs stands for every job in ReleaseByHand.
 const AllJobs = "all"
@@ -24,6 +25,8 @@ type Ending struct {
 	StartedBy time.Time
 	// How says what ended it, for the accounting line.
 	How string
+	// WaitStatus is the job's, where an Epilog was told.
+	WaitStatus *int
 }
 
 // Ended is a job whose manifest has been withdrawn.
@@ -48,6 +51,7 @@ func (n Node) Withdraw(ending Ending) []Ended {
 		return nil
 	}
 	manifest.EndedAt = time.Now().UTC()
+	manifest.WaitStatus = ending.WaitStatus
 	return []Ended{{*manifest, ending.How}}
 }
 

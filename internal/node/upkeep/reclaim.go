@@ -32,6 +32,11 @@ func (n Node) Reconcile(ctx context.Context) {
 	}
 	n.Account(ended, nil)
 	n.CloseSpools(ended, n.IsOrphan)
+	n.EnsureSampler()
+	// Account has just done this if it had a line.
+	if !slices.ContainsFunc(ended, func(e Ended) bool { return len(e.GPUs) > 0 }) {
+		n.tendRecords()
+	}
 }
 
 // Reclaim ends the jobs that are proven to have left the node without their Epilog.

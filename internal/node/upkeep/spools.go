@@ -39,6 +39,7 @@ func (n Node) CloseSpools(ended []Ended, also func(spool.Spool) bool) (filesLeft
 		} else if also == nil || !also(one) {
 			continue
 		}
+		n.leaveUsage(one, announced)
 		if one.RemoveIfEmpty() == nil {
 			continue
 		}

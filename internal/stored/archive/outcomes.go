@@ -188,5 +188,8 @@ func (q question) recall() bool {
 func (q question) set(outcome *job.Outcome) {
 	for _, run := range q {
 		run.Manifest.Outcome = outcome
+		if run.ByNode {
+			correctExit(run.Run, outcome.State)
+		}
 	}
 }

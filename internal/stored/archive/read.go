@@ -42,6 +42,7 @@ func (c *Contents) addDir(dir string, keep func(*job.Run) bool) {
 	found := readDir(dir)
 	c.addAllButRuns(dir, found)
 	for _, runs := range found.runsByJob {
+		runs = withoutCovered(runs)
 		if keep != nil {
 			runs = slices.DeleteFunc(runs, func(run Run) bool { return !keep(run.Run) })
 		}
@@ -56,6 +57,7 @@ func (c *Contents) readEntry(entry Entry, dirs dirCache) (runs []Run) {
 		c.addAllButRuns(dir, found)
 		runs = append(runs, found.runsByJob[entry.ID]...)
 	}
+	runs = withoutCovered(runs)
 	numberLaunches(runs)
 	return runs
 }

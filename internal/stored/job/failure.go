@@ -70,8 +70,15 @@ func (r *Run) TerminatedAt() (time.Time, bool) {
 	return time.Time{}, false
 }
 
+// HasUnknownEnd reports whether a job that the node has measured may have ended in any way, as Slurm has not said.
+func (r *Run) HasUnknownEnd() bool { return r.ByNode && r.Finished && r.Exit == nil }
+
 // WasCutShort reports whether something outside may have ended a run, which must no longer be running.
 func (r *Run) WasCutShort() bool {
+	// The node cannot tell a job that Slurm has ended from any other.
+	if r.ByNode {
+		return true
+	}
 	_, isTerminated := r.TerminatedAt()
 	if r.Exit == nil {
 		return isTerminated || !r.Finished

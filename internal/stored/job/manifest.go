@@ -35,9 +35,11 @@ type Manifest struct {
 	CPUs int   `json:"cpus,omitempty"`
 	GPUs []GPU `json:"gpus,omitempty"`
 	// GPUNote says why GPUs lack their UUIDs.
-	GPUNote   string    `json:"gpu_note,omitempty"`
-	Cgroup    string    `json:"cgroup,omitempty"`
-	Spool     string    `json:"spool,omitempty"`
+	GPUNote string `json:"gpu_note,omitempty"`
+	Cgroup  string `json:"cgroup,omitempty"`
+	Spool   string `json:"spool,omitempty"`
+	// SlurmConf is slurmd's configuration, by which the node's sampler finds the job's steps.
+	SlurmConf string    `json:"slurm_conf,omitempty"`
 	StartedAt time.Time `json:"started_at"`
 	// BootID shows whether the node has been restarted since.
 	BootID   string    `json:"boot_id,omitempty"`
@@ -50,6 +52,8 @@ type Manifest struct {
 	StartEnergy map[string]float64 `json:"start_energy_joules,omitempty"`
 	// EndedAt is set by the Epilog.
 	EndedAt time.Time `json:"ended_at,omitzero"`
+	// WaitStatus is the job's end as Slurm told it to the Epilog. It is 0 for some jobs that Slurm has ended.
+	WaitStatus *int `json:"wait_status,omitempty"`
 	// LimitAt is when the job's time limit was to run out, as a wrapper was told. Slurm says so from 23.02.
 	LimitAt time.Time `json:"limit_at,omitzero"`
 	// Outcome is filled in by a reader that has asked Slurm. It has a file of its own.

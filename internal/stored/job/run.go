@@ -16,6 +16,9 @@ const (
 	LastStacksFile = "last-stacks.json" // the last that was seen of each process
 )
 
+// WholeJob is the Step of a run that is ByNode.
+const WholeJob = "job"
+
 // The bounds of the time between two rewrites of a living run's record in the archive.
 const (
 	DefaultHeartbeat = 15 * time.Second
@@ -82,6 +85,9 @@ type Run struct {
 	Stacks *StackSampling `json:"stacks,omitempty"`
 	// Finished is set in the wrapper's last write.
 	Finished bool `json:"finished"`
+
+	// ByNode means that no wrapper ran. The node's sampler has measured the whole job there, and Exit is the job's.
+	ByNode bool `json:"by_node,omitempty"`
 
 	// CalledSrun means that the workload was seen to start tasks with srun, and with no gpuwrap among its arguments.
 	CalledSrun bool `json:"called_srun,omitempty"`

@@ -22,6 +22,12 @@ type Journal struct {
 	generation int
 }
 
+// Resume returns a journal that goes on from a file, or an empty one if that cannot be read.
+func Resume(path string) *Journal {
+	set, _ := Read(path)
+	return &Journal{set: set}
+}
+
 // Add records a sample that stands for the time from start to end.
 func (j *Journal) Add(source string, start, end time.Time, values map[job.Metric]float64) {
 	point := Point{Start: start, End: end}

@@ -52,6 +52,7 @@ func Create(root string, manifest job.Manifest) (Spool, error) {
 	err = errors.Join(
 		s.WriteManifest(manifest),
 		os.Mkdir(s.Runs(), 0o700),
+		os.Chtimes(s.Runs(), time.Time{}, manifest.StartedAt), // see WasUsed
 		os.Lchown(s.Runs(), manifest.UID, manifest.GID),
 	)
 	if err == nil {

@@ -1,4 +1,4 @@
-// Package cgroup reads the limits and memory use of the calling process's
+// Package cgroup reads the limits and memory use of a process's
 // control groups, on v1, hybrid and v2 systems. It writes nothing.
 package cgroup
 
@@ -27,6 +27,8 @@ type Group struct {
 // Membership holds the groups of the controllers that matter here.
 type Membership struct {
 	Memory, CPU Group
+	// Accounting counts CPU time. On v1 it may be a hierarchy of its own.
+	Accounting Group
 }
 
 // Version is "v1" or "v2", by where the memory controller lives; "" without one.
@@ -41,8 +43,13 @@ func (m Membership) Version() string {
 }
 
 // Self finds the process's groups. root is "/" except in tests.
-func Self(root string) (Membership, error) {
-	list, err := proc.ReadKernelFile(filepath.Join(root, "proc/self/cgroup"))
+func Self(root string) (Membership, error) { return find(root, "self") }
+
+// Of finds another process's groups, among the caller's mounts.
+func Of(root string, pid int) (Membership, error) { return find(root, strconv.Itoa(pid)) }
+
+func find(root, process string) (Membership, error) {
+	list, err := proc.ReadKernelFile(filepath.Join(root, "proc", process, "cgroup"))
 	if err != nil {
 		return Membership{}, fmt.Errorf("reading the process's cgroups: %w", err)
 	}
@@ -73,7 +80,7 @@ func Self(root string) (Membership, error) {
 		}
 		return Group{}
 	}
-	return Membership{Memory: locate("memory"), CPU: locate("cpu")}, nil
+	return Membership{Memory: locate("memory"), CPU: locate("cpu"), Accounting: locate("cpuacct")}, nil
 }
 
 // lineage yields g and then each of its ancestors.

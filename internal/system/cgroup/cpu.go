@@ -1,6 +1,29 @@
 package cgroup
 
-import "slices"
+import (
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
+)
+
+// CPUTime is what the group and those below it have used, ended processes included. g is a Membership's Accounting.
+func (g Group) CPUTime() (used time.Duration, known bool) {
+	if g.Mount == "" {
+		return 0, false
+	}
+	if g.Unified {
+		stat, _ := proc.ReadKernelFile(filepath.Join(g.Mount, g.Path, "cpu.stat"))
+		microseconds, known := proc.Field(stat, "usage_usec ")
+		return time.Duration(microseconds) * time.Microsecond, known
+	}
+	nanoseconds := g.numbers("cpuacct.usage")
+	if len(nanoseconds) != 1 {
+		return 0, false
+	}
+	return time.Duration(nanoseconds[0]), true
+}
 
 // CPUQuota returns the tightest bandwidth limit on g or an ancestor, in CPUs.
 func (g Group) CPUQuota() (cpus float64, limited bool) {

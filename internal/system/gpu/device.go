@@ -100,6 +100,9 @@ func EnergyOf(devices []Device, uuid string) (joules float64, known bool) {
 	return 0, false
 }
 
+// NoSliceUtilization is why a MIG slice's Sample lacks the utilisation.
+const NoSliceUtilization = "MIG slices have no utilisation figure"
+
 // Sample is one line of "gpuwrap-gpu watch": one GPU or slice at one moment.
 type Sample struct {
 	UUID   string                 `json:"uuid"`

@@ -30,12 +30,15 @@ var JobSignals = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, sy
 // Runner runs a program for a bounded time and returns its output.
 type Runner func(path string, args, env []string) ([]byte, error)
 
-// ListAsRoot is List for the hooks, with the GPUs that ctx is Wanting. The helper gets a fixed environment, so that no
-// variable chooses the libraries that root loads, or hides a GPU. NVML must be on the system's library path.
+// RootEnv is all the environment that root gives the helper, so that no variable chooses
+// the libraries that root loads, or hides a GPU. NVML must be on the system's library path.
+func RootEnv() []string { return []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"} }
+
+// ListAsRoot is List for the hooks, with the GPUs that ctx is Wanting.
 func ListAsRoot(ctx context.Context) ([]Device, error) {
 	ctx, cancel := context.WithTimeout(ctx, InventoryTimeout)
 	defer cancel()
-	return ListWanted(Until(ctx), []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, WantedBy(ctx))
+	return ListWanted(Until(ctx), RootEnv(), WantedBy(ctx))
 }
 
 // List asks the helper for the GPUs that this process can see.
