@@ -10,7 +10,7 @@ import (
 const usage = `usage: gpuwrap-gpu inventory [WANTED]          list the visible GPUs, or at least those in the JSON WANTED
        gpuwrap-gpu watch HOSTENGINE UUID...    sample them each second, until stdin closes;
                                                HOSTENGINE is HOST:PORT, a socket or off
-       gpuwrap-gpu watch-node UUID...          the same for the node's sampler, with only the cheap calls
+       gpuwrap-gpu watch-node UUID...          the same for the node's sampler: every 2 s, and only the cheap calls
        gpuwrap-gpu exercise                    run empty kernels for a second`
 
 func main() {

@@ -18,12 +18,20 @@ const sampleInterval = time.Second
 func watch(hostengine string, uuids []string, out output) error {
 	// The workload may go on for a while after one of these, and so does its sampling.
 	signal.Ignore(gpu.JobSignals...)
-	return keepSampling(uuids, out, func(units []unit) []*sampler { return newSamplers(hostengine, units) }, (*sampler).sample)
+	samplersOf := func(units []unit) []*sampler { return newSamplers(hostengine, units) }
+	return keepSampling(uuids, out, routine{sampleInterval, samplersOf, (*sampler).sample})
+}
+
+// routine is how often GPUs are sampled, and what for.
+type routine struct {
+	interval   time.Duration
+	samplersOf func([]unit) []*sampler
+	take       func(*sampler) gpu.Sample
 }
 
 // keepSampling samples each GPU in a goroutine of its own, so that one that hangs costs
 // the others nothing.
-func keepSampling(uuids []string, out output, samplersOf func([]unit) []*sampler, take func(*sampler) gpu.Sample) error {
+func keepSampling(uuids []string, out output, how routine) error {
 	// The parent closes stdin to end this process, and so does its death.
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
@@ -32,12 +40,12 @@ func keepSampling(uuids []string, out output, samplersOf func([]unit) []*sampler
 	debug.SetGCPercent(50)
 	samples := make(chan gpu.Sample, 2*len(uuids))
 	units := findUnits(uuids, samples)
-	for _, s := range samplersOf(units) {
+	for _, s := range how.samplersOf(units) {
 		s.watchXids(samples)
 		go func() {
-			ticks := time.Tick(sampleInterval)
+			ticks := time.Tick(how.interval)
 			for {
-				samples <- take(s)
+				samples <- how.take(s)
 				<-ticks
 			}
 		}()

@@ -11,13 +11,13 @@ import (
 )
 
 // nodeECCEvery is how many of the node's samples pass between two counts of ECC errors, which take 2 ms each.
-const nodeECCEvery = 30
+const nodeECCEvery = 15
 
 // watchNode samples GPUs for the node's sampler. That runs beside every job, so it leaves
 // out DCGM, the list of processes and the energy meter, which the hooks read anyway.
 func watchNode(uuids []string, out output) error {
 	runtime.GOMAXPROCS(1) // each further one costs memory, and a GPU node has hundreds of CPUs
-	return keepSampling(uuids, out, newNodeSamplers, (*sampler).sampleForNode)
+	return keepSampling(uuids, out, routine{gpu.NodeInterval, newNodeSamplers, (*sampler).sampleForNode})
 }
 
 // newNodeSamplers asks for the activity only of slices, which have no other measure of their load.

@@ -25,7 +25,7 @@ _gpuwrap() {
 	1doctor) words='--nsys --json --config --trace' ;;
 	1fleet) words='' ;;
 	1jobstats) words='' ;;
-	1hook) words='prolog epilog task-prolog archive timer --config' ;;
+	1hook) words='prolog epilog task-prolog archive timer sampler ship --config' ;;
 	*) words='report diff timeline pack ls env summarize stacks watch capture prune keep status doctor fleet jobstats hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-interface --ray-timeout --ray-events --ray-events-size --stacks --hang-after --on-hang --label --keep --quiet' ;;
 	esac
 	mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")

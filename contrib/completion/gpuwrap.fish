@@ -72,5 +72,5 @@ complete -c gpuwrap -n '__fish_seen_subcommand_from doctor' -l nsys -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from doctor' -l json
 complete -c gpuwrap -n '__fish_seen_subcommand_from doctor' -l config -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from doctor' -l trace
-complete -c gpuwrap -n '__fish_seen_subcommand_from hook' -f -a 'prolog epilog task-prolog archive timer'
+complete -c gpuwrap -n '__fish_seen_subcommand_from hook' -f -a 'prolog epilog task-prolog archive timer sampler ship'
 complete -c gpuwrap -n '__fish_seen_subcommand_from hook' -l config -r

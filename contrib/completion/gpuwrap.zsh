@@ -24,7 +24,7 @@ status) compadd -- --json --config --reconcile --release ;;
 doctor) compadd -- --nsys --json --config --trace ;;
 fleet) compadd --  ;;
 jobstats) compadd --  ;;
-hook) compadd -- prolog epilog task-prolog archive timer --config ;;
+hook) compadd -- prolog epilog task-prolog archive timer sampler ship --config ;;
 *) compadd -- report diff timeline pack ls env summarize stacks watch capture prune keep status doctor fleet jobstats hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-interface --ray-timeout --ray-events --ray-events-size --stacks --hang-after --on-hang --label --keep --quiet ;;
 esac
 _files

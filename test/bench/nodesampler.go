@@ -34,9 +34,9 @@ func (b *bench) nodeSampler() {
 		time.Sleep(5 * time.Second)
 		sampler := tally.In(home + "/state").Holder().PID
 		processes := append(proc.Host.Children(sampler), sampler)
-		before := cpuTimeOf(processes)
+		before := cpuTimeOfAll(processes)
 		time.Sleep(length)
-		share := 100 * (cpuTimeOf(processes) - before).Seconds() / length.Seconds()
+		share := 100 * (cpuTimeOfAll(processes) - before).Seconds() / length.Seconds()
 		var peak int64
 		for _, pid := range processes {
 			peak += must(proc.Host.PeakMemory(pid))
@@ -87,14 +87,9 @@ func (b *bench) eachJobsHook(home, name string) (mean time.Duration) {
 	return mean
 }
 
-// cpuTimeOf reads the scheduler's own count, as a clock tick is too coarse for this.
-func cpuTimeOf(processes []int) (used time.Duration) {
+func cpuTimeOfAll(processes []int) (used time.Duration) {
 	for _, pid := range processes {
-		for _, thread := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))) {
-			var nanoseconds time.Duration
-			must(fmt.Sscan(string(must(os.ReadFile(thread))), &nanoseconds))
-			used += nanoseconds
-		}
+		used += cpuTimeOf(pid)
 	}
 	return used
 }

@@ -15,6 +15,7 @@ from pathlib import Path
 import processes
 import rows_hardware
 import rows_harm
+import rows_node
 import rows_records
 import rows_slurm
 from host import Host, Unfit
@@ -34,6 +35,7 @@ ROWS = [
     *rows_harm.DATA_LOADER,
     *rows_slurm.JOBS,
     *rows_hardware.MEASUREMENTS,
+    *rows_node.SAMPLER,
     *rows_records.COMPARISONS,
 ]
 # With the time that it takes to stop a row, this stays under eight minutes.

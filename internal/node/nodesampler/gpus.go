@@ -70,6 +70,8 @@ type helperSample struct {
 	from *helper
 }
 
+func (s helperSample) isHelpersFirst() bool { return len(s.from.gpus) == 0 }
+
 func newGPUWatch(runHelper helperRunner) *gpuWatch {
 	return &gpuWatch{runHelper: runHelper, samples: make(chan helperSample, 64)}
 }

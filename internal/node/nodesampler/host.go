@@ -14,13 +14,15 @@ import (
 )
 
 const (
-	// A job is looked at each second while it is young. After that, a look that
+	// A job is looked at in each tick while it is young. After that, a look that
 	// was dear is followed by a pause of costFactor times its cost, up to longestPause.
 	youngFor     = 30 * time.Second
 	costFactor   = 8000
 	longestPause = 10 * time.Second
 	// limitEvery is how often the memory limit is read. Slurm seldom changes it.
 	limitEvery = time.Minute
+	// searchesPerStep allows for a step whose task is slow to enter the job's groups.
+	searchesPerStep = 5
 )
 
 // hostWatch follows a job's CPU time and memory. It takes each from the job's
@@ -36,6 +38,8 @@ type hostWatch struct {
 	memoryGroup cgroup.Group
 	nextLook    time.Time
 	nextLimitAt time.Time
+	// groupSearches is how many more looks try to find the groups.
+	groupSearches int
 	// held is the memory at heldAt.
 	held   cgroup.Holdings
 	heldAt time.Time
@@ -79,7 +83,10 @@ func (h *hostWatch) measure(now time.Time) {
 		return
 	}
 	stepsAreKnown := h.findDaemons()
-	h.findGroups()
+	if h.groupSearches > 0 {
+		h.groupSearches--
+		h.findGroups()
+	}
 	hasCPU = hasCPU || h.readGroupCPU(now)
 	hasMemory = hasMemory || h.readGroupMemory(now)
 	// Between two steps a job uses nothing, but one that has never been seen may have used anything.
@@ -145,8 +152,12 @@ func (h *hostWatch) findDaemons() bool {
 		if !isKnown {
 			pid = slurm.DaemonAt(socket)
 		}
-		if pid > 0 && h.proc.IsRunning(pid) {
-			daemons[socket] = pid
+		if pid == 0 || !h.proc.IsRunning(pid) {
+			continue
+		}
+		daemons[socket] = pid
+		if !isKnown {
+			h.groupSearches = searchesPerStep
 		}
 	}
 	h.daemons = daemons

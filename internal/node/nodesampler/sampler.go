@@ -17,10 +17,13 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/stored/series"
 	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 )
 
 const (
-	interval = time.Second
+	// The sums are saved just after each round of samples, which takes roundTime to arrive. Without samples, that is done all the same.
+	roundTime   = 50 * time.Millisecond
+	longestTick = gpu.NodeInterval + 4*roundTime
 	// keepEnded is how long a job's sums outlive its entry in the ledger. The hook or timer that ends it reads them well before.
 	keepEnded = 2 * time.Minute
 )
@@ -62,20 +65,29 @@ func newSampler(node upkeep.Node, gpus *gpuWatch) *sampler {
 // run samples until no GPU job is left, ctx ends, or mayGoOn says no.
 func (s *sampler) run(ctx context.Context, mayGoOn func() bool) {
 	defer s.gpus.stop()
-	ticks := time.NewTicker(interval)
-	defer ticks.Stop()
-	s.tick(time.Now())
+	tickedAt := time.Now()
+	s.tick(tickedAt)
+	nextTick := time.NewTimer(longestTick)
+	defer nextTick.Stop()
+	isTickNear := false
 	for len(s.jobs) > 0 {
 		select {
 		case <-ctx.Done():
 			return
 		case sample := <-s.gpus.samples:
+			if !isTickNear && (sample.isHelpersFirst() || time.Since(tickedAt) > gpu.NodeInterval/2) {
+				isTickNear = true
+				nextTick.Reset(roundTime)
+			}
 			s.add(s.gpus.read(sample, time.Now()))
-		case <-ticks.C:
+		case <-nextTick.C:
 			if !mayGoOn() {
 				return
 			}
-			s.tick(time.Now())
+			tickedAt = time.Now()
+			s.tick(tickedAt)
+			isTickNear = false
+			nextTick.Reset(longestTick)
 		}
 	}
 }

@@ -40,18 +40,18 @@ func withRig(t *testing.T, test func(*rig)) {
 	})
 }
 
-// steadyHelper shows each GPU 60% busy, and the first with an ECC error from its fifth sample on.
+// steadyHelper shows each GPU 60% busy, and the first with an ECC error from its third sample on.
 func steadyHelper(ctx context.Context, uuids []string, visit func(gpu.Sample)) error {
 	for tick := 0; ctx.Err() == nil; tick++ {
 		for _, uuid := range uuids {
 			values := map[job.Metric]float64{job.Utilization: 60, job.Memory: 1 << 30, job.ECCUncorrected: 0}
-			if tick >= 5 && uuid == "GPU-0" {
+			if tick >= 2 && uuid == "GPU-0" {
 				values[job.ECCUncorrected] = 1
 			}
 			visit(gpu.Sample{UUID: uuid, Values: values})
 		}
 		select {
-		case <-time.After(time.Second):
+		case <-time.After(gpu.NodeInterval):
 		case <-ctx.Done():
 		}
 	}
@@ -157,7 +157,7 @@ func TestANewSamplerGoesOnFromTheLastOnesSums(t *testing.T) {
 		time.Sleep(20500 * time.Millisecond)
 		use := r.endJob("1").GPUUsage[0]
 		<-rests
-		within(r.t, "the measured seconds of 101", use.MeasuredSeconds, 39, 44)
+		within(r.t, "the measured seconds of 101", use.MeasuredSeconds, 40, 45)
 		Equal(r.t, "idle seconds", *use.IdleSeconds, 0)
 		Contains(r.t, use.Unknown, "silent for part")
 	})

@@ -17,7 +17,7 @@ import (
 
 const (
 	textfileName  = "gpuwrap.prom"
-	textfileEvery = 5 * time.Second
+	textfileEvery = 9 * time.Second
 	// staleAfter is the age at which a figure is left out, so that Prometheus shows a gap and not a flat line.
 	staleAfter = 15 * time.Second
 )
@@ -33,7 +33,9 @@ type textfile struct {
 
 // update writes the file if it is old, or if a job has come or gone.
 func (t *textfile) update(jobs []*sampledJob, now time.Time) error {
-	if t.dir == "" || slices.Equal(jobs, t.written) && now.Sub(t.writtenAt) < textfileEvery {
+	// A new job's figures are not kept waiting.
+	hasYoung := slices.ContainsFunc(jobs, func(j *sampledJob) bool { return now.Sub(j.manifest.StartedAt) < textfileEvery })
+	if t.dir == "" || slices.Equal(jobs, t.written) && !hasYoung && now.Sub(t.writtenAt) < textfileEvery {
 		return nil
 	}
 	t.writtenAt = now
@@ -138,12 +140,13 @@ func (e *exposition) addGPU(j *sampledJob, g job.GPU, labels string, now time.Ti
 	}
 }
 
+var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+
 // labelList takes names and values in turn.
 func labelList(pairs ...string) string {
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	var labels []string
 	for pair := range slices.Chunk(pairs, 2) {
-		labels = append(labels, pair[0]+`="`+escape.Replace(strings.ToValidUTF8(pair[1], "?"))+`"`)
+		labels = append(labels, pair[0]+`="`+labelEscaper.Replace(strings.ToValidUTF8(pair[1], "?"))+`"`)
 	}
 	return strings.Join(labels, ",")
 }

@@ -12,7 +12,7 @@ import (
 
 const (
 	// sampleSpan is the most time that one sample stands for. The rest of a longer gap is unknown.
-	sampleSpan = 3 * time.Second
+	sampleSpan = 2*gpu.NodeInterval + time.Second
 	// idleBelow is the load, in percent, under which a GPU counts as idle.
 	idleBelow = 1
 	maxXids   = 8

@@ -48,7 +48,7 @@ func TestASampleCountsForTheTimeBeforeIt(t *testing.T) {
 
 func TestAGapIsUnknownAndNotIdle(t *testing.T) {
 	use := useOf(job.GPU{UUID: "a"}, 100, load(1, 80), load(100, 80))
-	Equal(t, "measured and idle seconds", fmt.Sprint(use.MeasuredSeconds, *use.IdleSeconds), "4 0")
+	Equal(t, "measured and idle seconds", fmt.Sprint(use.MeasuredSeconds, *use.IdleSeconds), "6 0")
 	Equal(t, "the mean", *use.MeanLoad, 80)
 	Contains(t, use.Unknown, "silent for part")
 }

@@ -16,7 +16,7 @@ const (
 )
 
 // shortJob is a time within which a sound sampler may not have seen a job.
-const shortJob = 3 * time.Second
+const shortJob = 5 * time.Second
 
 // EnsureSampler leaves the sampler's start, or a hung one's replacement, to a detached process.
 func (n Node) EnsureSampler() {

@@ -100,6 +100,9 @@ func EnergyOf(devices []Device, uuid string) (joules float64, known bool) {
 	return 0, false
 }
 
+// NodeInterval is the time between two samples of "gpuwrap-gpu watch-node".
+const NodeInterval = 2 * time.Second
+
 // NoSliceUtilization is why a MIG slice's Sample lacks the utilisation.
 const NoSliceUtilization = "MIG slices have no utilisation figure"
 
