@@ -23,6 +23,8 @@ const (
 	copyTimeout = time.Hour
 	// localTimeout is for the orders that touch only the node's own disk.
 	localTimeout = 2 * time.Minute
+	// maxAnswer bounds what root keeps of the output of a user's process.
+	maxAnswer = 1000
 )
 
 // orderRunner has an order carried out, and returns the bytes that the spool holds afterwards.
@@ -50,7 +52,8 @@ func sendOrder(ctx context.Context, program string, order Order) (int64, error) 
 		return 0, err
 	}
 	owner := lookUp(order.Manifest)
-	var stdout, stderr firstBytes
+	stdout := subprocess.Buffer{Limit: maxAnswer}
+	stderr := subprocess.Buffer{Limit: maxAnswer}
 	child := subprocess.Command{
 		Path:   program,
 		Args:   []string{"hook", DrainCommand},
@@ -68,12 +71,12 @@ func sendOrder(ctx context.Context, program string, order Order) (int64, error) 
 	}
 
 	err = child.Run(ctx)
-	message := strings.TrimSpace(strings.ReplaceAll(string(stderr), "gpuwrap: ", ""))
+	message := strings.TrimSpace(strings.ReplaceAll(stderr.String(), "gpuwrap: ", ""))
 	if err != nil && message != "" && !errors.Is(err, subprocess.ErrNoAnswer) {
 		err = errors.New(message)
 	}
 	// The user can forge the answer, so it is kept too small for a sum of them to overflow.
-	size, _ := strconv.ParseUint(strings.TrimSpace(string(stdout)), 10, 50)
+	size, _ := strconv.ParseUint(strings.TrimSpace(stdout.String()), 10, 50)
 	return int64(size), err
 }
 
@@ -97,21 +100,6 @@ func lookUp(manifest job.Manifest) identity {
 	if primary, err := strconv.Atoi(entry.Gid); err == nil && found.gid < 0 {
 		found.gid = primary
 	}
-	groups, _ := entry.GroupIds()
-	for _, group := range groups {
-		if id, err := strconv.ParseUint(group, 10, 32); err == nil {
-			found.groups = append(found.groups, uint32(id))
-		}
-	}
+	found.groups = subprocess.GroupsOf(entry)
 	return found
-}
-
-// firstBytes bounds what root keeps of the output of a user's process.
-type firstBytes []byte
-
-func (b *firstBytes) Write(data []byte) (int, error) {
-	const limit = 1000
-	room := limit - len(*b)
-	*b = append(*b, data[:min(len(data), room)]...)
-	return len(data), nil
 }

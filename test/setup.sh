@@ -9,8 +9,9 @@ mkdir -p "$GPUWRAP_TEST_TOOLS"
 note() { echo "setup: $*" >&2; }
 
 system_packages() {
-	local package missing=()
-	for package in slurmctld slurmd slurm-client libslurm-dev munge iproute2 util-linux procps openssh-client libdw1 libssh-4 python3 tini shellcheck chromium; do
+	local package missing=() lengthy=()
+	[ "${1:-}" != --all ] || lengthy=(debootstrap)
+	for package in "${lengthy[@]}" slurmctld slurmd slurm-client libslurm-dev munge iproute2 util-linux procps openssh-client libdw1 libssh-4 python3 tini shellcheck chromium; do
 		dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q ' installed' || missing+=("$package")
 	done
 	[ ${#missing[@]} -eq 0 ] && return
@@ -48,8 +49,21 @@ debian_nsys() (
 	touch "$dir/.complete"
 )
 
+# debian_with_slurmdbd RELEASE SUITE makes a small Debian with Slurm, its database daemon and MariaDB.
+# They stay out of the system itself, where their packages would start services.
+debian_with_slurmdbd() {
+	local dir=$GPUWRAP_TEST_TOOLS/slurmdbd-$1
+	[ -e "$dir/.complete" ] && return
+	[ "$(id -u)" -eq 0 ] && command -v debootstrap >/dev/null || return
+	note "fetching Slurm $1 with slurmdbd and MariaDB"
+	rm -rf "$dir"
+	unshare --mount --pid --fork debootstrap --variant=minbase \
+		--include=slurmctld,slurmd,slurmdbd,slurm-client,munge,mariadb-server-core,mariadb-client-core \
+		"$2" "$dir" "$(debian_mirror)" >/dev/null && touch "$dir/.complete"
+}
+
 if command -v apt-get >/dev/null; then
-	system_packages
+	system_packages "$@"
 	debian_nsys || note "nsys 2023.4 could not be fetched"
 else
 	note "not a Debian system: install Slurm, munge, iproute2 and nsys yourself"
@@ -78,4 +92,7 @@ fi
 if [ "${1:-}" = --all ]; then
 	conda_tool recipes python=3.12 numpy 'pytorch=*=cpu_generic*' lightning accelerate submitit ||
 		note "Lightning, Accelerate and submitit come through micromamba, and are left out"
+	conda_tool reportseff reportseff || note "reportseff comes through micromamba, and is left out"
+	{ debian_with_slurmdbd 22.05 bookworm && debian_with_slurmdbd 24.11 trixie; } ||
+		note "slurmdbd and MariaDB need root and debootstrap, and are left out"
 fi

@@ -23,6 +23,7 @@ func lsCommand() *cli.Command {
 		Flags: []cli.Flag{
 			switchFlag("all", fmt.Sprintf("list more than the latest %d", listedJobs), "a"),
 			jsonFlag(),
+			userFlag(),
 		},
 		Action: runLs,
 	}
@@ -32,6 +33,13 @@ func runLs(c *cli.Context) error {
 	if c.Args().Present() {
 		return fmt.Errorf("ls takes no arguments; to run the program ls, write: gpuwrap -- ls %s", c.Args().First())
 	}
+	if c.IsSet("user") {
+		return asNamedUser(c, listOwnJobs)
+	}
+	return listOwnJobs(c)
+}
+
+func listOwnJobs(c *cli.Context) error {
 	settings, err := loadSettings(c)
 	if err != nil {
 		return err

@@ -23,6 +23,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
+	"github.com/gpuwrap/gpuwrap/internal/system/asuser"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 	"github.com/gpuwrap/gpuwrap/internal/task/nsys"
 	"github.com/gpuwrap/gpuwrap/wrapper"
@@ -39,18 +40,30 @@ func reportCommand() *cli.Command {
 		ArgsUsage: "[JOB|PATH...]",
 		Description: "JOB is any id that squeue or sacct prints, such as 123, 123_4, 123_[1-4], 123+1 or 123.2; or 123:4\n" +
 			"(its fourth run), a run's label or a local run's id. PATH is a job's archive, a trace file, or a\n" +
-			"directory, tar or zip file of them. With no argument, it reports on your latest job.",
-		Flags:  append(settingFlags("nsys"), jsonFlag(), valueFlag("html", "write one self-contained page to `FILE`")),
+			"directory, tar or zip file of them. With no argument, it reports on your latest job.\n" +
+			"Root may name any user's job, which is then read as that user.",
+		Flags: append(settingFlags("nsys"), jsonFlag(), valueFlag("html", "write one self-contained page to `FILE`"),
+			userFlag(), &cli.BoolFlag{Name: pageForRoot, Hidden: true}),
 		Action: runReport,
 	}
 }
 
 func runReport(c *cli.Context) error {
+	if c.IsSet("user") {
+		return asNamedUser(c, reportAsCaller)
+	}
+	if os.Geteuid() == 0 && namesOnlyJobs(c.Args().Slice()) {
+		return reportForRoot(c)
+	}
+	return reportAsCaller(c)
+}
+
+func reportAsCaller(c *cli.Context) error {
 	if !c.Args().Present() {
 		// Whoever has just submitted a job would take the one before it for that.
 		warnOfPending(markPending(c.Context, nil))
 	}
-	r, cleanUp, err := buildReport(c, c.IsSet("html"), c.Args().Slice()...)
+	r, cleanUp, err := buildReport(c, c.IsSet("html") || c.Bool(pageForRoot), c.Args().Slice()...)
 	if err != nil {
 		return err
 	}
@@ -58,10 +71,8 @@ func runReport(c *cli.Context) error {
 	var saving sync.WaitGroup
 	defer saving.Wait()
 	saving.Go(func() { reportfile.KeepInArchive(r, c.Args().Slice()) })
-	if c.IsSet("html") {
-		if err := reportfile.Save(c.String("html"), r); err != nil {
-			return failure{fmt.Errorf("--html: %w", err)}
-		}
+	if err := savePage(c, r); err != nil {
+		return failure{fmt.Errorf("--html: %w", err)}
 	}
 	// A closed pipe ends the program at its first write, so nothing may be left to remove by then.
 	if !c.Bool("json") {
@@ -76,6 +87,16 @@ func runReport(c *cli.Context) error {
 	return printJSON(c, r)
 }
 
+func savePage(c *cli.Context, r *report.Report) error {
+	switch {
+	case c.Bool(pageForRoot):
+		return render.HTML(os.NewFile(asuser.PageDescriptor, "the page"), r)
+	case c.IsSet("html"):
+		return reportfile.Save(c.String("html"), r)
+	}
+	return nil
+}
+
 func wantsColour() bool { return text.IsTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" }
 
 // buildReport fails only if nothing at all can be read. Otherwise the caller calls cleanUp, which removes what was unpacked.
@@ -88,7 +109,7 @@ func buildReport(c *cli.Context, isForAPage bool, args ...string) (r *report.Rep
 	defer stop()
 	selection := selectArgs(args, settings)
 	if err := explainAbsence(ctx, selection, args); err != nil {
-		return nil, nil, failure{err}
+		return nil, nil, failure{nothingRead{err}}
 	}
 	newOutcomes().Add(ctx, &selection.Contents)
 	selection.AddUnrecorded(ctx, slurmClient())
@@ -114,7 +135,7 @@ func buildReport(c *cli.Context, isForAPage bool, args ...string) (r *report.Rep
 	}
 	if err := r.Err(); err != nil {
 		cleanUp()
-		return nil, nil, failure{err}
+		return nil, nil, failure{nothingRead{err}}
 	}
 	if c.IsSet("nsys") {
 		r.AddToCommands("--nsys " + text.ShellWord(settings.Nsys))
@@ -168,6 +189,9 @@ func explainAbsence(ctx context.Context, selection archive.Selection, args []str
 	}
 	return errors.Join(reasons...)
 }
+
+// nothingRead is the error of a report that has found no job or trace.
+type nothingRead struct{ error }
 
 var errInterrupted = failure{errors.New("interrupted")}
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/render"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
@@ -22,6 +23,33 @@ func Save(path string, r *report.Report) error {
 		return err
 	}
 	return safefile.WriteNamed(path, func(file *os.File) error { return render.HTML(file, r) })
+}
+
+// SaveForRoot writes a page that was made for root from another user's job. The path may be in that user's
+// directory, so nothing there is opened or followed unless it is root's own. The file is private.
+func SaveForRoot(path, page string) error {
+	write := func(file *os.File) error {
+		_, err := file.WriteString(page)
+		return err
+	}
+	info, err := os.Lstat(path)
+	if err != nil {
+		return safefile.Write(path, write)
+	}
+	dir, err := os.Stat(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	if info.Sys().(*syscall.Stat_t).Uid != uint32(os.Geteuid()) || safefile.OthersCanReplace(dir) {
+		return fmt.Errorf("%s exists, and another user can change it; name a new file", path)
+	}
+	if err := refuseTrace(path, false); err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return safefile.WriteNamed(path, write)
+	}
+	return safefile.Write(path, write)
 }
 
 func refuseTrace(path string, mayReplaceAPack bool) error {

@@ -7,6 +7,7 @@ package subprocess
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -47,6 +49,11 @@ type Command struct {
 	Foreground bool
 	// Expendable has the kernel kill this program first, should memory run out.
 	Expendable bool
+	// Isolated is for a program that its User may take over. It gets none of the caller's terminal,
+	// keyring or inherited descriptors. When the context ends it gets SIGTERM, and a moment to tidy up.
+	Isolated bool
+	// Files become its descriptors 3, 4 and so on.
+	Files []*os.File
 }
 
 // Run waits for the program to end, or kills it when ctx ends. The program also
@@ -67,7 +74,7 @@ func (c Command) Run(ctx context.Context) error {
 	case <-ctx.Done():
 		select {
 		case <-done:
-		case <-time.After(killWait):
+		case <-time.After(c.timeToEnd()):
 		}
 	}
 	return fmt.Errorf("%w in %v", ErrNoAnswer, time.Since(began).Round(time.Second/2))
@@ -79,6 +86,28 @@ func (c Command) Output(ctx context.Context) ([]byte, error) {
 	c.Stdout = &stdout
 	err := c.Run(ctx)
 	return stdout.Bytes(), err
+}
+
+// Answer is Output for a program whose failure a person is to read. The error has the program's last words,
+// and an output of more than limit bytes is an error too.
+func (c Command) Answer(ctx context.Context, limit int) (string, error) {
+	stdout := Buffer{Limit: limit}
+	stderr := Buffer{Limit: 1 << 16}
+	c.Stdout = &stdout
+	c.Stderr = &stderr
+	err := c.Run(ctx)
+	if err == nil && stdout.Overflowed {
+		return "", fmt.Errorf("%s printed more than %d bytes", c.Path, limit)
+	}
+	if err == nil {
+		return stdout.String(), nil
+	}
+	const mostQuoted = 300
+	words := strings.Join(strings.Fields(cmp.Or(stderr.String(), stdout.String())), " ")
+	if words == "" {
+		return "", fmt.Errorf("%s: %w", c.Path, err)
+	}
+	return "", fmt.Errorf("%s: %w: %s", c.Path, err, words[max(len(words)-mostQuoted, 0):])
 }
 
 // Detach starts the program in a session of its own, with no input or output, and leaves it running.
@@ -100,18 +129,40 @@ func (c Command) prepare(ctx context.Context, output *gate) *exec.Cmd {
 	command.Stdin = c.Stdin
 	command.Stdout = output.guard(c.Stdout)
 	command.Stderr = output.guard(c.Stderr)
+	command.ExtraFiles = c.Files
 	command.WaitDelay = outputWait
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: !c.Foreground, Credential: c.User}
 	if !c.Foreground {
 		command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	}
+	if c.Isolated {
+		// A new session has no terminal. It is also a new group.
+		command.SysProcAttr.Setpgid = false
+		command.SysProcAttr.Setsid = true
+		command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGTERM) }
+	}
 	return command
+}
+
+// timeToEnd is how long Run waits once the context has ended. Package exec sends SIGKILL after outputWait.
+func (c Command) timeToEnd() time.Duration {
+	if c.Isolated {
+		return outputWait + killWait
+	}
+	return killWait
 }
 
 func (c Command) startAndWait(command *exec.Cmd) error {
 	// The parent-death signal comes when the thread that started the program ends.
 	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
+	if c.Isolated {
+		// The thread stays locked, so that it ends with this goroutine, and its new keyring with it.
+		if err := withholdInherited(); err != nil {
+			return err
+		}
+	} else {
+		defer runtime.UnlockOSThread()
+	}
 	if err := command.Start(); err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package slurm
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -53,14 +52,15 @@ func (c Client) ask(ctx context.Context, program string, args ...string) ([]Reco
 func (c Client) output(ctx context.Context, program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	var answer, complaint boundedBuffer
+	answer := subprocess.Buffer{Limit: maxAnswer}
+	complaint := subprocess.Buffer{Limit: maxAnswer}
 	command := subprocess.Command{Path: program, Args: args, Env: c.commandEnv(), Stdout: &answer, Stderr: &complaint}
 	err := command.Run(ctx)
 	// squeue fails for an unknown job, but only if that is the only one.
-	if err != nil && !strings.Contains(complaint.kept.String(), "Invalid job id") {
+	if err != nil && !strings.Contains(complaint.String(), "Invalid job id") {
 		return "", fmt.Errorf("%s: %w", program, err)
 	}
-	return answer.kept.String(), nil
+	return answer.String(), nil
 }
 
 // commandEnv leaves out the variables that would filter the answer, change its form, or send the question to another cluster.
@@ -69,14 +69,6 @@ func (c Client) commandEnv() environ.List {
 		return strings.HasPrefix(entry, "SQUEUE_") || strings.HasPrefix(entry, "SACCT_")
 	})
 	return env.Without("SLURM_CLUSTERS").With("SLURM_TIME_FORMAT=%s")
-}
-
-// boundedBuffer drops what comes after maxAnswer.
-type boundedBuffer struct{ kept bytes.Buffer }
-
-func (b *boundedBuffer) Write(data []byte) (int, error) {
-	b.kept.Write(data[:min(len(data), maxAnswer-b.kept.Len())])
-	return len(data), nil
 }
 
 // Standing is where a job stands in Slurm's queue.
