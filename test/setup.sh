@@ -93,6 +93,9 @@ if [ "${1:-}" = --all ]; then
 	conda_tool recipes python=3.12 numpy 'pytorch=*=cpu_generic*' lightning accelerate submitit ||
 		note "Lightning, Accelerate and submitit come through micromamba, and are left out"
 	conda_tool reportseff reportseff || note "reportseff comes through micromamba, and is left out"
-	{ debian_with_slurmdbd 22.05 bookworm && debian_with_slurmdbd 24.11 trixie; } ||
-		note "slurmdbd and MariaDB need root and debootstrap, and are left out"
+	# slurmdbd does not start with the client library of MariaDB 11.8.9, which allows a result no columns. So both use Debian 12's.
+	{
+		debian_with_slurmdbd 22.05 bookworm && debian_with_slurmdbd 24.11 trixie &&
+			(cd "$GPUWRAP_TEST_TOOLS/slurmdbd-22.05" && cp --parents usr/lib/*/libmariadb.so.3 ../slurmdbd-24.11)
+	} || note "slurmdbd and MariaDB need root and debootstrap, and are left out"
 fi
