@@ -61,7 +61,7 @@ func twoNodes(s site) {
 
 	Contains(s.t, s.publish(""), "1 stored")
 	Equal(s.t, "by GPU", s.reportseff("--node-and-gpu "+id),
-		id+" 15.5% 25.0% / n1 10.5% 25.0% / 0 10.0% 25.0% / 1 11.0% 25.0% / n2 20.5% 25.0% / 0 20.0% 25.0% / 1 21.0% 25.0%")
+		id+" 15.5% 25.0% / n1 10.5% 25.0% / 0 10% 25.0% / 1 11% 25.0% / n2 20.5% 25.0% / 0 20% 25.0% / 1 21% 25.0%")
 	s.t.Log("\n" + s.run("reportseff --no-color --node-and-gpu "+id))
 	Contains(s.t, s.publish(""), ": 1 with a comment already")
 }
@@ -88,7 +88,10 @@ func aHeterogeneousJob(s site) {
 	id := s.submit("--gpus=2 --nodelist=n1 : --gpus=2 --nodelist=n2 : --nodelist=n3", "sleep 1")
 	s.finish(id, 3)
 	Contains(s.t, s.publish(""), "2 stored")
-	Equal(s.t, "the components", s.reportseff(id), fmt.Sprintf("%[1]s+0 10.5%% 25.0%% / %[1]s+1 20.5%% 25.0%% / %[1]s+2 --- ---", id))
+	// reportseff knows a component only by its own number.
+	ownIDs := s.run("sacct --noheader --allocations --format=JobIDRaw --jobs=" + id + "+0," + id + "+1 | xargs")
+	Equal(s.t, "the components", s.reportseff(ownIDs), id+"+0 10.5% 25.0% / "+id+"+1 20.5% 25.0%")
+	Equal(s.t, "the last component's comment", s.comment(id+"+2"), "")
 }
 
 func aRequeuedJob(s site) {
@@ -112,5 +115,5 @@ func aLateLine(s site) {
 	Contains(s.t, s.publish(withoutN2), "1 waiting for a node's line")
 	Equal(s.t, "the comment meanwhile", s.comment(id), "")
 	Contains(s.t, s.publish("--wait=0"+withoutN2), "1 stored")
-	Equal(s.t, "by node", s.reportseff("--node "+id), id+" 10.5% 25.0% / n1 10.5% 25.0% / n2")
+	Equal(s.t, "by node", s.reportseff("--node-and-gpu "+id), id+" 10.5% 25.0% / n1 10.5% 25.0% / 0 10% 25.0% / 1 11% 25.0%")
 }

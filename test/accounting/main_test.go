@@ -90,9 +90,9 @@ func (s site) submit(flags, script string) (id string) {
 func (s site) finish(id string, parts int) {
 	s.t.Helper()
 	Eventually(s.t, "job "+id+" to end", func() bool {
-		// The database may hear of a short job's end before it hears of its start, and so of its nodes.
-		states := s.run("sacct --noheader --parsable2 --allocations --format=State,NodeList --jobs=" + id)
-		return strings.Count(states, "COMPLETED|n") == parts && s.run("squeue --noheader --jobs="+id) == ""
+		// The database may hear of a short job's end before it hears of its start, and so of its user.
+		states := s.run("sacct --noheader --parsable2 --allocations --format=State,UID --jobs=" + id)
+		return strings.Count(states, "COMPLETED|7001") == parts && s.run("squeue --noheader --jobs="+id) == ""
 	})
 }
 

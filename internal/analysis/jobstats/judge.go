@@ -89,8 +89,8 @@ func (p Publisher) judge(id string, lines []records.Line, known accounts) Result
 	hasWaited := p.Now.Sub(job.End) >= p.Wait
 	// Slurm may be about to add the next attempt of these, which would get the comment.
 	mayStartAgain := job.State == slurm.NodeFail || job.State == slurm.Preempted
-	// A node without GPUs writes no line.
-	isComplete := len(own) == len(nodes) || job.GPUs > 0 && countGPUs(own) >= job.GPUs
+	// A node without GPUs writes no line. For some seconds, a short job's row may name only its first node.
+	isComplete := len(own) >= max(len(nodes), job.Nodes, 1) || job.GPUs > 0 && countGPUs(own) >= job.GPUs
 	switch {
 	case job.AdminComment != "":
 		result.Outcome = Commented
@@ -105,7 +105,7 @@ func (p Publisher) judge(id string, lines []records.Line, known accounts) Result
 	case p.ByName && job.SharesItsName(known.named[id]):
 		result.Outcome = Ambiguous
 	default:
-		result.prepare(summarize(job, nodes, own))
+		result.prepare(summarize(job, own))
 	}
 	return result
 }
@@ -114,7 +114,7 @@ func (r *Result) prepare(summary Summary) {
 	comment, err := summary.Comment()
 	switch {
 	// JSON has no form for a figure that has overflowed.
-	case err != nil || !summary.hasFigures():
+	case err != nil || len(summary.Nodes) == 0:
 		r.Outcome = Unmeasured
 	case len(comment) > maxComment:
 		r.Outcome = TooLarge

@@ -121,8 +121,12 @@ func TestWhatBecomesOfAJob(t *testing.T) {
 		{"all its lines have come", rows{recent}, lines{onN1, onN2}, Stored, "n1[0:10] n2[0:20]"},
 		{"a line is missing", rows{recent}, lines{onN1}, Incomplete, ""},
 		{"a repeated line is not the missing one", rows{recent}, lines{onN1, onN1}, Incomplete, ""},
-		{"the wait is over", rows{row("7", "7", "n[1-2]", 10, 20)}, lines{line("7", "n1", 10, 20, 10)}, Stored, "n1[0:10] n2[]"},
-		{"a node has no GPU", rows{with(recent, func(a *slurm.Allocation) { a.GPUs = 1 })}, lines{onN1}, Stored, "n1[0:10] n2[]"},
+		{"the wait is over", rows{row("7", "7", "n[1-2]", 10, 20)}, lines{line("7", "n1", 10, 20, 10)}, Stored, "n1[0:10]"},
+		{"a node has no GPU", rows{with(recent, func(a *slurm.Allocation) { a.GPUs = 1 })}, lines{onN1}, Stored, "n1[0:10]"},
+		{"its row lacks a node so far", rows{with(recent, func(a *slurm.Allocation) {
+			a.NodeList = "n1"
+			a.Nodes = 2
+		})}, lines{onN1, onN2}, Incomplete, ""},
 		{"GPUs are not accounted for", rows{with(recent, func(a *slurm.Allocation) { a.GPUs = 0 })}, lines{onN1}, Incomplete, ""},
 		{"the log's copy is shorter", rows{recent}, lines{onN1, with(onN1, func(l *records.Line) { l.GPUUsage = nil }), onN2}, Stored, "n1[0:10] n2[0:20]"},
 		{"it has a comment", rows{with(recent, func(a *slurm.Allocation) { a.AdminComment = "\n" })}, lines{onN1, onN2}, Commented, ""},

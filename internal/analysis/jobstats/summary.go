@@ -6,9 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"strconv"
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/records"
@@ -35,12 +33,15 @@ type Node struct {
 	GPULoad        map[string]float64 `json:"gpu_utilization,omitempty"`
 }
 
-// summarize merges one line for each node. A node without a line is listed with no figures, so that nobody takes the rest for the whole.
-func summarize(job slurm.Allocation, nodes []string, lines map[string]records.Line) Summary {
+// summarize merges one line for each node. A node with no figures is left out, as jobstats fails on an empty one.
+func summarize(job slurm.Allocation, lines map[string]records.Line) Summary {
 	wall := job.End.Sub(job.Start).Seconds()
 	summary := Summary{Seconds: int64(wall), Nodes: map[string]Node{}}
-	for _, name := range nodes {
-		summary.Nodes[name] = describeNode(lines[name], wall)
+	for name, line := range lines {
+		node := describeNode(line, wall)
+		if node.CPUSeconds != nil || node.PeakMemory != nil || len(node.GPULoad) > 0 {
+			summary.Nodes[name] = node
+		}
 	}
 	summary.GPUs = max(job.GPUs, countGPUs(lines))
 	return summary
@@ -98,12 +99,6 @@ func gpuName(gpu records.GPUUse, place int) string {
 		return fmt.Sprintf("%d.%d", *gpu.Minor, place)
 	}
 	return strconv.Itoa(*gpu.Minor)
-}
-
-func (s Summary) hasFigures() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(s.Nodes)), func(node Node) bool {
-		return node.CPUSeconds != nil || node.PeakMemory != nil || len(node.GPULoad) > 0
-	})
 }
 
 // Comment is the summary as AdminComment holds it.

@@ -27,7 +27,7 @@ const Resizing = "RESIZING"
 
 // Allocation is one row of the site's database: one attempt of a job, of an array's element, or of a component.
 type Allocation struct {
-	// Record has its own number, and its user, state, start and end.
+	// Record has its own number, and its user, state, count of nodes, start and end.
 	Record
 	// Name is as sacct prints it: 123, 120_3 or 122+1.
 	Name    JobName
@@ -111,8 +111,11 @@ func parseAllocation(columns []string) (Allocation, error) {
 	a.Start = parseTime(columns[7])
 	a.End = parseTime(columns[8])
 	for resource := range strings.SplitSeq(columns[10], ",") {
-		if count, found := strings.CutPrefix(resource, "gres/gpu="); found {
+		switch name, count, _ := strings.Cut(resource, "="); name {
+		case "gres/gpu":
 			a.GPUs, _ = strconv.Atoi(count)
+		case "node":
+			a.Nodes, _ = strconv.Atoi(count)
 		}
 	}
 	// sacct prints none for a user whom this host does not know.

@@ -12,7 +12,7 @@ import (
 const delimiter = "|X|"
 
 func printedRow(id, name, comment string) string {
-	columns := []string{id, name, "c", "12", "1000", "CANCELLED by 0", "90", "100", "200", "n[1-2]", "cpu=2,gres/gpu:a100=3,gres/gpu=4", comment}
+	columns := []string{id, name, "c", "12", "1000", "CANCELLED by 0", "90", "100", "200", "n[1-2]", "cpu=2,gres/gpu:a100=3,gres/gpu=4,node=2", comment}
 	return strings.Join(columns, delimiter) + delimiter + "\n"
 }
 
@@ -20,7 +20,7 @@ func TestARowOfTheDatabaseIsRead(t *testing.T) {
 	rows, err := parseAllocations("a banner\n"+printedRow("8", "7_1", "")+printedRow("7", "7_[2,4,6...", ""), delimiter)
 	Must(t, err)
 	Equal(t, "the first row", rows[0], Allocation{
-		Record: Record{ID: "8", UID: 1000, State: Cancelled, Start: parseTime("100"), End: parseTime("200")},
+		Record: Record{ID: "8", UID: 1000, State: Cancelled, Nodes: 2, Start: parseTime("100"), End: parseTime("200")},
 		Name:   JobName{Number: "7", Elements: "1"}, Cluster: "c", Row: 12, Submit: parseTime("90"), NodeList: "n[1-2]", GPUs: 4,
 	})
 	Equal(t, "the name of the elements that have not started", rows[1].Name.ID(), "7")

@@ -34,7 +34,7 @@ type Record struct {
 	UID  int
 	// State is one of the constants above, or another of Slurm's.
 	State string
-	// Reason says why a job is pending, and Nodes counts its nodes. Only squeue gives them.
+	// Reason says why a job is pending, and Nodes counts its nodes. Client.Accounting gives neither.
 	Reason string
 	Nodes  int
 	// Start and End are only expected times until they have passed.
