@@ -106,6 +106,9 @@ func (r *run) gather(ctx context.Context, jobs share) (gathered jobLines, fits b
 		}
 	})
 	r.damaged = tally.Damaged + misnamed
+	if err == nil && jobs.of > 1 && tally.Lines == 0 {
+		err = errors.New("so many lines must be read more than once, which a pipe cannot be; name files, or a shorter period")
+	}
 	if err != nil {
 		r.problems = append(r.problems, fmt.Errorf("reading the records: %w", err))
 		return nil, true

@@ -63,7 +63,7 @@ func (s *site) publisher() Publisher {
 			for _, line := range s.lines {
 				visit(&line)
 			}
-			return records.Tally{}, nil
+			return records.Tally{Lines: int64(len(s.lines))}, nil
 		},
 		Ask: func(_ context.Context, cluster string, ids []string) ([]slurm.Allocation, error) {
 			s.asked = append(s.asked, cluster+":"+strings.Join(ids, ","))
@@ -225,6 +225,16 @@ func TestLinesThatDoNotFitAreReadInShares(t *testing.T) {
 	}
 	_, err = with(manyJobs(1).publisher(), func(p *Publisher) { p.MostLines = 1 }).Run(t.Context())
 	Fails(t, err, "job 1 has too many lines")
+
+	// Like a pipe, this has nothing the second time.
+	publisher := with(s.publisher(), func(p *Publisher) { p.MostLines = 10 })
+	read := publisher.Read
+	publisher.Read = func(ctx context.Context, since time.Time, visit func(*records.Line)) (records.Tally, error) {
+		defer func() { s.lines = nil }()
+		return read(ctx, since, visit)
+	}
+	_, err = publisher.Run(t.Context())
+	Fails(t, err, "a pipe")
 }
 
 func TestAJobAtTheEdgeOfThePeriodIsNotStoredInPart(t *testing.T) {
