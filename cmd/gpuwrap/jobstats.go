@@ -25,7 +25,7 @@ func jobstatsCommand() *cli.Command {
 		Usage:     "store finished jobs' summaries in Slurm's AdminComment",
 		ArgsUsage: "[PATH...]",
 		Description: "It merges each GPU job's lines, from the site's records or from PATH, into the summary that jobstats and\n" +
-			"reportseff read. A job that has a comment keeps it. Run it on one host, as root or as an operator of Slurm.",
+			"reportseff read. A job that has a comment keeps it. Run it on one host, as root.",
 		Flags: []cli.Flag{
 			valueFlag("since", "take the jobs that ended since `TIME`: a date such as 2026-03-01, or a time ago (default 1d)"),
 			valueFlag("wait", "store a job without a node's line once it has been over for `TIME` (default 1h)"),

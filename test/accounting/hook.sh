@@ -1,7 +1,9 @@
 #!/bin/bash
-# The Prolog and Epilog of the test's cluster. It writes a job's line as gpuwrap's Epilog does, with Slurm's own
-# ids and real times, but with figures that tell where they came from: a GPU's load is 10 times the node's
-# number, plus its minor number, plus 50 for each restart. A job's comment may add to that.
+# The Prolog and Epilog of the test's cluster. On n4 they are gpuwrap's own, over the stub NVML.
+#
+# Elsewhere this writes a job's line itself, with Slurm's ids and real times, but with figures that tell where they came
+# from: a GPU's load is 10 times the node's number, plus its minor number, plus 50 for each restart, plus the job's comment.
+[ "$SLURMD_NODENAME" != n4 ] || exec "/usr/libexec/gpuwrap/${SLURM_SCRIPT_CONTEXT%_slurmd}"
 export PATH=/usr/bin
 [ -n "${SLURM_JOB_GPUS:-}" ] || [ "$SLURM_SCRIPT_CONTEXT" = epilog_slurmd ] || exit 0
 note=/run/started.$SLURM_JOB_ID.$SLURMD_NODENAME

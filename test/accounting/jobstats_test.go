@@ -14,7 +14,7 @@ func TestThroughSacctmgr(t *testing.T) {
 
 	id := s.submit("--gpus=1 --nodelist=n1", "sleep 1")
 	s.finish(id, 1)
-	Contains(t, s.start("user1", "gpuwrap jobstats").Exits(1).Err.String(), "job "+id+": sacctmgr", "ermission denied")
+	Contains(t, s.start("user1", "gpuwrap jobstats /var/lib/gpuwrap/records/n1").Exits(1).Err.String(), "job "+id+": sacctmgr", "ermission denied")
 	Equal(t, "the comment after a user's try", s.comment(id), "")
 }
 
@@ -48,6 +48,7 @@ func (s site) runCases() {
 		{"a heterogeneous job", aHeterogeneousJob},
 		{"a requeued job", aRequeuedJob},
 		{"a late line", aLateLine},
+		{"the real hooks and sampler", theRealHooks},
 	} {
 		s.t.Run(c.name, func(t *testing.T) { c.run(s.in(t)) })
 	}
@@ -62,7 +63,6 @@ func twoNodes(s site) {
 	Contains(s.t, s.publish(""), "1 stored")
 	Equal(s.t, "by GPU", s.reportseff("--node-and-gpu "+id),
 		id+" 15.5% 25.0% / n1 10.5% 25.0% / 0 10% 25.0% / 1 11% 25.0% / n2 20.5% 25.0% / 0 20% 25.0% / 1 21% 25.0%")
-	s.t.Log("\n" + s.run("reportseff --no-color --node-and-gpu "+id))
 	Contains(s.t, s.publish(""), ": 1 with a comment already")
 }
 
@@ -98,7 +98,7 @@ func aRequeuedJob(s site) {
 	id := s.submit("--requeue --gpus=2 --nodelist=n1", `sleep 1; [ -n "$SLURM_RESTART_COUNT" ] || { scontrol requeuehold $SLURM_JOB_ID; sleep 60; }`)
 	Eventually(s.t, "the first attempt to end", func() bool { return s.run("squeue --noheader --format=%T --jobs="+id) == "PENDING" && s.hasLine(id) })
 	Contains(s.t, s.publish("--wait=0"), "1 not finished")
-	s.run("scontrol release " + id + "; scontrol update JobID=" + id + " StartTime=now")
+	s.run("scontrol release " + id)
 	s.finish(id, 1)
 	Contains(s.t, s.publish(""), "1 stored")
 	Equal(s.t, "the second attempt", s.reportseff(id), id+" 60.5% 25.0%")
@@ -116,4 +116,13 @@ func aLateLine(s site) {
 	Equal(s.t, "the comment meanwhile", s.comment(id), "")
 	Contains(s.t, s.publish("--wait=0"+withoutN2), "1 stored")
 	Equal(s.t, "by node", s.reportseff("--node-and-gpu "+id), id+" 10.5% 25.0% / n1 10.5% 25.0% / 0 10% 25.0% / 1 11% 25.0%")
+}
+
+// The job is not wrapped, and is as short as the sampler promises to measure.
+func theRealHooks(s site) {
+	id := s.submit("--gpus=2 --nodelist=n4", "sleep 20")
+	s.finish(id, 1)
+	Contains(s.t, s.publish(""), "1 stored")
+	Equal(s.t, "by GPU", s.reportseff("--node-and-gpu "+id), id+" 75.0% 25.0% / n4 75.0% 25.0% / 0 70% 25.0% / 1 80% 25.0%")
+	s.t.Log("\n" + s.run("reportseff --no-color --node-and-gpu "+id))
 }

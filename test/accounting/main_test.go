@@ -32,7 +32,7 @@ func startSite(t *testing.T, release string) site {
 	Want(t, isInstalled && os.Geteuid() == 0, "slurmdbd, MariaDB and reportseff, run as root")
 	s := site{t: t, dir: t.TempDir()}
 	Must(t, os.Chmod(s.dir, 0o755))
-	Start(t, exec.Command("go", "build", "-o", s.dir, InCheckout("cmd/gpuwrap"))).Exits(0)
+	Must(t, Install(filepath.Join(s.dir, "root")))
 
 	script := exec.Command(InCheckout("test/accounting/start.sh"), system, s.dir)
 	script.Env = append(os.Environ(), "GPUWRAP_TEST_TOOLS="+Tools())

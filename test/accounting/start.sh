@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Runs MariaDB, slurmdbd and a Slurm cluster of three nodes inside namespaces of their own, until stdin closes.
+# Runs MariaDB, slurmdbd and a Slurm cluster of four nodes inside namespaces of their own, until stdin closes.
 #
 #   start.sh SYSTEM DIR
 #
-# SYSTEM is a Debian that test/setup.sh has made, and stays unchanged. DIR appears in it as /work.
-# n1 and n2 have two GPUs each, and n3 has none.
+# SYSTEM is a Debian that test/setup.sh has made, and stays unchanged. DIR appears in it as /work, and DIR/root is laid over it.
+# n3 has no GPU, and the others have two. hook.sh says how their lines come about.
 set -euo pipefail
 
 script=$(realpath "$0")
@@ -30,8 +30,9 @@ lay_out() {
 	# reportseff names its interpreter by its path outside.
 	mount --mkdir --bind -o ro "$GPUWRAP_TEST_TOOLS/reportseff" "$root$GPUWRAP_TEST_TOOLS/reportseff"
 	chmod 755 "$root/root"
-	ln -s "$GPUWRAP_TEST_TOOLS/reportseff/bin/reportseff" /work/gpuwrap "$root/usr/local/bin"
+	ln -s "$GPUWRAP_TEST_TOOLS/reportseff/bin/reportseff" "$root/usr/local/bin"
 	cp "$(dirname "$script")"/{*.conf,hook.sh} "$root/etc/slurm"
+	cp -r --preserve=mode "$dir"/root/usr "$root"
 	cp "$script" "$root/start.sh"
 	exec env -i PATH=/usr/sbin:/usr/bin chroot "$root" /start.sh / /work inside
 }
@@ -57,7 +58,7 @@ start_database() {
 	await sacctmgr --immediate add cluster testbed
 }
 
-are_nodes_idle() { [ "$(sinfo --noheader --states=idle --format=%D)" = 3 ]; }
+are_nodes_idle() { [ "$(sinfo --noheader --states=idle --format=%D)" = 4 ]; }
 
 inside() {
 	local node minor
@@ -67,7 +68,10 @@ inside() {
 	mkdir -p /run/munge /run/gpus
 	for minor in 0 1; do
 		mknod -m 666 "/run/gpus/nvidia$minor" c 195 "$minor"
+		# The scenario of the stub NVML.
+		printf 'gpu GPU-stub%s %s /run/gpus/nvidia%s Stub GPU\nset used 20480\nset load %s\n' "$minor" "$minor" "$minor" $((70 + 10 * minor)) >>/run/nvml-stub
 	done
+	ldconfig
 	# Slurm 22.05 cannot do without the plugin, but uses no cgroup here.
 	if slurmd -V | grep -q ' 22\.05'; then
 		echo CgroupPlugin=cgroup/v1 >/etc/slurm/cgroup.conf
@@ -78,7 +82,7 @@ inside() {
 	munged --force --key-file=/run/munge.key --log-file=/work/munged.log
 	start_database
 	slurmctld
-	for node in n1 n2 n3; do
+	for node in n1 n2 n3 n4; do
 		slurmd -N "$node" 2>>/work/slurmd.log
 	done
 	await are_nodes_idle
