@@ -17,7 +17,9 @@ import (
 
 func addLine(t *testing.T, dir, id, cluster string, uid, daysAgo int) {
 	end := time.Now().UTC().AddDate(0, 0, -daysAgo)
-	line := records.Line{Format: records.Format, Event: records.JobEnd, Job: id, Cluster: cluster, UID: uid, Node: "n1", Start: end, End: end}
+	line := records.Line{
+		Format: records.Format, Event: records.JobEnd, Job: id, Cluster: cluster, UID: uid, Node: "n1", GPUCount: 1, Start: end, End: end,
+	}
 	encoded, err := json.Marshal(line)
 	Must(t, err)
 	WriteFile(t, filepath.Join(dir, "n1", end.Format(time.DateOnly)+".jsonl"), string(encoded)+"\n")
