@@ -28,6 +28,7 @@ complete -c gpuwrap -n __fish_use_subcommand -l quiet
 complete -c gpuwrap -n '__fish_seen_subcommand_from report' -l nsys -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from report' -l json
 complete -c gpuwrap -n '__fish_seen_subcommand_from report' -l html -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from report' -l user -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from diff' -l nsys -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from diff' -l json
 complete -c gpuwrap -n '__fish_seen_subcommand_from timeline' -l nsys -r
@@ -42,6 +43,7 @@ complete -c gpuwrap -n '__fish_seen_subcommand_from pack' -l nsys -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from pack' -l output -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from ls' -l all
 complete -c gpuwrap -n '__fish_seen_subcommand_from ls' -l json
+complete -c gpuwrap -n '__fish_seen_subcommand_from ls' -l user -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from env' -l no-adjust -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from env' -l torch-distributed
 complete -c gpuwrap -n '__fish_seen_subcommand_from env' -l json
@@ -72,5 +74,10 @@ complete -c gpuwrap -n '__fish_seen_subcommand_from doctor' -l nsys -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from doctor' -l json
 complete -c gpuwrap -n '__fish_seen_subcommand_from doctor' -l config -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from doctor' -l trace
+complete -c gpuwrap -n '__fish_seen_subcommand_from jobstats' -l since -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from jobstats' -l wait -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from jobstats' -l cluster -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from jobstats' -l mysql -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from jobstats' -l dry-run
 complete -c gpuwrap -n '__fish_seen_subcommand_from hook' -f -a 'prolog epilog task-prolog archive timer sampler ship'
 complete -c gpuwrap -n '__fish_seen_subcommand_from hook' -l config -r

@@ -28,6 +28,7 @@ const (
 	namesTimeout = 5 * time.Second
 	namesTries   = 3
 	maxJobName   = 100
+	maxAnswer    = 1000
 )
 
 // nameSearch finds a job's name and its place in an array, by which its owner will ask for its report.
@@ -81,7 +82,7 @@ func askForNames(manifest job.Manifest, pid int) *tally.Names {
 	if err != nil || manifest.GID < 0 {
 		return nil
 	}
-	var output subprocess.FirstBytes
+	output := subprocess.Buffer{Limit: maxAnswer}
 	child := subprocess.Command{Path: self, Args: []string{"hook", NamesCommand, manifest.Job, strconv.Itoa(pid)}, Dir: "/", Stdout: &output}
 	if manifest.UID != os.Geteuid() {
 		child.User = &syscall.Credential{Uid: uint32(manifest.UID), Gid: uint32(manifest.GID)}
@@ -89,7 +90,7 @@ func askForNames(manifest job.Manifest, pid int) *tally.Names {
 	ctx, cancel := context.WithTimeout(context.Background(), namesTimeout)
 	defer cancel()
 	var names tally.Names
-	if child.Run(ctx) != nil || json.Unmarshal(output, &names) != nil {
+	if child.Run(ctx) != nil || json.Unmarshal([]byte(output.String()), &names) != nil {
 		return nil
 	}
 	return &names
