@@ -92,8 +92,6 @@ func archiveNodeRun(dir string, run *job.Run, layout archive.Layout) error {
 	if err != nil {
 		return err
 	}
-	// The user's own settings may name another archive, and a report then finds the job by this link.
-	_ = layout.Remember(cluster, run.JobID(), jobDir)
 	if err := archive.CopyRun(dir, filepath.Join(jobDir, job.RunsDir, filepath.Base(dir)), ""); err != nil {
 		return err
 	}

@@ -67,10 +67,10 @@ func release(ctx context.Context, node upkeep.Node, ending upkeep.Ending) {
 	}
 }
 
-// account logs the job, with the energy that it used.
+// account records the job, with the energy that it used and the ECC errors that it met.
 func account(ctx context.Context, node upkeep.Node, own []upkeep.Ended) {
 	var devices []gpu.Device
-	if len(own) > 0 && len(own[0].StartEnergy) > 0 {
+	if len(own) > 0 && len(own[0].StartEnergy)+len(own[0].StartECC) > 0 {
 		ctx, cancel := context.WithTimeout(ctx, meterTimeout)
 		defer cancel()
 		devices, _ = node.ListGPUs(ctx) // after a failure, the energy is logged as unknown

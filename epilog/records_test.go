@@ -22,7 +22,7 @@ func leaveSums(t *testing.T, node *nodetest.Node, manifest job.Manifest, names *
 	dir := tally.In(node.Config.StateDir)
 	Must(t, safefile.EnsureOwnDir(string(dir)))
 	sums := &tally.Job{Job: manifest.Job, StartedAt: manifest.StartedAt, Names: names}
-	sums.Host.AddGroupCPU(time.Minute, time.Now())
+	sums.Host.AddGroupCPU("", 0, manifest.StartedAt, time.Now())
 	Must(t, dir.Write(tally.Node{Jobs: []*tally.Job{sums}}))
 }
 
@@ -53,20 +53,24 @@ func TestAnEarlierAttemptsSumsAreNotTheJobs(t *testing.T) {
 	Contains(t, node.Logged(), `"attempt":1`, `"cpu_seconds":null`, "the node's sampler did not run")
 }
 
-func TestUsageIsLeftOnlyWhereTheSiteAsksAndNoWrapperRan(t *testing.T) {
+func TestUsageIsLeftOnlyWhereTheSiteAsksAndItCanBeFiledRight(t *testing.T) {
 	for name, c := range map[string]struct {
 		asks, wrapped bool
+		names         *tally.Names
 		runs          int
 	}{
-		"by default": {false, false, 0},
-		"unwrapped":  {true, false, 1},
-		"wrapped":    {true, true, 0},
+		"by default":                 {false, false, nil, 0},
+		"unwrapped":                  {true, false, nil, 1},
+		"wrapped":                    {true, true, &tally.Names{}, 1},
+		"wrapped, and without names": {true, true, nil, 0},
 	} {
 		node := nodetest.New(t)
 		node.Config.ArchiveUsage = c.asks
 		manifest := node.Manifest("7", time.Hour)
 		own := node.Start(manifest)
-		leaveSums(t, node, manifest, nil)
+		if c.names != nil {
+			leaveSums(t, node, manifest, c.names)
+		}
 		if c.wrapped {
 			// A wrapper archives its own run, and leaves the spool empty.
 			Must(t, os.Remove(WriteFile(t, own.Runs()+"/run", "")))
@@ -91,10 +95,34 @@ func TestAnUnwrappedJobIsFoundWhereverItsOwnerKeepsOthers(t *testing.T) {
 	}
 	runToArchive("6")
 	runToArchive("9") // the element has submitted it
+	own := archive.UserLayout("{home}/elsewhere/{job}", getenv)
+	own.UsageTemplate = node.Config.Archive
 	for _, name := range []string{"5_1", "9"} {
-		runs, err := archive.UserLayout("~/elsewhere/{job}", getenv).Select([]string{name}, "cluster").OnlyRuns()
+		runs, err := own.Select([]string{name}, "cluster").OnlyRuns()
 		Must(t, err)
 		Equal(t, name+": its runs", len(runs), 1)
-		Equal(t, name+": its status and CPU time", fmt.Sprint(runs[0].Exit.Code, runs[0].Usage.CPU), "3 1m0s")
+		Equal(t, name+": its status, and whether its CPU time is unknown", fmt.Sprint(runs[0].Exit.Code, runs[0].HasUnknownCPU()), "3 false")
 	}
+}
+
+func TestAJobThatARebootHasEndedGetsOneLine(t *testing.T) {
+	node := nodetest.New(t)
+	node.Config.NodeSampler = true
+	put(t, node.Start(node.Manifest("7", time.Hour)), trace, 1)
+	Must(t, os.RemoveAll(node.Config.StateDir))
+	node.Boot("second")
+	Tend(t.Context(), node.Node)
+	Run(t.Context(), node.Hook("7", ""))
+	Equal(t, "lines", strings.Count(node.Logged(), "job-end"), 1)
+	Contains(t, node.Logged(), `"ended_by":"the node was rebooted"`, "lost in a reboot")
+}
+
+func TestAnErrorThatEndsAJobAtOnceIsInItsLine(t *testing.T) {
+	node := nodetest.New(t)
+	manifest := node.Manifest("7", time.Second)
+	manifest.StartECC = map[string]int{"GPU-0": 1}
+	node.Start(manifest)
+	node.Devices[0].ECCUncorrected = new(4)
+	Run(t.Context(), node.Hook("7", ""))
+	Contains(t, node.Logged(), `"faults":{"ecc_uncorrected":3}`)
 }

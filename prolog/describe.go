@@ -76,7 +76,7 @@ func describeGPUs(ctx context.Context, hook upkeep.Hook, given slurm.GPUs, manif
 	} else if err != nil {
 		node.Warn(errors.New("GPUs are not checked for other processes, nor metered: " + manifest.GPUNote))
 	}
-	manifest.StartEnergy = readMeters(manifest.GPUs, devices)
+	readMeters(manifest, devices)
 	manifest.Foreign = findForeign(node.Log, manifest.GPUs, devices)
 	manifest.Counters = planLease(hook, devices)
 }
@@ -88,15 +88,19 @@ func explain(node upkeep.Node, err error) string {
 	return err.Error()
 }
 
-// readMeters gives the energy meter of each of the job's cards, by UUID.
-func readMeters(own []job.GPU, devices []gpu.Device) map[string]float64 {
-	meters := map[string]float64{}
-	for _, g := range own {
-		if joules, known := gpu.EnergyOf(devices, g.Physical()); known {
-			meters[g.Physical()] = joules
+// readMeters notes the energy and the ECC errors of each of the job's cards so far.
+func readMeters(manifest *job.Manifest, devices []gpu.Device) {
+	manifest.StartEnergy = map[string]float64{}
+	manifest.StartECC = map[string]int{}
+	for _, g := range manifest.GPUs {
+		card := g.Physical()
+		if joules, known := gpu.EnergyOf(devices, card); known {
+			manifest.StartEnergy[card] = joules
+		}
+		if count, known := gpu.ECCOf(devices, card); known {
+			manifest.StartECC[card] = count
 		}
 	}
-	return meters
 }
 
 // findForeign counts and logs the processes that other jobs left on GPUs which should be this job's alone.

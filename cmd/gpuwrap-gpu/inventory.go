@@ -51,6 +51,9 @@ func inventory(wanted gpu.Wanted, listed []gpu.Device) gpu.Inventory {
 				if joules, result := card.energy(); result == nvml.SUCCESS {
 					card.Energy = &joules
 				}
+				if count, result := card.eccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED); result == nvml.SUCCESS {
+					card.ECCUncorrected = new(int(count))
+				}
 				card.Processes = card.processes()
 			}
 			for _, slice := range card.slices() {
@@ -139,6 +142,11 @@ func (u unit) profile(cardMemory int64) string {
 func (u unit) energy() (float64, nvml.Return) {
 	millijoules, result := ask("nvmlDeviceGetTotalEnergyConsumption", u.card.GetTotalEnergyConsumption)
 	return float64(millijoules) / 1000, result
+}
+
+// eccErrors counts those of the whole card since the driver started it.
+func (u unit) eccErrors(kind nvml.MemoryErrorType) (uint64, nvml.Return) {
+	return ask("nvmlDeviceGetTotalEccErrors", func() (uint64, nvml.Return) { return u.card.GetTotalEccErrors(kind, nvml.VOLATILE_ECC) })
 }
 
 func (u unit) processes() (all []gpu.Process) {

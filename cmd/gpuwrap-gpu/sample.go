@@ -30,6 +30,8 @@ type sampler struct {
 	xidResult atomic.Int32
 	// isRoot means that NVML also tells of the Xids that concern a single slice.
 	isRoot bool
+	// xidsAtECC is how many Xids there had been when the node's sampler last counted ECC errors.
+	xidsAtECC float64
 }
 
 func (s *sampler) sample() gpu.Sample {
@@ -129,17 +131,6 @@ func (s *sampler) readMeters(watts float64) {
 	s.meters.put(job.Energy, joules, result)
 	s.readECC(job.ECCCorrected, nvml.MEMORY_ERROR_TYPE_CORRECTED)
 	s.readECC(job.ECCUncorrected, nvml.MEMORY_ERROR_TYPE_UNCORRECTED)
-	s.countFromFirstReading()
-}
-
-func (s *sampler) readECC(metric job.Metric, kind nvml.MemoryErrorType) {
-	count, result := ask("nvmlDeviceGetTotalEccErrors", func() (uint64, nvml.Return) {
-		return s.card.GetTotalEccErrors(kind, nvml.VOLATILE_ECC)
-	})
-	s.meters.put(metric, float64(count), result)
-}
-
-func (s *sampler) countFromFirstReading() {
 	if s.meterStarts == nil {
 		s.meterStarts = map[job.Metric]float64{}
 	}
@@ -149,4 +140,9 @@ func (s *sampler) countFromFirstReading() {
 		}
 		s.meters.values[metric] = max(value-s.meterStarts[metric], 0)
 	}
+}
+
+func (s *sampler) readECC(metric job.Metric, kind nvml.MemoryErrorType) {
+	count, result := s.eccErrors(kind)
+	s.meters.put(metric, float64(count), result)
 }

@@ -38,12 +38,14 @@ func newNodeSamplers(units []unit) (samplers []*sampler) {
 	return samplers
 }
 
+// sampleForNode gives the card's own count of ECC errors, since helpers come and go during a job.
 func (s *sampler) sampleForNode() gpu.Sample {
 	r := s.readCheapMetrics()
-	if s.ticks%nodeECCEvery == 0 {
+	// Such an error usually comes with an Xid.
+	if s.ticks%nodeECCEvery == 0 || r.values[job.XidErrors] != s.xidsAtECC {
+		s.xidsAtECC = r.values[job.XidErrors]
 		s.meters = newReading()
 		s.readECC(job.ECCUncorrected, nvml.MEMORY_ERROR_TYPE_UNCORRECTED)
-		s.countFromFirstReading()
 	}
 	return s.finish(r)
 }

@@ -75,6 +75,7 @@ func applyFlags(c *cli.Context, settings *config.Config) error {
 func userLayout(settings config.Config) archive.Layout {
 	layout := archive.UserLayout(settings.Archive, os.Getenv)
 	layout.RawTemplate = settings.RawArchive
+	layout.UsageTemplate = settings.UsageArchive
 	return layout
 }
 

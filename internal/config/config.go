@@ -141,6 +141,8 @@ type Config struct {
 	RecordRetention time.Duration
 	ArchiveUsage    bool
 	TextfileDir     string
+	// UsageArchive is no setting. Under ArchiveUsage, ForUser keeps the site's Archive in it, as the Epilog writes there.
+	UsageArchive string
 
 	// The site's ceilings on what users may set; 0 is no limit.
 	MaxProfile    Profile

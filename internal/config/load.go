@@ -53,6 +53,9 @@ func ForUser(siteFile string, getenv func(string) string, warn func(error)) (Con
 	if err := c.readFile(siteFile, bySite); err != nil && !isEmptyMountPoint(filepath.Dir(siteFile)) {
 		warn(err)
 	}
+	if c.ArchiveUsage {
+		c.UsageArchive = c.Archive
+	}
 	if path := userFile(getenv); path != "" {
 		// A home that this node cannot enter is no fault in the user's settings.
 		if _, err := os.Stat(path); err == nil {

@@ -157,7 +157,7 @@ func Settings() []Setting {
 		{"shared_record_dir", SiteOnly, "a directory that all nodes share, to which each copies its lines",
 			one(optional(parsePath), func(c *Config) *string { return &c.SharedRecordDir })},
 		{"record_retention", SiteOnly, "how long the files of those lines are kept; 0 is for ever",
-			one(units.ParseDuration, func(c *Config) *time.Duration { return &c.RecordRetention })},
+			one(parseRetention, func(c *Config) *time.Duration { return &c.RecordRetention })},
 		{"archive_usage", SiteOnly, "put each GPU job's usage in its owner's archive, so that unwrapped jobs have a report",
 			one(parseSwitch, func(c *Config) *bool { return &c.ArchiveUsage })},
 		{"textfile_dir", SiteOnly, "where node_exporter's textfile collector reads the running jobs' figures",

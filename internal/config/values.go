@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
 )
 
@@ -110,6 +112,15 @@ func parseRange(text string) (string, error) {
 		return RangeNVTX + text[len(RangeNVTX):], nil
 	}
 	return "", fmt.Errorf("%q is neither cuda nor nvtx:NAME", text)
+}
+
+// parseRetention refuses a bare 400, which would be seconds, and would cost the site its records.
+func parseRetention(text string) (time.Duration, error) {
+	retention, err := units.ParseDuration(text)
+	if err != nil || retention > 0 && retention < 24*time.Hour {
+		return 0, fmt.Errorf("%q is neither a number of days such as 400d, nor 0 for ever", text)
+	}
+	return retention, nil
 }
 
 func parseSwitch(text string) (bool, error) {

@@ -72,7 +72,7 @@ while not os.path.exists("release"): time.sleep(0.1)
 `)
 	job := u.sbatch("--job-name=plain --nodes=2 --gres=gpu:1 --mem=500M", "srun python3 work.py").await("worked", 2)
 	for _, node := range nodes {
-		job.awaitSampled(node, func(j *tally.Job) bool { return j.Host.CPU().Seconds() >= 0.95 && j.Host.Peak.Total() >= 100<<20 })
+		job.awaitSampled(node, func(j *tally.Job) bool { return j.Host.CPU.Seconds() >= 0.95 && j.Host.Peak.Total() >= 100<<20 })
 	}
 	u.touch("release")
 	r := job.finish()
@@ -99,14 +99,19 @@ func TestAnUnwrappedJobsEndIsNotGuessed(t *testing.T) {
 	measureJobs(u, "archive_usage = true")
 	cancelled := u.sbatch("--nodelist=n1 --gres=gpu:1", "sleep 600")
 	element := u.sbatch("--nodelist=n2 --gres=gpu:1 --array=4", untilReleased+"; exit 3")
-	wrapped := u.sbatch("--nodelist=n1 --gres=gpu:1", "gpuwrap --profile=off -- sh -c '"+untilReleased+"'")
+	wrapped := u.sbatch("--nodelist=n1 --gres=gpu:1", "gpuwrap --profile=off -- true; "+untilReleased+"; exit 4")
 	cancelled.awaitSampled("n1", anyFigures)
 	wrapped.awaitSampled("n1", anyFigures)
 	element.awaitSampled("n2", anyFigures)
 	u.run("scancel " + cancelled.id)
 	u.touch("release")
 
-	Equal(t, "the wrapped job's tasks", column(wrapped.finish(), func(task report.Task) any { return task.Step }), "batch")
+	step := func(task report.Task) any { return task.Step }
+	inPart := wrapped.finish()
+	Equal(t, "the wrapped job's tasks", column(inPart, step), "batch")
+	Contains(t, inPart.Verdict, "The job failed outside gpuwrap, with status 4.")
+	_, wholeJob, _ := strings.Cut(inPart.Verdict, "run: gpuwrap report ")
+	Equal(t, "the tasks that its verdict points to", column(u.report(wholeJob), step), "job")
 	failure := element.finish()
 	Equal(t, "the element", failure.Jobs[0].Job+" "+failure.Jobs[0].State, element.id+"_4 failed")
 	Contains(t, failure.Verdict, "The job failed: exit status 3.")
@@ -114,5 +119,6 @@ func TestAnUnwrappedJobsEndIsNotGuessed(t *testing.T) {
 
 	// Once Slurm has forgotten it, nothing tells it from a job that has succeeded.
 	forgotten := u.run("find ~/gpuwrap/testbed/" + cancelled.id + " -name outcome.json -delete; PATH= /usr/bin/gpuwrap report " + cancelled.id)
-	Contains(t, forgotten, "ended (Slurm does not say how)")
+	Contains(t, forgotten, "Slurm does not say whether the job succeeded", "ended (Slurm does not say how)")
+	Contains(t, u.run("gpuwrap stacks "+cancelled.id+" 2>&1 || true"), "the job ran without gpuwrap")
 }

@@ -77,7 +77,7 @@ func nameBusiestLine(f *Finding, recording *stacks.Recording) {
 func findTooFewCPUs(run *job.Run, loads gpuLoads, explained bool) *Finding {
 	load, known := loads.busiest(run)
 	gpuWaits := known && load >= 1 && load < 70
-	cpusAreBusy := cpusUsed(run) >= 0.9*float64(run.Limits.CPUs)
+	cpusAreBusy := run.Limits.CPUs > 0 && cpusUsed(run) >= 0.9*float64(run.Limits.CPUs)
 	if !gpuWaits || !cpusAreBusy || run.Elapsed() < longEnoughToJudge {
 		return nil
 	}
@@ -99,7 +99,7 @@ func findTooFewCPUs(run *job.Run, loads gpuLoads, explained bool) *Finding {
 
 func findTooManyCPUs(run *job.Run) *Finding {
 	enough := int(math.Ceil(2*cpusUsed(run))) + len(run.Limits.GPUs)
-	if !showsTheJobsNeeds(run) || run.Limits.CPUs < 4 || 2*enough >= run.Limits.CPUs {
+	if !showsTheJobsNeeds(run) || run.HasUnknownCPU() || run.Limits.CPUs < 4 || 2*enough >= run.Limits.CPUs {
 		return nil
 	}
 	f := tooManyCPUs.onRun(run, Note)

@@ -42,6 +42,9 @@ func describeFailure(e Ending, files Files) *Finding {
 	if s.member.ByNode {
 		// Each node has been told the same status, whichever caused it.
 		summary = "The job failed: " + s.manner()
+		if len(e.members) > 1 {
+			f.Node = ""
+		}
 		alike = 0
 		victims = 0
 		later = 0

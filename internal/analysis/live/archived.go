@@ -106,6 +106,8 @@ func whyUnsampled(task *Task, readErr error) string {
 	switch {
 	case len(task.Stacks.Processes) > 0:
 		return ""
+	case task.Step == job.WholeJob:
+		return "the job ran without gpuwrap"
 	case task.StacksOff:
 		return "sampling was turned off, as by --stacks=false"
 	case readErr != nil && !errors.Is(readErr, fs.ErrNotExist):

@@ -15,7 +15,9 @@ import (
 // findingTag is a finding's id, with its rank if there are several, and its cost.
 func findingTag(r *report.Report, f report.Finding) string {
 	tag := f.ID
-	if len(r.Workers) > 1 || len(r.Tasks) > 1 {
+	// An unwrapped job's tasks are its nodes.
+	hasRanks := len(r.Tasks) > 1 && !r.Tasks[0].ByNode
+	if len(r.Workers) > 1 || hasRanks {
 		tag += fmt.Sprint(", rank ", f.Rank)
 	}
 	if f.CostNS > 0 {

@@ -55,7 +55,7 @@ func ending(t report.Task) string {
 }
 
 func cpuUse(t report.Task) string {
-	wasNeverSampled := (t.ExitCode == nil || t.ByNode) && t.CPUNS == 0
+	wasNeverSampled := t.ExitCode == nil && t.CPUNS == 0 || t.CPUUnknown
 	if t.ElapsedNS <= 0 || wasNeverSampled {
 		return fmt.Sprintf("%s of %d", unknown, t.CPUs)
 	}
@@ -68,6 +68,8 @@ func memoryUse(t report.Task) string {
 		use = units.Size(*t.PeakMemoryBytes)
 	}
 	switch {
+	case t.MemoryLimitBytes == nil && t.ByNode:
+		use += ", limit unknown"
 	case t.MemoryLimitBytes == nil:
 		use += ", no limit"
 	case t.MemorySharedBy > 1:

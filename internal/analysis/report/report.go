@@ -108,7 +108,7 @@ func Build(ctx context.Context, selection archive.Selection, source Source) *Rep
 	r.Code = r.sumUpCode()
 	r.Sweep = r.sweep(selection.Unrecorded)
 	r.UnlistedElements = selection.Unnamed
-	r.Verdict = r.withUnrecordedFirst(r.verdict())
+	r.Verdict = r.withUnwrapped(r.withUnrecordedFirst(r.verdict()))
 	// Pauses serve only to find stragglers, and would swell the JSON.
 	for _, w := range r.Workers {
 		if w.Steady != nil {

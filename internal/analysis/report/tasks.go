@@ -59,6 +59,8 @@ type Task struct {
 	Counters         *job.CounterUse `json:"counters,omitempty"`
 	// ByNode means that this is no task, but all that an unwrapped job did on the node.
 	ByNode bool `json:"by_node,omitempty"`
+	// CPUUnknown means that CPUNS is no measurement. Only such a task has it.
+	CPUUnknown bool `json:"cpu_unknown,omitempty"`
 	// Foreign is what was on the job's GPUs on this node before it began.
 	Foreign job.Foreign `json:"foreign,omitzero"`
 }
@@ -96,6 +98,7 @@ func taskOf(run *job.Run) Task {
 		GPUNote:          run.Limits.GPUNote,
 		Untraced:         run.Untraced,
 		Ray:              run.Ray,
+		CPUUnknown:       run.HasUnknownCPU(),
 		ByNode:           run.ByNode,
 		Foreign:          run.Manifest.Foreign,
 	}

@@ -49,7 +49,11 @@ func checkTraces(r *report.Report) []Check {
 		}
 	}
 	if len(r.Traces) == 0 && len(r.Tasks) > 0 {
-		out.warning("nothing was traced: "+r.Tasks[0].Untraced, "--profile=trace traces every task.")
+		fix := "--profile=trace traces every task."
+		if r.Tasks[0].ByNode {
+			fix = "Run it under gpuwrap, as in: srun gpuwrap -- COMMAND"
+		}
+		out.warning("nothing was traced: "+r.Tasks[0].Untraced, fix)
 	}
 	out.otherwiseOK("%s, all complete", units.Plural(len(r.Traces), "trace"))
 	return out.checks

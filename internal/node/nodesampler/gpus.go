@@ -34,11 +34,13 @@ const (
 // helperRunner runs "gpuwrap-gpu watch-node". It returns when the helper has really ended, however long after ctx that is.
 type helperRunner func(ctx context.Context, uuids []string, visit func(gpu.Sample)) error
 
-// gpuWatch keeps one helper sampling the GPUs that jobs hold. It lets go of the others, so that they can be reset.
+// gpuWatch keeps one helper sampling the GPUs that jobs hold.
 type gpuWatch struct {
 	runHelper helperRunner
 	samples   chan helperSample
 	current   *helper
+	// outgoing samples on until current has answered, so that one job's start or end costs the others nothing.
+	outgoing *helper
 	// alive counts the helpers that have not ended, and failures those that did so unasked, in a row.
 	alive    atomic.Int32
 	failures int
@@ -58,7 +60,6 @@ type helper struct {
 // watchedGPU is what a helper has said of one GPU so far.
 type watchedGPU struct {
 	heardAt time.Time
-	ecc     float64
 	// The helper gives each of these reasons only once.
 	unknown map[job.Metric]string
 	refusal string
@@ -89,12 +90,24 @@ func (w *gpuWatch) keepWatching(uuids []string, now time.Time) []tally.Reading {
 		silences = w.current.silences(uuids, now)
 	}
 	if w.current == nil || w.isRestartDue(uuids, len(silences) > 0, now) {
-		w.current.stop()
+		w.retireCurrent(uuids)
 		if w.alive.Load() < maxHelpers {
 			w.current = w.start(uuids, now)
 		}
 	}
 	return silences
+}
+
+func (w *gpuWatch) retireCurrent(uuids []string) {
+	h := w.current
+	if h == nil || len(h.gpus) == 0 || h.ending != nil || slices.Equal(uuids, h.uuids) {
+		h.stop()
+		return
+	}
+	if h != w.outgoing {
+		w.outgoing.stop()
+		w.outgoing = h
+	}
 }
 
 func (w *gpuWatch) noteEnding() {
@@ -138,7 +151,9 @@ func (w *gpuWatch) start(uuids []string, now time.Time) *helper {
 
 func (w *gpuWatch) stop() {
 	w.current.stop()
+	w.outgoing.stop()
 	w.current = nil
+	w.outgoing = nil
 }
 
 func (h *helper) stop() {
@@ -167,6 +182,10 @@ func (h *helper) silences(uuids []string, now time.Time) (readings []tally.Readi
 
 // read completes a sample from what its helper has said before.
 func (w *gpuWatch) read(sample helperSample, now time.Time) tally.Reading {
+	if sample.from == w.current && w.outgoing != w.current && len(sample.Values) > 0 {
+		w.outgoing.stop()
+		w.outgoing = nil
+	}
 	gpus := sample.from.gpus
 	if gpus[sample.UUID] == nil {
 		gpus[sample.UUID] = &watchedGPU{unknown: map[job.Metric]string{}}
@@ -180,10 +199,6 @@ func (w *gpuWatch) read(sample helperSample, now time.Time) tally.Reading {
 	maps.Copy(watched.unknown, sample.Unknown)
 
 	reading := tally.Reading{Sample: sample.Sample, At: now}
-	if count, known := sample.Values[job.ECCUncorrected]; known {
-		reading.NewECC = int(max(count-watched.ecc, 0))
-		watched.ecc = count
-	}
 	if _, known := reading.Load(); !known && len(sample.Xids) == 0 {
 		reading.WhyNoLoad = watched.whyNoLoad()
 	}

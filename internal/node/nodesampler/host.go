@@ -1,6 +1,7 @@
 package nodesampler
 
 import (
+	"cmp"
 	"path/filepath"
 	"time"
 
@@ -40,9 +41,8 @@ type hostWatch struct {
 	nextLimitAt time.Time
 	// groupSearches is how many more looks try to find the groups.
 	groupSearches int
-	// held is the memory at heldAt.
-	held   cgroup.Holdings
-	heldAt time.Time
+	// held is the latest sample of the memory.
+	held cgroup.Holdings
 }
 
 func newHostWatch(node upkeep.Node, manifest job.Manifest, sums *tally.Host) *hostWatch {
@@ -61,19 +61,14 @@ func (h *hostWatch) look(now time.Time, usage *series.Journal) {
 	if now.Sub(h.manifest.StartedAt) > youngFor {
 		h.nextLook = now.Add(min(time.Since(began)*costFactor, longestPause))
 	}
-	since := before.CPUAt
-	if since.IsZero() {
-		since = h.manifest.StartedAt
-	}
-	if usage == nil || !h.sums.CPUAt.Equal(now) || !now.After(since) {
+	if usage == nil || !h.sums.MemoryAt.Equal(now) {
 		return
 	}
-	values := map[job.Metric]float64{job.CPUCores: (h.sums.CPU() - before.CPU()).Seconds() / now.Sub(since).Seconds()}
-	if h.heldAt.Equal(now) {
-		values[job.Memory] = float64(h.held.Total())
-		values[job.SharedMemory] = float64(h.held.Shared)
+	values := map[job.Metric]float64{job.Memory: float64(h.held.Total()), job.SharedMemory: float64(h.held.Shared)}
+	if measured := h.sums.Measured - before.Measured; measured > 0 {
+		values[job.CPUCores] = (h.sums.CPU - before.CPU).Seconds() / measured.Seconds()
 	}
-	usage.Add(series.Task, since, now, values)
+	usage.Add(series.Task, cmp.Or(before.MemoryAt, h.manifest.StartedAt), now, values)
 }
 
 func (h *hostWatch) measure(now time.Time) {
@@ -96,7 +91,7 @@ func (h *hostWatch) measure(now time.Time) {
 	}
 	counters, held := h.readProcesses()
 	if !hasCPU {
-		h.sums.AddStepsCPU(counters, now)
+		h.sums.AddStepsCPU(counters, h.manifest.StartedAt, now)
 	}
 	if !hasMemory {
 		h.noteMemory(held, now)
@@ -106,7 +101,7 @@ func (h *hostWatch) measure(now time.Time) {
 func (h *hostWatch) readGroupCPU(now time.Time) bool {
 	counter, known := h.cpuGroup.CPUTime()
 	if known {
-		h.sums.AddGroupCPU(counter, now)
+		h.sums.AddGroupCPU(h.cpuGroup.ID(), counter, h.manifest.StartedAt, now)
 	}
 	return known
 }
@@ -125,8 +120,7 @@ func (h *hostWatch) readGroupMemory(now time.Time) bool {
 
 func (h *hostWatch) noteMemory(held cgroup.Holdings, now time.Time) {
 	h.held = held
-	h.heldAt = now
-	h.sums.AddMemory(held, now)
+	h.sums.AddMemory(held, h.manifest.StartedAt, now)
 }
 
 // readLimit leaves out the limits above the job's group, which are the node's.

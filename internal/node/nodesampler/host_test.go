@@ -43,7 +43,7 @@ func TestTheJobsCgroupIsFoundByItsStep(t *testing.T) {
 			"sys/fs/cgroup" + jobGroup + "/memory.stat": "anon 300\nfile 5000\nshmem 20\n",
 		})
 		h.look(time.Now(), nil)
-		Equal(t, name+": CPU time", h.sums.CPU(), 2500*time.Millisecond)
+		Equal(t, name+": CPU time", h.sums.CPU, 2500*time.Millisecond)
 		Equal(t, name+": memory, without cache", h.sums.Peak.Total(), 320)
 		Equal(t, name+": the job's own limit", *h.sums.MemoryLimit, 1000)
 	}
@@ -61,7 +61,7 @@ sys.stdin.read()`
 	testbed.Start(t, task).Await("ready")
 	h := hostOf(t, nil)
 	h.look(time.Now(), nil)
-	within(t, "CPU seconds", h.sums.CPU().Seconds(), 0.28, 1000)
+	within(t, "CPU seconds", h.sums.CPU.Seconds(), 0.28, 1000)
 	within(t, "MiB", float64(h.sums.Peak.Total()>>20), 64, 100)
 	Equal(t, "the limit", h.sums.MemoryLimit, nil)
 }

@@ -141,7 +141,7 @@ func (s *sampler) followLedger() {
 func (s *sampler) adopt(manifest job.Manifest) *sampledJob {
 	sums := s.sums.Find(manifest)
 	if sums == nil {
-		sums = &tally.Job{Job: manifest.Job, StartedAt: manifest.StartedAt}
+		sums = tally.NewJob(manifest)
 		s.sums.Jobs = append(s.sums.Jobs, sums)
 	}
 	j := &sampledJob{manifest: manifest, sums: sums, host: newHostWatch(s.node, manifest, &sums.Host), latest: map[string]tally.Reading{}}

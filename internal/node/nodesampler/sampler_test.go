@@ -122,7 +122,7 @@ func TestOneSamplerFollowsTheLedgerAndThenRests(t *testing.T) {
 			within(r.t, "the measured seconds of 20", use.MeasuredSeconds, 18, 20.5)
 			Equal(r.t, "the reason", use.Unknown, "")
 		}
-		Equal(r.t, "ECC errors, one under each helper", first.Faults.ECCUncorrected, 2)
+		Equal(r.t, "ECC errors", first.Faults.ECCUncorrected, 1)
 		Equal(r.t, "the other GPU's", second.Faults.ECCUncorrected, 0)
 	})
 }
@@ -192,6 +192,28 @@ func TestAFailingHelperIsExplainedAndTriedWithinBounds(t *testing.T) {
 			within(r.t, name+": runs in ten minutes", float64(len(r.starts)), c.leastRuns, c.mostRuns)
 		})
 	}
+}
+
+func TestANeighboursEndCostsNoSamplesThoughNVMLNoLongerStarts(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.helper = func(ctx context.Context, uuids []string, visit func(gpu.Sample)) error {
+			if len(uuids) == 2 {
+				return steadyHelper(ctx, uuids, visit)
+			}
+			<-ctx.Done()
+			return nil
+		}
+		r.startJob("1", job.GPU{UUID: "GPU-0"})
+		r.startJob("2", job.GPU{UUID: "GPU-1"})
+		rests := r.startSampler(r.t.Context())
+		time.Sleep(5500 * time.Millisecond)
+		r.endJob("2")
+		time.Sleep(200 * time.Second)
+		use := r.endJob("1").GPUUsage[0]
+		<-rests
+		within(r.t, "the measured seconds", use.MeasuredSeconds, 203, 205.5)
+		Equal(r.t, "the reason", use.Unknown, "")
+	})
 }
 
 func TestOldSumsAreForgottenWithTheirFiles(t *testing.T) {

@@ -105,10 +105,10 @@ func (e *exposition) addJob(j *sampledJob, labels string, now time.Time) {
 	if j.manifest.CPUs > 0 {
 		e.add("job_cpus", "The CPUs that the job holds on this node.", labels, float64(j.manifest.CPUs))
 	}
-	if !host.CPUAt.IsZero() {
-		e.add("job_cpu_seconds_total", "The CPU time that the job has used.", labels, host.CPU().Seconds())
+	if host.Measured > 0 {
+		e.add("job_cpu_seconds_total", "The CPU time that the job has been seen to use.", labels, host.CPU.Seconds())
 	}
-	if now.Sub(j.host.heldAt) < staleAfter {
+	if now.Sub(host.MemoryAt) < staleAfter {
 		e.add("job_memory_bytes", "The job's private and shared memory, without file cache.", labels, float64(j.host.held.Total()))
 	}
 	if host.MemoryLimit != nil {

@@ -50,7 +50,9 @@ type GPU struct {
 	XidErrors      *int  `json:"xid_errors,omitempty"`
 	Xids           []int `json:"xids,omitempty"`
 	ECCUncorrected *int  `json:"ecc_uncorrected,omitempty"`
-	Lost           bool  `json:"lost,omitempty"`
+	// ECCAtStart is the card's own count when the job began.
+	ECCAtStart *int `json:"ecc_at_start,omitempty"`
+	Lost       bool `json:"lost,omitempty"`
 	// Unknown is the latest reason for a missing load.
 	Unknown string `json:"unknown,omitempty"`
 }
@@ -59,8 +61,6 @@ type GPU struct {
 type Reading struct {
 	gpu.Sample
 	At time.Time
-	// NewECC counts the uncorrected errors since the last reading.
-	NewECC int
 	// WhyNoLoad is set in every reading that lacks the load for a known reason.
 	WhyNoLoad string
 }
@@ -107,10 +107,10 @@ func (g *GPU) Add(r Reading) time.Duration {
 func (g *GPU) addFaults(r Reading) {
 	g.Lost = g.Lost || r.Lost
 	if _, isWatched := r.Values[job.XidErrors]; isWatched || len(r.Xids) > 0 {
-		g.XidErrors = plus(g.XidErrors, len(r.Xids))
+		g.XidErrors = new(orZero(g.XidErrors) + len(r.Xids))
 	}
-	if _, isWatched := r.Values[job.ECCUncorrected]; isWatched {
-		g.ECCUncorrected = plus(g.ECCUncorrected, r.NewECC)
+	if count, isWatched := r.Values[job.ECCUncorrected]; isWatched {
+		g.addECC(int(count))
 	}
 	for _, xid := range r.Xids {
 		if len(g.Xids) < maxXids && !slices.Contains(g.Xids, xid) {
@@ -119,11 +119,19 @@ func (g *GPU) addFaults(r Reading) {
 	}
 }
 
-func plus(count *int, more int) *int {
-	if count == nil {
-		return &more
+// addECC takes the card's own count, which may be some seconds old.
+func (g *GPU) addECC(count int) {
+	if g.ECCAtStart == nil {
+		g.ECCAtStart = &count
 	}
-	return new(*count + more)
+	g.ECCUncorrected = new(max(orZero(g.ECCUncorrected), count-*g.ECCAtStart))
+}
+
+func orZero(count *int) int {
+	if count == nil {
+		return 0
+	}
+	return *count
 }
 
 // AsSeries gives a reading that has been added in the terms of a run's usage, where energy and errors count up from the job's start.

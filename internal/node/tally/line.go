@@ -9,43 +9,55 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/stored/records"
+	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 )
 
 const (
 	// maxReason keeps a line short.
 	maxReason = 100
-	// A load that is missing for more than startSeconds and a fifth of the job gets a reason.
-	startSeconds = 5
+	// A figure is partial if it is missing for more than slackSeconds and missingShare of the job.
+	slackSeconds = 5
 	missingShare = 0.2
 )
 
-// FillIn adds the job's use to its line. j may be nil, and whyNot then says why.
-func (j *Job) FillIn(line *records.Line, manifest job.Manifest, whyNot string) {
-	if j == nil {
-		j = &Job{}
-	} else {
-		whyNot = ""
+func isPartial(measuredSeconds, seconds float64) bool {
+	return measuredSeconds <= 0 || seconds-measuredSeconds > max(slackSeconds, missingShare*seconds)
+}
+
+// AddLastECC takes what NVML shows the Epilog. An uncorrected error ends most jobs before the sampler has counted it.
+func (j *Job) AddLastECC(manifest job.Manifest, devices []gpu.Device) {
+	for _, g := range manifest.GPUs {
+		if count, known := gpu.ECCOf(devices, g.Physical()); known && j.GPU(g.UUID).ECCAtStart != nil {
+			j.GPU(g.UUID).addECC(count)
+		}
 	}
+}
+
+// FillIn adds the job's use to its line. whyUnseen is "" unless the sampler has never seen the job.
+func (j *Job) FillIn(line *records.Line, manifest job.Manifest, whyUnseen string) {
 	line.GPUUsage = nil
 	for _, g := range manifest.GPUs {
 		sums := cmp.Or(j.GPUs[g.UUID], &GPU{})
 		use := sums.use(g)
-		if line.Seconds-use.MeasuredSeconds > max(startSeconds, missingShare*line.Seconds) || use.MeanLoad == nil {
-			use.Unknown = text.Clip(cmp.Or(whyNot, sums.whyMissing(g, manifest)), maxReason)
+		if isPartial(sums.Load.Seconds, line.Seconds) {
+			use.Unknown = text.Clip(cmp.Or(whyUnseen, sums.whyMissing(g, manifest)), maxReason)
 		}
 		line.GPUUsage = append(line.GPUUsage, use)
 	}
 	host := j.Host
 	line.MemoryLimit = host.MemoryLimit
-	if !host.CPUAt.IsZero() {
-		line.CPUSeconds = new(rounded(host.CPU().Seconds()))
-		line.CPUMeasuredSeconds = rounded(max(host.CPUAt.Sub(manifest.StartedAt).Seconds(), 0))
+	if host.Measured > 0 {
+		line.CPUSeconds = new(rounded(host.CPU.Seconds()))
+		line.CPUMeasuredSeconds = rounded(host.Measured.Seconds())
 	}
 	if !host.PeakAt.IsZero() {
 		line.PeakMemory = new(host.Peak.Total())
 	}
-	if line.CPUSeconds == nil || line.PeakMemory == nil {
-		line.Unknown = cmp.Or(whyNot, "the sampler saw none of the job's steps")
+	switch {
+	case line.PeakMemory == nil:
+		line.Unknown = cmp.Or(whyUnseen, "the sampler saw none of the job's steps")
+	case isPartial(host.Measured.Seconds(), line.Seconds):
+		line.Unknown = "the sampler missed part of the job, or its steps were too short for it"
 	}
 }
 
@@ -75,9 +87,9 @@ func (g *GPU) use(described job.GPU) records.GPUUse {
 // faults is nil if nothing went wrong, or if the GPU was never sampled.
 func (g *GPU) faults(described job.GPU) *records.Faults {
 	faults := records.Faults{
-		XidErrors:               *cmp.Or(g.XidErrors, new(0)),
+		XidErrors:               orZero(g.XidErrors),
 		Xids:                    slices.Sorted(slices.Values(g.Xids)),
-		ECCUncorrected:          *cmp.Or(g.ECCUncorrected, new(0)),
+		ECCUncorrected:          orZero(g.ECCUncorrected),
 		Lost:                    g.Lost || described.Lost,
 		PowerThrottleSeconds:    rounded(g.PowerThrottle.Sum / 100),
 		ThermalThrottleSeconds:  rounded(g.ThermalThrottle.Sum / 100),

@@ -30,7 +30,6 @@ func (j *Job) AsRun(manifest job.Manifest, usage *series.Journal) *job.Run {
 			CPUs: manifest.CPUs, GPUs: manifest.GPUs, GPUNote: manifest.GPUNote,
 			MemoryBytes: j.Host.MemoryLimit, MemoryCgroup: j.Host.MemoryCgroup,
 		},
-		Usage:     job.Usage{CPU: j.Host.CPU(), PeakMemory: j.Host.Peak.Total(), SharedMemory: j.Host.Peak.Shared, PeakAt: j.Host.PeakAt},
 		StartedAt: manifest.StartedAt,
 		UpdatedAt: j.SeenAt,
 	}
@@ -39,12 +38,27 @@ func (j *Job) AsRun(manifest job.Manifest, usage *series.Journal) *job.Run {
 		run.UpdatedAt = manifest.EndedAt
 		run.Finished = true
 	}
+	run.Usage = j.Host.usage(run.Elapsed())
 	for _, described := range manifest.GPUs {
-		if sums := j.GPUs[described.UUID]; sums != nil {
-			run.GPUUsage = append(run.GPUUsage, sums.usage(described, usage))
+		if described.UUID != "" {
+			run.GPUUsage = append(run.GPUUsage, j.GPU(described.UUID).usage(described, run, usage))
 		}
 	}
 	return run
+}
+
+// usage leaves out the figures that rest on only part of the job, as a report would advise on them.
+// Otherwise the few seconds that were not measured count at the same rate.
+func (h *Host) usage(elapsed time.Duration) (usage job.Usage) {
+	if !isPartial(h.Measured.Seconds(), elapsed.Seconds()) {
+		usage.CPU = max(time.Duration(h.CPU.Seconds()/h.Measured.Seconds()*float64(elapsed)), 1)
+	}
+	if !isPartial(h.Watched.Seconds(), elapsed.Seconds()) {
+		usage.PeakMemory = h.Peak.Total()
+		usage.SharedMemory = h.Peak.Shared
+		usage.PeakAt = h.PeakAt
+	}
+	return usage
 }
 
 // exitOf is nil for status 0, which a job that was cancelled or reached its time limit has too. A report asks Slurm.
@@ -58,12 +72,16 @@ func exitOf(status syscall.WaitStatus, at time.Time) *job.Exit {
 	return nil
 }
 
-func (g *GPU) usage(described job.GPU, journal *series.Journal) job.GPUUsage {
+func (g *GPU) usage(described job.GPU, run *job.Run, journal *series.Journal) job.GPUUsage {
 	usage := job.GPUUsage{GPU: described, Xids: g.Xids}
 	usage.Lost = usage.Lost || g.Lost
 	usage.Stats, usage.LoadProfile = journal.Digest(described.UUID)
-	if _, known := usage.Load(); !known {
-		usage.Note = cmp.Or(g.Unknown, "the job ended before NVML answered")
+	seconds := run.Elapsed().Seconds()
+	if isPartial(g.Load.Seconds, seconds) {
+		usage.Note = g.whyMissing(described, run.Manifest)
+	}
+	if isPartial(g.Power.Seconds, seconds) {
+		delete(usage.Stats, job.Energy)
 	}
 	return usage
 }

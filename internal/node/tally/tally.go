@@ -83,6 +83,17 @@ type Job struct {
 	Names *Names          `json:"names,omitempty"`
 }
 
+// NewJob returns the empty sums of a job.
+func NewJob(manifest job.Manifest) *Job {
+	j := &Job{Job: manifest.Job, StartedAt: manifest.StartedAt, SeenAt: manifest.StartedAt}
+	for _, g := range manifest.GPUs {
+		if count, known := manifest.StartECC[g.Physical()]; known {
+			j.GPU(g.UUID).ECCAtStart = &count
+		}
+	}
+	return j
+}
+
 // GPU returns the sums of one of the job's GPUs, which start empty.
 func (j *Job) GPU(uuid string) *GPU {
 	if j.GPUs == nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/stored/records"
 	"github.com/gpuwrap/gpuwrap/internal/stored/series"
+	"github.com/gpuwrap/gpuwrap/internal/system/cgroup"
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 )
@@ -34,7 +35,7 @@ func useOf(described job.GPU, seconds float64, readings ...Reading) records.GPUU
 		j.GPU("a").Add(r)
 	}
 	line := records.Line{Seconds: seconds}
-	j.FillIn(&line, job.Manifest{StartedAt: start, GPUs: []job.GPU{described}}, "unused")
+	j.FillIn(&line, job.Manifest{StartedAt: start, GPUs: []job.GPU{described}}, "")
 	return line.GPUUsage[0]
 }
 
@@ -78,7 +79,7 @@ func TestFaultsAreCountedAndSilenceIsNotHealth(t *testing.T) {
 
 	xid := Reading{Sample: gpu.Sample{Xids: []int{79}}}
 	withECC := watched(3, 100)
-	withECC.NewECC = 2
+	withECC.Values[job.ECCUncorrected] = 2
 	faults := useOf(job.GPU{UUID: "a"}, 3, watched(1, 0), xid, xid, withECC).Faults
 	Equal(t, "Xids", fmt.Sprint(faults.XidErrors, faults.Xids), "2 [79]")
 	Equal(t, "ECC errors", faults.ECCUncorrected, 2)
@@ -87,8 +88,7 @@ func TestFaultsAreCountedAndSilenceIsNotHealth(t *testing.T) {
 
 func TestAJobWithoutSumsHasAReasonAndNoFigures(t *testing.T) {
 	var line records.Line
-	var none *Job
-	none.FillIn(&line, job.Manifest{GPUs: []job.GPU{{UUID: "a", Shared: true}}}, "it is off")
+	NewJob(job.Manifest{}).FillIn(&line, job.Manifest{GPUs: []job.GPU{{UUID: "a", Shared: true}}}, "it is off")
 	Equal(t, "reasons", line.Unknown+", "+line.GPUUsage[0].Unknown, "it is off, it is off")
 	Equal(t, "CPU time", line.CPUSeconds, nil)
 	Equal(t, "memory", line.PeakMemory, nil)
@@ -120,17 +120,56 @@ func TestSumsStayPossibleThroughRestartsAndClockSteps(t *testing.T) {
 	}
 }
 
-func TestCPUTimeIsCountedOnce(t *testing.T) {
+func TestECCErrorsCountFromThePrologToTheEpilog(t *testing.T) {
+	manifest := job.Manifest{StartedAt: start, GPUs: []job.GPU{{UUID: "a", Parent: "card"}}, StartECC: map[string]int{"card": 5}}
+	j := NewJob(manifest)
+	j.GPU("a").Add(reading(1, map[job.Metric]float64{job.ECCUncorrected: 4}))
+	Equal(t, "after a count from before the job", *j.GPU("a").ECCUncorrected, 0)
+	j.GPU("a").Add(reading(2, map[job.Metric]float64{job.ECCUncorrected: 6}))
+	Equal(t, "after one error", *j.GPU("a").ECCUncorrected, 1)
+	j.AddLastECC(manifest, []gpu.Device{{UUID: "card", ECCUncorrected: new(8)}})
+	var line records.Line
+	j.FillIn(&line, manifest, "")
+	Equal(t, "with those that only the Epilog has seen", line.GPUUsage[0].Faults.ECCUncorrected, 3)
+}
+
+func TestCPUTimeIsCountedOnceAndOnlyWhileItIsKnown(t *testing.T) {
 	var h Host
-	steps := func(seconds map[string]time.Duration) { h.AddStepsCPU(seconds, start) }
-	steps(map[string]time.Duration{"batch": 5})
-	steps(map[string]time.Duration{"batch": 2, "0": 10})
-	steps(map[string]time.Duration{"batch": 6})
-	Equal(t, "after a dip, and a step that has ended", h.CPU(), 16)
-	h.AddGroupCPU(20, start)
-	Equal(t, "once the cgroup shows the same work", h.CPU(), 20)
-	h.AddGroupCPU(3, start)
-	Equal(t, "after the cgroup was made anew", h.CPU(), 23)
+	expect := func(what, cpuAndMeasured string) {
+		Equal(t, what, fmt.Sprint(int(h.CPU), " ", h.Measured), cpuAndMeasured)
+	}
+	h.AddStepsCPU(map[string]time.Duration{"batch": 5}, start, at(2))
+	h.AddStepsCPU(map[string]time.Duration{"batch": 2, "0": 10}, start, at(4))
+	expect("after a dip", "15 4s")
+	h.AddStepsCPU(map[string]time.Duration{"batch": 6, "1": 7}, start, at(6))
+	expect("after a step has ended", "15 4s")
+	h.AddGroupCPU("first", 20, start, at(8))
+	expect("once the cgroup shows the same work", "22 6s")
+	h.AddGroupCPU("second", 30, start, at(10))
+	expect("after the cgroup was made anew", "22 6s")
+	h.AddGroupCPU("second", 31, start, at(12))
+	expect("in the new cgroup", "23 8s")
+}
+
+func TestARunHasNoTotalsOfAJobThatWasMeasuredInPart(t *testing.T) {
+	measuredFor := func(seconds int) *job.Run {
+		manifest := job.Manifest{StartedAt: start, EndedAt: at(100), WaitStatus: new(0), GPUs: []job.GPU{{UUID: "a"}}}
+		j := NewJob(manifest)
+		var usage series.Journal
+		for second := 2; second <= seconds; second += 2 {
+			r := reading(float64(second), map[job.Metric]float64{job.Utilization: 50, job.Power: 100})
+			usage.Add("a", r.At.Add(-j.GPU("a").Add(r)), r.At, j.GPU("a").AsSeries(r))
+			j.Host.AddGroupCPU("", time.Duration(second)*time.Second/2, start, r.At)
+			j.Host.AddMemory(cgroup.Holdings{Anonymous: 1000}, start, r.At)
+		}
+		return j.AsRun(manifest, &usage)
+	}
+	describe := func(run *job.Run) string {
+		return fmt.Sprint(run.Usage.CPU, run.Usage.PeakMemory, run.GPUUsage[0].Stats[job.Energy].Peak, " ", run.GPUUsage[0].Note)
+	}
+	Equal(t, "nearly all", describe(measuredFor(96)), "50s 1000 9600 ")
+	Equal(t, "a fifth", describe(measuredFor(20)), "0s 0 0 the sampler, or NVML, was silent for part of the job")
+	Equal(t, "its CPU time is unknown", measuredFor(20).HasUnknownCPU(), true)
 }
 
 func TestOnlyAFailureIsTakenFromTheEpilogsStatus(t *testing.T) {

@@ -4,11 +4,12 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
-	"github.com/gpuwrap/gpuwrap/internal/node/tally"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/stored/records"
+	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
 	"github.com/gpuwrap/gpuwrap/internal/system/gpu"
 )
 
@@ -26,7 +27,9 @@ func (n Node) Account(ended []Ended, devices []gpu.Device) {
 			continue
 		}
 		line := accountFor(e, devices)
-		tally.In(n.Config.StateDir).Read().Find(e.Manifest).FillIn(&line, e.Manifest, n.whyUnmeasured(e))
+		sums, whyUnseen := n.sumsOf(e.Manifest)
+		sums.AddLastECC(e.Manifest, devices)
+		sums.FillIn(&line, e.Manifest, whyUnseen)
 		n.record(forLog(line))
 		line.GPUs = labelsOf(e.GPUs)
 		lines = append(lines, line)
@@ -34,6 +37,19 @@ func (n Node) Account(ended []Ended, devices []gpu.Device) {
 	if len(lines) > 0 {
 		n.file(lines)
 	}
+}
+
+// accountLostInReboot records a job of which a reboot has left only the spool, as that is about to be closed.
+func (n Node) accountLostInReboot(one spool.Spool) {
+	manifest, err := one.Manifest()
+	if err != nil || !manifest.EndedAt.IsZero() || manifest.BootID == "" || manifest.BootID == n.Proc.BootID() {
+		return
+	}
+	manifest.EndedAt = time.Now().UTC()
+	if boot := n.Proc.BootTime(); boot.After(manifest.StartedAt) {
+		manifest.EndedAt = boot.UTC()
+	}
+	n.Account([]Ended{{manifest, byReboot}}, nil)
 }
 
 // accountFor is the part of a line that needs no sampler. It names only the first GPUs.

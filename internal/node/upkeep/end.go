@@ -14,6 +14,8 @@ import (
 // ByEpilog is the How of a job that ended in the usual way.
 const ByEpilog = records.ByEpilog
 
+const byReboot = "the node was rebooted"
+
 // AllJobs stands for every job in ReleaseByHand.
 const AllJobs = "all"
 

@@ -3,9 +3,11 @@ package upkeep
 import (
 	"context"
 	"errors"
+	"os"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/records"
 )
 
@@ -21,6 +23,10 @@ const (
 
 // file appends lines to the node's own records. A hook never touches the shared directory, which may hang.
 func (n Node) file(lines []records.Line) {
+	// Hooks that are tried out without root have only the log, unless they are given a record_dir.
+	if os.Geteuid() != 0 && n.Config.RecordDir == config.Default().RecordDir {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), recordLockWait)
 	defer cancel()
 	for _, line := range lines {

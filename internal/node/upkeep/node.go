@@ -56,6 +56,10 @@ type DCGM interface {
 // with the site's settings; the node is usable all the same.
 func NewNode(configFile string, env slurm.Env, log Log) (Node, error) {
 	settings, err := config.ForHook(configFile)
+	// The site may have meant to keep its records longer, or to copy them first.
+	if err != nil {
+		settings.RecordRetention = 0
+	}
 	return Node{
 		Name:       env("SLURMD_NODENAME"),
 		Config:     settings,

@@ -109,7 +109,7 @@ func (n Node) findStale(current ledger.Ledger, steps slurm.Steps) (stale []Endin
 		var proof string
 		switch {
 		case rebooted[r.Job]:
-			proof = "the node was rebooted"
+			proof = byReboot
 		case isDisplaced(r, current):
 			proof = "its GPU was given to another job"
 		case n.shouldHaveSteps(r, steps):

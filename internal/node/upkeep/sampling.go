@@ -6,6 +6,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/node/ledger"
 	"github.com/gpuwrap/gpuwrap/internal/node/tally"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
 )
 
@@ -49,13 +50,20 @@ func (n Node) hasGPUJobs() bool {
 	})
 }
 
-// whyUnmeasured is for a job of which the sampler has left nothing.
-func (n Node) whyUnmeasured(e Ended) string {
+// sumsOf returns what the sampler has of an ended job. If that is nothing, it says why.
+func (n Node) sumsOf(manifest job.Manifest) (sums *tally.Job, whyUnseen string) {
+	if sums := tally.In(n.Config.StateDir).Read().Find(manifest); sums != nil {
+		return sums, ""
+	}
 	switch {
 	case !n.Config.NodeSampler:
-		return "node_sampler is off"
-	case e.EndedAt.Sub(e.StartedAt) < shortJob:
-		return "the job ended before its first sample"
+		whyUnseen = "node_sampler is off"
+	case manifest.BootID != n.Proc.BootID():
+		whyUnseen = "the sampler's figures were lost in a reboot"
+	case manifest.EndedAt.Sub(manifest.StartedAt) < shortJob:
+		whyUnseen = "the job ended before its first sample"
+	default:
+		whyUnseen = "the node's sampler did not run"
 	}
-	return "the node's sampler did not run"
+	return tally.NewJob(manifest), whyUnseen
 }

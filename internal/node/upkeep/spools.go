@@ -39,6 +39,9 @@ func (n Node) CloseSpools(ended []Ended, also func(spool.Spool) bool) (filesLeft
 		} else if also == nil || !also(one) {
 			continue
 		}
+		if announced == nil {
+			n.accountLostInReboot(one)
+		}
 		n.leaveUsage(one, announced)
 		if one.RemoveIfEmpty() == nil {
 			continue

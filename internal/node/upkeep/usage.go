@@ -10,27 +10,28 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
 )
 
-// leaveUsage puts what the sampler has measured in the spool of a job that no wrapper has used. The
-// archiver then takes it to the job's owner as any other run. announced is nil if this caller has not ended the job.
+// leaveUsage puts what the sampler has measured in an ended job's spool, if that is empty. The archiver
+// then takes it to the job's owner as any other run. announced is nil if this caller has not ended the job.
 func (n Node) leaveUsage(one spool.Spool, announced *job.Manifest) {
 	if !n.Config.ArchiveUsage {
 		return
 	}
 	manifest, err := one.Manifest()
-	if err != nil || one.WasUsed(manifest) {
+	if err != nil || len(manifest.GPUs) == 0 || !manifest.EndedAt.IsZero() {
 		return
 	}
 	manifest.EndedAt = time.Now().UTC()
 	if announced != nil {
 		manifest.WaitStatus = announced.WaitStatus
 	}
-	dir := tally.In(n.Config.StateDir)
-	sums := dir.Read().Find(manifest)
-	if sums == nil {
+	sums, _ := n.sumsOf(manifest)
+	// Without its names, an element of an array would be filed apart from its wrappers' runs, and be listed twice.
+	if one.WasUsed(manifest) && sums.Names == nil {
 		return
 	}
+	seriesFile := tally.In(n.Config.StateDir).SeriesFile(sums)
 	// A job that ended before its first sample has no such file.
-	usage, _ := os.ReadFile(dir.SeriesFile(sums))
-	run := sums.AsRun(manifest, series.Resume(dir.SeriesFile(sums)))
+	usage, _ := os.ReadFile(seriesFile)
+	run := sums.AsRun(manifest, series.Resume(seriesFile))
 	n.WarnIf("leaving the job's usage for its owner", one.LeaveRun(run, usage))
 }

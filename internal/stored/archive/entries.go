@@ -48,6 +48,7 @@ func (l Layout) entriesMatching(jobGlobs ...string) []Entry {
 	for _, jobGlob := range jobGlobs {
 		l.findByTemplate(jobGlob, found)
 		l.findByOutputLink(jobGlob, found)
+		l.findUnwrapped(jobGlob, found)
 	}
 	entries := make([]Entry, 0, len(found))
 	for _, entry := range found {
@@ -79,6 +80,14 @@ func (l Layout) findByTemplate(jobGlob string, found entrySet) {
 		}
 		found.add(cluster, match[fields.SubexpIndex("job")], dir, runs.ModTime())
 	}
+}
+
+func (l Layout) findUnwrapped(jobGlob string, found entrySet) {
+	if l.UsageTemplate == "" || l.UsageTemplate == l.Template {
+		return
+	}
+	l.Template = l.UsageTemplate
+	l.withAccount().findByTemplate(jobGlob, found)
 }
 
 func (l Layout) findByOutputLink(jobGlob string, found entrySet) {

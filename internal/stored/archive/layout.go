@@ -33,7 +33,9 @@ const ReportFile = "report.html"
 type Layout struct {
 	// Template is the archive setting, and RawTemplate is raw_archive, which may be empty.
 	Template, RawTemplate string
-	Home, User            string
+	// UsageTemplate, if set, is where the Epilog files unwrapped jobs, whatever the user's own Template.
+	UsageTemplate string
+	Home, User    string
 	// Outputs holds a link to each directory that --output named, so that those
 	// jobs are found by their ids too.
 	Outputs string

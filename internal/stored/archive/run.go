@@ -15,6 +15,8 @@ type Run struct {
 	Dir string
 	// Launch is shared by the runs that were started together. Select sets it; see also NameLaunches.
 	Launch *Launch
+	// Remainder is nil unless the node has measured much of the job that no wrapper has.
+	Remainder *Remainder
 	// WasNamedByPath means that the user gave its directory, so its job's id may not find it.
 	WasNamedByPath bool
 	// Bundle is the tar or zip file that Dir was unpacked from, if any.

@@ -70,6 +70,9 @@ func (r *Run) TerminatedAt() (time.Time, bool) {
 	return time.Time{}, false
 }
 
+// HasUnknownCPU reports whether the node has measured too little of an unwrapped job to give its CPU time.
+func (r *Run) HasUnknownCPU() bool { return r.ByNode && r.Usage.CPU == 0 }
+
 // HasUnknownEnd reports whether a job that the node has measured may have ended in any way, as Slurm has not said.
 func (r *Run) HasUnknownEnd() bool { return r.ByNode && r.Finished && r.Exit == nil }
 

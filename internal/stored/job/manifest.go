@@ -50,6 +50,8 @@ type Manifest struct {
 	Foreign Foreign `json:"foreign,omitzero"`
 	// StartEnergy holds each physical GPU's meter, in joules, by UUID.
 	StartEnergy map[string]float64 `json:"start_energy_joules,omitempty"`
+	// StartECC holds each physical GPU's count of uncorrected errors, by UUID.
+	StartECC map[string]int `json:"start_ecc_uncorrected,omitempty"`
 	// EndedAt is set by the Epilog.
 	EndedAt time.Time `json:"ended_at,omitzero"`
 	// WaitStatus is the job's end as Slurm told it to the Epilog. It is 0 for some jobs that Slurm has ended.

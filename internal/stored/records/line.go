@@ -46,7 +46,7 @@ type Line struct {
 	// CPUs and MemoryLimit are the job's share of this node.
 	CPUs        *int   `json:"cpus"`
 	MemoryLimit *int64 `json:"memory_limit_bytes"`
-	// CPUSeconds is the CPU time that the job used in its first CPUMeasuredSeconds.
+	// CPUSeconds is the CPU time that the job used during CPUMeasuredSeconds.
 	CPUSeconds         *float64 `json:"cpu_seconds"`
 	CPUMeasuredSeconds float64  `json:"cpu_measured_seconds"`
 	// PeakMemory covers private and shared memory, and no file cache.

@@ -40,7 +40,12 @@ func (s Spool) LeaveRun(run *job.Run, usage []byte) error {
 		// os.Rename refuses to replace a directory.
 		err = syscall.Rename(runs, s.Runs())
 	}
-	_ = os.RemoveAll(runs)
+	if err != nil {
+		// Root does not walk a tree that it has given away.
+		for _, path := range []string{filepath.Join(dir, job.RunFile), filepath.Join(dir, job.SeriesFile), dir, runs} {
+			_ = os.Remove(path)
+		}
+	}
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}

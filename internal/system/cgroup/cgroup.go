@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/containerd/cgroups/v3"
 
@@ -81,6 +82,15 @@ func find(root, process string) (Membership, error) {
 		return Group{}
 	}
 	return Membership{Memory: locate("memory"), CPU: locate("cpu"), Accounting: locate("cpuacct")}, nil
+}
+
+// ID tells the group from an earlier one with the same path. It is "" if the group is not there.
+func (g Group) ID() string {
+	var stat syscall.Stat_t
+	if g.Mount == "" || syscall.Stat(filepath.Join(g.Mount, g.Path), &stat) != nil {
+		return ""
+	}
+	return strconv.FormatUint(stat.Ino, 10)
 }
 
 // lineage yields g and then each of its ancestors.

@@ -29,8 +29,10 @@ type Device struct {
 	// GPM means that DCGM measures the GPU without taking its counters.
 	GPM bool `json:"gpm"`
 	// Energy is the card's meter in joules, where it has one.
-	Energy    *float64  `json:"energy_joules,omitempty"`
-	Processes []Process `json:"processes,omitempty"`
+	Energy *float64 `json:"energy_joules,omitempty"`
+	// ECCUncorrected counts the card's errors since the driver started it.
+	ECCUncorrected *int      `json:"ecc_uncorrected,omitempty"`
+	Processes      []Process `json:"processes,omitempty"`
 	// MIG means that Slurm hands out the GPU's Slices and not the GPU.
 	MIG    bool     `json:"mig"`
 	Slices []Device `json:"slices,omitempty"`
@@ -95,6 +97,16 @@ func EnergyOf(devices []Device, uuid string) (joules float64, known bool) {
 	for _, device := range devices {
 		if device.UUID == uuid && device.Energy != nil && !device.WasCold() {
 			return *device.Energy, true
+		}
+	}
+	return 0, false
+}
+
+// ECCOf returns the count of uncorrected errors of the card with this UUID.
+func ECCOf(devices []Device, uuid string) (count int, known bool) {
+	for _, device := range devices {
+		if device.UUID == uuid && device.ECCUncorrected != nil {
+			return *device.ECCUncorrected, true
 		}
 	}
 	return 0, false
