@@ -40,6 +40,7 @@ var suites = []struct {
 	{"timeline", (*bench).timeline},
 	{"ray-events", (*bench).rayEvents},
 	{"ray-job", (*bench).rayJob},
+	{"fleet", (*bench).fleet},
 }
 
 func main() {

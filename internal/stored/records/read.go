@@ -2,46 +2,111 @@ package records
 
 import (
 	"bufio"
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"slices"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
-// Tally counts what a reading has met.
-type Tally struct{ Lines, Damaged int64 }
+const (
+	// filesAtOnce hides the delay of a network file system, where each small file costs several round trips.
+	filesAtOnce = 4
+	maxExamples = 5
+)
 
-// Read passes on each line in the files and directories, one at a time. The line is
-// valid only during the call. Files of days before since may be skipped.
-func Read(_ context.Context, paths []string, _ time.Time, visit func(*Line)) (tally Tally, err error) {
-	readFile := func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		lines := bufio.NewScanner(file)
-		for lines.Scan() {
-			var line Line
-			if json.Unmarshal(lines.Bytes()[max(bytes.IndexByte(lines.Bytes(), '{'), 0):], &line) != nil {
-				tally.Damaged++
-				continue
+// Tally counts what a reading has met. Lines are the sound records, repeated ones included.
+// Other lines are no records and no damage: a log has many.
+type Tally struct {
+	Lines, Damaged, Other int64
+	// Examples are the first few damaged lines, by path and number.
+	Examples []Damage
+}
+
+// Damage says where a damaged line is, and what is wrong with it.
+type Damage struct {
+	Path   string `json:"path"`
+	Line   int64  `json:"line"`
+	Reason string `json:"reason"`
+}
+
+func (t *Tally) add(other Tally) {
+	t.Lines += other.Lines
+	t.Damaged += other.Damaged
+	t.Other += other.Other
+	t.keepExamples(other.Examples...)
+}
+
+func (t *Tally) keepExamples(more ...Damage) {
+	t.Examples = append(t.Examples, more...)
+	slices.SortStableFunc(t.Examples, func(a, b Damage) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Line, b.Line)) })
+	t.Examples = t.Examples[:min(len(t.Examples), maxExamples)]
+}
+
+// Read passes on each sound line in the files and directories, one at a time and in no set order.
+// The line is valid only during the call, but its strings last. Files of days before since may be skipped.
+//
+// A path of "-" is standard input. A file may be compressed, and may be a log that has other lines too.
+// A path that cannot be read is an error, and a damaged line is only counted.
+func Read(ctx context.Context, paths []string, since time.Time, visit func(*Line)) (Tally, error) {
+	return readWith(ctx, paths, since, []*sifter{{visit: visit, copiesText: true}})
+}
+
+// Scan is Read for millions of lines. Each visitor runs in a goroutine of its own, and gets a part of the lines.
+// Nothing is copied, so even a line's strings are valid only during the call.
+func Scan(ctx context.Context, paths []string, since time.Time, visitors []func(*Line)) (Tally, error) {
+	var sifters []*sifter
+	for _, visit := range visitors {
+		sifters = append(sifters, &sifter{visit: visit})
+	}
+	return readWith(ctx, paths, since, sifters)
+}
+
+// readWith runs three stages at once: finding the files, cutting them into blocks, and sifting those.
+func readWith(ctx context.Context, paths []string, since time.Time, sifters []*sifter) (Tally, error) {
+	found := make(chan input, 64)
+	blocks := newBlockQueue(filesAtOnce + 2*len(sifters))
+	reading, ctx := errgroup.WithContext(ctx)
+	reading.Go(func() error {
+		defer close(found)
+		return findInputs(ctx, paths, since, found)
+	})
+	for range filesAtOnce {
+		reading.Go(func() error {
+			cutter := blockCutter{queue: blocks, buffered: bufio.NewReaderSize(nil, 64<<10)}
+			for file := range found {
+				if err := cutter.cutFile(ctx, file); err != nil {
+					return err
+				}
 			}
-			tally.Lines++
-			visit(&line)
-		}
-		return lines.Err()
+			return nil
+		})
 	}
-	for _, path := range paths {
-		if err := filepath.WalkDir(path, readFile); err != nil {
-			return tally, err
-		}
+	var sifting sync.WaitGroup
+	for _, s := range sifters {
+		sifting.Go(func() {
+			for b := range blocks.full {
+				s.siftBlock(b)
+				blocks.free <- b.data
+			}
+		})
 	}
-	return tally, nil
+	err := reading.Wait()
+	close(blocks.full)
+	sifting.Wait()
+	var tally Tally
+	for _, s := range sifters {
+		tally.add(s.tally)
+	}
+	return tally, err
+}
+
+// AreIn reports whether a file holds any record.
+func AreIn(ctx context.Context, path string) bool {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	tally, _ := Read(ctx, []string{path}, time.Time{}, func(*Line) { stop() })
+	return tally.Lines > 0
 }
