@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -73,6 +74,8 @@ func runFleet(c *cli.Context) error {
 		return failure{fmt.Errorf("--html: %w", err)}
 	}
 	listed := cmp.Or(request.top, fleetListedRows)
+	// Nearly all of the heap is buffers that last, so there is no need to let it double between collections.
+	debug.SetGCPercent(40)
 	progress := text.StartProgress(os.Stderr)
 	r, err := fleet.Build(c.Context, paths, fleet.Options{
 		Period:   request.period,

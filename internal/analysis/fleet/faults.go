@@ -177,9 +177,18 @@ func (b faultBook) list(names []string, zone *time.Location) ([]FaultyGPU, []Fau
 	return gpus, nodes
 }
 
-// compare puts the worse first.
+// compare puts the worse first. Errors end jobs, so any of them is worse than throttling.
 func (f Faults) compare(other Faults) int {
 	errors := func(f Faults) int64 { return f.XidErrors + f.ECCUncorrected + f.Lost }
 	throttling := func(f Faults) float64 { return f.ThermalThrottle + f.HardwareThrottle }
-	return cmp.Or(cmp.Compare(other.Jobs, f.Jobs), cmp.Compare(errors(other), errors(f)), cmp.Compare(throttling(other), throttling(f)))
+	return cmp.Or(cmp.Compare(min(errors(other), 1), min(errors(f), 1)), cmp.Compare(other.Jobs, f.Jobs),
+		cmp.Compare(errors(other), errors(f)), cmp.Compare(throttling(other), throttling(f)))
+}
+
+// entryOf makes the entry if the map lacks it.
+func entryOf[K comparable, V any](entries map[K]*V, key K) *V {
+	if entries[key] == nil {
+		entries[key] = new(V)
+	}
+	return entries[key]
 }

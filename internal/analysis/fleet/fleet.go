@@ -44,10 +44,9 @@ type Filter struct {
 	Partition string `json:"partition,omitempty"`
 }
 
-func (f Filter) keeps(line *records.Line) bool {
-	matches := func(wanted, name string) bool { return wanted == "" || wanted == name }
-	return matches(f.Cluster, line.Cluster) && matches(f.User, userName(line)) &&
-		matches(f.Account, line.Account) && matches(f.Partition, line.Partition)
+func (f *Filter) keeps(line *records.Line) bool {
+	return (f.Cluster == "" || f.Cluster == line.Cluster) && (f.User == "" || f.User == userName(line)) &&
+		(f.Account == "" || f.Account == line.Account) && (f.Partition == "" || f.Partition == line.Partition)
 }
 
 // builder is one report in the making.
@@ -82,32 +81,42 @@ func Build(ctx context.Context, paths []string, options Options) (*Report, error
 
 // fileLines is the first pass.
 func (b *builder) fileLines(ctx context.Context, paths []string) (Lines, error) {
-	const linesPerUpdate = 1 << 14
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var visitors []func(*records.Line)
 	for range b.workers {
-		reducer := reducer{period: b.Period, names: b.names.newCache()}
-		var payload []byte
-		count := 0
-		visitors = append(visitors, func(line *records.Line) {
-			count++
-			if count%linesPerUpdate == 0 {
-				b.Progress.Doing("read " + units.Plural(b.read.Add(linesPerUpdate), "line"))
-			}
-			if !b.Period.touches(line.Start, line.End) || !b.Only.keeps(line) {
-				return
-			}
-			payload = reducer.reduce(line).encode(payload[:0])
-			if err := b.buckets.Add(hashOf(line.Job), payload); err != nil {
-				fail(fmt.Errorf("so many lines need temporary space; set TMPDIR to a directory with room: %w", err))
-			}
-		})
+		f := &filer{builder: b, reducer: reducer{period: b.Period, names: b.names.newCache()}, writer: b.buckets.NewWriter(), fail: fail}
+		visitors = append(visitors, f.file)
 	}
 	tally, err := records.Scan(ctx, paths, b.Period.Since, visitors)
 	// Every line is excluded until the second pass has met it.
 	lines := Lines{Excluded: tally.Lines, Other: tally.Other, Damaged: tally.Damaged, Examples: orEmpty(tally.Examples)}
 	return lines, cmp.Or(context.Cause(ctx), err)
+}
+
+// filer is one goroutine of the first pass.
+type filer struct {
+	*builder
+	reducer reducer
+	writer  *spill.BucketWriter
+	fail    func(error)
+	payload []byte
+	count   int
+}
+
+func (f *filer) file(line *records.Line) {
+	const linesPerUpdate = 10_000
+	f.count++
+	if f.count%linesPerUpdate == 0 {
+		f.Progress.Doing("read " + units.Plural(f.read.Add(linesPerUpdate), "line"))
+	}
+	if !f.Period.touches(line.Start, line.End) || !f.Only.keeps(line) {
+		return
+	}
+	f.payload = f.reducer.reduce(line).encode(f.payload[:0])
+	if err := f.writer.Add(hashOf(f.payload), f.payload); err != nil {
+		f.fail(fmt.Errorf("so many lines need temporary space; set TMPDIR to a directory with room: %w", err))
+	}
 }
 
 // addUp is the second pass.
@@ -117,17 +126,7 @@ func (b *builder) addUp() (*totals, error) {
 	var adding errgroup.Group
 	for worker := range parts {
 		parts[worker] = newTotals(b.Options, b.names.all)
-		merger := merger{totals: parts[worker]}
-		adding.Go(func() error {
-			for bucket := worker; bucket < spill.BucketCount; bucket += b.workers {
-				if err := b.buckets.Drain(bucket, merger.take); err != nil {
-					return err
-				}
-				merger.finishBucket()
-				b.Progress.Add(1)
-			}
-			return nil
-		})
+		adding.Go(func() error { return b.addBuckets(worker, parts[worker]) })
 	}
 	if err := adding.Wait(); err != nil {
 		return nil, err
@@ -136,6 +135,23 @@ func (b *builder) addUp() (*totals, error) {
 		parts[0].absorb(part)
 	}
 	return parts[0], nil
+}
+
+// addBuckets is one goroutine of the second pass.
+func (b *builder) addBuckets(worker int, into *totals) error {
+	var present bucket
+	merger := merger{totals: into}
+	for index := worker; index < spill.BucketCount; index += b.workers {
+		if err := b.buckets.Drain(index, present.add); err != nil {
+			return err
+		}
+		for holdings := range present.drain {
+			merger.merge(holdings)
+		}
+		b.Progress.Add(1)
+	}
+	into.repeated += present.copies
+	return nil
 }
 
 // orEmpty makes JSON show an empty list, and not null.

@@ -1,6 +1,10 @@
 package fleet
 
-import "github.com/gpuwrap/gpuwrap/internal/analysis/spill"
+import (
+	"hash/maphash"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/spill"
+)
 
 // holding is what the report needs of one line: the GPUs that one attempt of a job held on one node.
 type holding struct {
@@ -73,6 +77,11 @@ func (h *holding) encode(out []byte) []byte {
 	}
 	return out
 }
+
+var hashSeed = maphash.MakeSeed()
+
+// hashOf returns the hash of an encoded holding's job id.
+func hashOf(payload spill.Fields) uint64 { return maphash.Bytes(hashSeed, payload.Bytes()) }
 
 // decode overwrites the holding, and uses its memory again.
 func (h *holding) decode(in spill.Fields) {

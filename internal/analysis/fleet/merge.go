@@ -10,24 +10,12 @@ import (
 // idReusedAfter is the pause after which the same id, cluster and user are another job, unless Slurm has counted a restart.
 const idReusedAfter = 30 * 24 * time.Hour
 
-// manyHoldings is more than a bucket has of a large site's year.
-const manyHoldings = 1 << 16
-
-// merger turns one bucket of holdings after another into jobs.
+// merger turns holdings into jobs.
 type merger struct {
 	totals *totals
-	taken  []keyed
-	// spare holdings are used again.
-	spare []*holding
-	// distinct is how many of taken were left when repeats were last dropped.
-	distinct int
+	// These are used again for each job id.
+	distinct []*holding
 	jobs     []mergedJob
-}
-
-// keyed lets most comparisons of a sort do without the holding.
-type keyed struct {
-	jobHash uint64
-	*holding
 }
 
 // mergedJob is the holdings of one job, by their start.
@@ -39,58 +27,26 @@ type mergedJob struct {
 	attempt                           int64
 }
 
-func (m *merger) take(payload []byte) {
-	if len(m.spare) == 0 {
-		m.spare = append(m.spare, &holding{})
-	}
-	h := m.spare[len(m.spare)-1]
-	m.spare = m.spare[:len(m.spare)-1]
-	h.decode(payload)
-	m.taken = append(m.taken, keyed{jobHash: hashOf(h.job), holding: h})
-	// All the copies of a line are in one bucket, and a log that loops can have millions.
-	if len(m.taken) > max(manyHoldings, 2*m.distinct) {
-		m.dropRepeats()
-	}
-}
-
-func (m *merger) finishBucket() {
-	m.dropRepeats()
-	for first := 0; first < len(m.taken); {
-		end := first + 1
-		for end < len(m.taken) && m.taken[end].job == m.taken[first].job {
-			end++
-		}
-		m.mergeJobs(m.taken[first:end])
-		first = end
-	}
-	for _, h := range m.taken {
-		m.spare = append(m.spare, h.holding)
-	}
-	m.taken = m.taken[:0]
-	m.distinct = 0
-}
-
-// dropRepeats sorts the holdings, and keeps the best copy of each.
-func (m *merger) dropRepeats() {
-	slices.SortFunc(m.taken, m.compare)
-	kept := m.taken[:0]
-	for _, h := range m.taken {
-		if repeatsOneOf(kept, h.holding) {
+// merge takes all the holdings of one job id, or of a few. They are nearly always one job.
+func (m *merger) merge(holdings []*holding) {
+	slices.SortFunc(holdings, m.compare)
+	m.distinct = m.distinct[:0]
+	m.jobs = m.jobs[:0]
+	for _, h := range holdings {
+		if repeatsOneOf(m.distinct, h) {
 			m.totals.repeated++
-			m.spare = append(m.spare, h.holding)
-		} else {
-			kept = append(kept, h)
+			continue
 		}
+		m.distinct = append(m.distinct, h)
+		m.jobOf(h).add(h)
 	}
-	m.taken = kept
-	m.distinct = len(kept)
+	for i := range m.jobs {
+		m.totals.addJob(&m.jobs[i])
+	}
 }
 
 // compare orders by job, start and node, and then puts the best copy first.
-func (m *merger) compare(a, b keyed) int {
-	if a.jobHash != b.jobHash {
-		return cmp.Compare(a.jobHash, b.jobHash)
-	}
+func (m *merger) compare(a, b *holding) int {
 	names := m.totals.names
 	byName := func(a, b nameID) int { return strings.Compare(names[a], names[b]) }
 	if order := cmp.Or(strings.Compare(a.job, b.job), cmp.Compare(a.start, b.start), byName(a.node, b.node)); order != 0 {
@@ -104,7 +60,7 @@ func (m *merger) compare(a, b keyed) int {
 }
 
 // repeatsOneOf needs sorted holdings, none of which comes after h.
-func repeatsOneOf(kept []keyed, h *holding) bool {
+func repeatsOneOf(kept []*holding, h *holding) bool {
 	for _, other := range slices.Backward(kept) {
 		if other.start != h.start || other.node != h.node || other.job != h.job {
 			return false
@@ -117,17 +73,6 @@ func repeatsOneOf(kept []keyed, h *holding) bool {
 }
 
 func mayBeOneCluster(a, b nameID) bool { return a == b || a == noName || b == noName }
-
-// mergeJobs takes the holdings that have one job id. They are nearly always one job.
-func (m *merger) mergeJobs(sameID []keyed) {
-	m.jobs = m.jobs[:0]
-	for _, h := range sameID {
-		m.jobOf(h.holding).add(h.holding)
-	}
-	for i := range m.jobs {
-		m.totals.addJob(&m.jobs[i])
-	}
-}
 
 func (m *merger) jobOf(h *holding) *mergedJob {
 	for i := len(m.jobs) - 1; i >= 0; i-- {
@@ -143,7 +88,7 @@ func (m *merger) jobOf(h *holding) *mergedJob {
 
 func (j *mergedJob) goesOnIn(h *holding) bool {
 	isSoon := time.Duration(h.start-j.end) <= idReusedAfter
-	return j.user == h.user && mayBeOneCluster(j.cluster, h.cluster) && (isSoon || h.attempt > j.attempt)
+	return j.holdings[0].job == h.job && j.user == h.user && mayBeOneCluster(j.cluster, h.cluster) && (isSoon || h.attempt > j.attempt)
 }
 
 func (j *mergedJob) add(h *holding) {

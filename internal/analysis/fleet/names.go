@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"hash/maphash"
 	"strings"
 	"sync"
 )
@@ -22,7 +21,7 @@ type names struct {
 func newNames() *names { return &names{ids: map[string]nameID{"": noName}, all: []string{""}} }
 
 // add copies a new name, and returns the copy.
-func (n *names) add(name string) (id nameID, kept string) {
+func (n *names) add(name string) knownName {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	id, isKnown := n.ids[name]
@@ -31,26 +30,41 @@ func (n *names) add(name string) (id nameID, kept string) {
 		n.all = append(n.all, strings.Clone(name))
 		n.ids[n.all[id]] = id
 	}
-	return id, n.all[id]
+	return knownName{name: n.all[id], id: id}
 }
 
 // nameCache spares one goroutine the lock.
 type nameCache struct {
 	shared *names
-	ids    map[string]nameID
+	all    map[string]knownName
+	// recent is faster still. A name's place in it goes by its last bytes, which is where names differ.
+	recent [1 << 12]knownName
 }
 
-func (n *names) newCache() nameCache { return nameCache{shared: n, ids: map[string]nameID{}} }
+type knownName struct {
+	name string
+	id   nameID
+}
 
-func (c nameCache) id(name string) nameID {
-	id, isKnown := c.ids[name]
-	if !isKnown {
-		id, name = c.shared.add(name)
-		c.ids[name] = id
+func (n *names) newCache() *nameCache { return &nameCache{shared: n, all: map[string]knownName{}} }
+
+func (c *nameCache) id(name string) nameID {
+	place := uint(len(name))
+	for i := max(len(name)-5, 0); i < len(name); i++ {
+		place = 31*place + uint(name[i])
 	}
-	return id
+	known := &c.recent[place%uint(len(c.recent))]
+	if known.name != name {
+		*known = c.lookUp(name)
+	}
+	return known.id
 }
 
-var hashSeed = maphash.MakeSeed()
-
-func hashOf(job string) uint64 { return maphash.String(hashSeed, job) }
+func (c *nameCache) lookUp(name string) knownName {
+	known, isKnown := c.all[name]
+	if !isKnown {
+		known = c.shared.add(name)
+		c.all[known.name] = known
+	}
+	return known
+}

@@ -13,14 +13,11 @@ import (
 // reducer turns lines into holdings. It decides what counts as used, idle and unknown.
 type reducer struct {
 	period Period
-	names  nameCache
+	names  *nameCache
 	// result is used again for each line.
 	result holding
 	// gpuCounts has the number of GPUs in each of result's portions.
 	gpuCounts []float64
-	// lastModel spares a look-up, as a node's GPUs are nearly always alike.
-	lastModel   []byte
-	lastModelID nameID
 }
 
 // reduce returns a holding that is valid as long as the line is.
@@ -107,11 +104,7 @@ func (r *reducer) modelOf(use *records.GPUUse) nameID {
 	if use.MIG != "" {
 		return r.names.id(strings.TrimSpace(use.Model + " MIG " + use.MIG))
 	}
-	if use.Model != string(r.lastModel) {
-		r.lastModel = append(r.lastModel[:0], use.Model...)
-		r.lastModelID = r.names.id(use.Model)
-	}
-	return r.lastModelID
+	return r.names.id(use.Model)
 }
 
 func (r *reducer) addGPU(use *records.GPUUse, duration float64, isShared bool) {

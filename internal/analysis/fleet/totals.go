@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -46,23 +45,21 @@ func (g *group) absorb(other *group) {
 
 func (g *group) share() Share { return Share{Jobs: g.jobs, Figures: g.figures()} }
 
-type groups map[nameID]*group
+// groups has a place for each name, which is nil unless a job has had that name.
+type groups []*group
 
-func (all groups) of(name nameID) *group { return entryOf(all, name) }
-
-// entryOf makes the entry if the map lacks it.
-func entryOf[K comparable, V any](entries map[K]*V, key K) *V {
-	entry := entries[key]
-	if entry == nil {
-		entry = new(V)
-		entries[key] = entry
+func (all groups) of(name nameID) *group {
+	if all[name] == nil {
+		all[name] = &group{}
 	}
-	return entry
+	return all[name]
 }
 
 func (all groups) absorb(others groups) {
 	for name, other := range others {
-		all.of(name).absorb(other)
+		if other != nil {
+			all.of(nameID(name)).absorb(other)
+		}
 	}
 }
 
@@ -71,10 +68,10 @@ func newTotals(options Options, names []string) *totals {
 		Options:    options,
 		names:      names,
 		covered:    span{start: math.MaxInt64, end: math.MinInt64},
-		users:      groups{},
-		accounts:   groups{},
-		partitions: groups{},
-		models:     groups{},
+		users:      make(groups, len(names)),
+		accounts:   make(groups, len(names)),
+		partitions: make(groups, len(names)),
+		models:     make(groups, len(names)),
 		days:       calendar{zone: options.Zone, days: map[int64]*day{}},
 		wasteful:   ranking{size: options.TopJobs},
 		faults:     newFaultBook(),
@@ -153,7 +150,13 @@ func timeIn(zone *time.Location, nanoseconds int64) time.Time {
 }
 
 func listGroups[Row any](all groups, names []string, newRow func(string, Share) Row) []Row {
-	ids := slices.SortedFunc(maps.Keys(all), func(a, b nameID) int {
+	var ids []int
+	for id, g := range all {
+		if g != nil {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, func(a, b int) int {
 		return cmp.Or(cmp.Compare(all[b].amounts[held], all[a].amounts[held]), cmp.Compare(names[a], names[b]))
 	})
 	rows := make([]Row, len(ids))

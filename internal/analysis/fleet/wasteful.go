@@ -17,9 +17,11 @@ func placeOf(job string, whole *amounts) place {
 }
 
 func (p place) compare(other place) int {
+	if p.idle != other.idle {
+		return cmp.Compare(other.idle, p.idle)
+	}
 	// The shorter of two ids is the lower number.
-	return cmp.Or(cmp.Compare(other.idle, p.idle), cmp.Compare(other.held, p.held),
-		cmp.Compare(len(p.job), len(other.job)), strings.Compare(p.job, other.job))
+	return cmp.Or(cmp.Compare(other.held, p.held), cmp.Compare(len(p.job), len(other.job)), strings.Compare(p.job, other.job))
 }
 
 type rankedJob struct {

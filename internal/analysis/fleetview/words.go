@@ -182,14 +182,14 @@ func notes(r *fleet.Report) []string {
 	return notes
 }
 
-// labels says what is special about some GPU time, and how much of it is so.
+// labels says what is special about some GPU time, and how much of it is so. The notes cover shares too small to name.
 func labels(f fleet.Figures) []string {
 	var found []string
 	label := func(seconds float64, name string) {
-		if seconds >= f.Held && seconds > 0 {
+		if share := seconds / f.Held; share >= 1 {
 			found = append(found, name)
-		} else if seconds > 0 {
-			found = append(found, percent(seconds/f.Held)+" "+name)
+		} else if share >= 0.01 {
+			found = append(found, percent(share)+" "+name)
 		}
 	}
 	label(f.Shared, "shared")

@@ -21,7 +21,7 @@ const (
 	latestEnd = 7_258_118_400
 )
 
-// checkFigures returns the first reason why a line cannot be true.
+// checkFigures returns a reason why a line cannot be true.
 func (l *Line) checkFigures() error {
 	switch {
 	case l.Format > Format:
@@ -41,7 +41,7 @@ func (l *Line) checkFigures() error {
 	case max(len(l.Job), len(l.User), len(l.Node), len(l.Cluster), len(l.Partition), len(l.Account)) > mostNameBytes:
 		return fmt.Errorf("it has a name of over %d bytes", mostNameBytes)
 	}
-	var fault error
+	var fault outlier
 	checkRange(&fault, "gpu_count", &l.GPUCount, mostGPUs)
 	checkRange(&fault, "seconds", &l.Seconds, mostSeconds)
 	checkRange(&fault, "energy_joules", l.Energy, mostJoules)
@@ -54,10 +54,13 @@ func (l *Line) checkFigures() error {
 	for i := range l.GPUUsage {
 		l.GPUUsage[i].checkFigures(&fault)
 	}
-	return fault
+	if fault.key != "" {
+		return fmt.Errorf("its %s cannot be %v", fault.key, fault.figure)
+	}
+	return nil
 }
 
-func (u *GPUUse) checkFigures(fault *error) {
+func (u *GPUUse) checkFigures(fault *outlier) {
 	checkRange(fault, "measured_seconds", &u.MeasuredSeconds, mostSeconds)
 	checkRange(fault, "mean_load_percent", u.MeanLoad, mostLoad)
 	checkRange(fault, "peak_load_percent", u.PeakLoad, mostLoad)
@@ -74,9 +77,15 @@ func (u *GPUUse) checkFigures(fault *error) {
 	}
 }
 
+// outlier is a figure that is out of its range.
+type outlier struct {
+	key    string
+	figure float64
+}
+
 // checkRange sets fault, unless the figure is unknown or from 0 to most.
-func checkRange[N int | int64 | float64](fault *error, key string, figure *N, most N) {
-	if figure != nil && (*figure < 0 || *figure > most) && *fault == nil {
-		*fault = fmt.Errorf("its %s cannot be %v", key, *figure)
+func checkRange[N int | int64 | float64](fault *outlier, key string, figure *N, most N) {
+	if figure != nil && (*figure < 0 || *figure > most) {
+		*fault = outlier{key: key, figure: float64(*figure)}
 	}
 }

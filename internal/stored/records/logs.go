@@ -20,7 +20,8 @@ func isOurPrefix(prefix string) bool {
 	if priority, header, _ := strings.Cut(prefix, ">1 "); header != "" && len(priority) <= len("<191") {
 		return strings.Contains(header, " "+logTag)
 	}
-	if !strings.Contains(prefix, ": ") {
+	// journalctl -o json-pretty gives each field a line.
+	if !strings.Contains(prefix, ": ") || strings.HasPrefix(prefix, messageKeys[0]) {
 		return true
 	}
 	// RFC 3164 and journalctl end with "gpuwrap[PID]: ". pdsh and clush write one word, the node's name.

@@ -8,6 +8,8 @@ import "strings"
 type lineParser struct {
 	tokenizer
 	lineOrder, useOrder, faultsOrder keyOrder
+	startDay, endDay                 knownDay
+	leads                            map[string]string
 
 	// These hold the last Line and all that it points to.
 	line   Line
@@ -19,69 +21,75 @@ type lineParser struct {
 	sizes  []int64
 }
 
-// member is a key of an object, as gpuwrap writes it, and the way to read its value.
+// member is a key of an object, and the way to read its value.
 type member[T any] struct {
 	key  string
 	read func(*lineParser, *T)
 }
 
-// keyOrder remembers which member came after each one last time, as the next line most likely has the same order.
+// keyOrder remembers what came after each member last time, as the next line most likely has the same order and spacing.
 // A member's place is its index plus one, and place 0 is the start of the object.
-type keyOrder [32]int
+type keyOrder [32]successor
+
+// successor is a member, and all the text that led from the value before it to its own, such as `,"job":`.
+type successor struct {
+	index int
+	lead  string
+}
 
 var lineMembers = []member[Line]{
-	{`"format":`, func(p *lineParser, l *Line) { l.Format = int(p.integer()) }},
-	{`"event":`, func(p *lineParser, l *Line) { l.Event = p.string() }},
-	{`"job":`, func(p *lineParser, l *Line) { l.Job = p.string() }},
-	{`"user":`, func(p *lineParser, l *Line) { l.User = p.string() }},
-	{`"uid":`, func(p *lineParser, l *Line) { l.UID = int(p.integer()) }},
-	{`"node":`, func(p *lineParser, l *Line) { l.Node = p.string() }},
-	{`"gpu_count":`, func(p *lineParser, l *Line) { l.GPUCount = int(p.integer()) }},
-	{`"gpus":`, (*lineParser).readGPUs},
-	{`"start":`, func(p *lineParser, l *Line) { l.Start = p.time() }},
-	{`"end":`, func(p *lineParser, l *Line) { l.End = p.time() }},
-	{`"seconds":`, func(p *lineParser, l *Line) { l.Seconds = p.float() }},
-	{`"energy_joules":`, func(p *lineParser, l *Line) { l.Energy = storeIn(&p.floats, p.float()) }},
-	{`"shared":`, func(p *lineParser, l *Line) { l.Shared = p.boolean() }},
-	{`"ended_by":`, func(p *lineParser, l *Line) { l.EndedBy = p.string() }},
-	{`"cluster":`, func(p *lineParser, l *Line) { l.Cluster = p.string() }},
-	{`"attempt":`, func(p *lineParser, l *Line) { l.Attempt = int(p.integer()) }},
-	{`"partition":`, func(p *lineParser, l *Line) { l.Partition = p.string() }},
-	{`"account":`, func(p *lineParser, l *Line) { l.Account = p.string() }},
-	{`"cpus":`, func(p *lineParser, l *Line) { l.CPUs = storeIn(&p.counts, int(p.integer())) }},
-	{`"memory_limit_bytes":`, func(p *lineParser, l *Line) { l.MemoryLimit = storeIn(&p.sizes, p.integer()) }},
-	{`"cpu_seconds":`, func(p *lineParser, l *Line) { l.CPUSeconds = storeIn(&p.floats, p.float()) }},
-	{`"cpu_measured_seconds":`, func(p *lineParser, l *Line) { l.CPUMeasuredSeconds = p.float() }},
-	{`"peak_memory_bytes":`, func(p *lineParser, l *Line) { l.PeakMemory = storeIn(&p.sizes, p.integer()) }},
-	{`"unknown":`, func(p *lineParser, l *Line) { l.Unknown = p.string() }},
-	{`"gpu_usage":`, (*lineParser).readUsage},
+	{"format", func(p *lineParser, l *Line) { l.Format = int(p.integer()) }},
+	{"event", func(p *lineParser, l *Line) { l.Event = p.string() }},
+	{"job", func(p *lineParser, l *Line) { l.Job = p.string() }},
+	{"user", func(p *lineParser, l *Line) { l.User = p.string() }},
+	{"uid", func(p *lineParser, l *Line) { l.UID = int(p.integer()) }},
+	{"node", func(p *lineParser, l *Line) { l.Node = p.string() }},
+	{"gpu_count", func(p *lineParser, l *Line) { l.GPUCount = int(p.integer()) }},
+	{"gpus", (*lineParser).readGPUs},
+	{"start", func(p *lineParser, l *Line) { l.Start = p.time(&p.startDay) }},
+	{"end", func(p *lineParser, l *Line) { l.End = p.time(&p.endDay) }},
+	{"seconds", func(p *lineParser, l *Line) { l.Seconds = p.float() }},
+	{"energy_joules", func(p *lineParser, l *Line) { l.Energy = storeIn(&p.floats, p.float()) }},
+	{"shared", func(p *lineParser, l *Line) { l.Shared = p.boolean() }},
+	{"ended_by", func(p *lineParser, l *Line) { l.EndedBy = p.string() }},
+	{"cluster", func(p *lineParser, l *Line) { l.Cluster = p.string() }},
+	{"attempt", func(p *lineParser, l *Line) { l.Attempt = int(p.integer()) }},
+	{"partition", func(p *lineParser, l *Line) { l.Partition = p.string() }},
+	{"account", func(p *lineParser, l *Line) { l.Account = p.string() }},
+	{"cpus", func(p *lineParser, l *Line) { l.CPUs = storeIn(&p.counts, int(p.integer())) }},
+	{"memory_limit_bytes", func(p *lineParser, l *Line) { l.MemoryLimit = storeIn(&p.sizes, p.integer()) }},
+	{"cpu_seconds", func(p *lineParser, l *Line) { l.CPUSeconds = storeIn(&p.floats, p.float()) }},
+	{"cpu_measured_seconds", func(p *lineParser, l *Line) { l.CPUMeasuredSeconds = p.float() }},
+	{"peak_memory_bytes", func(p *lineParser, l *Line) { l.PeakMemory = storeIn(&p.sizes, p.integer()) }},
+	{"unknown", func(p *lineParser, l *Line) { l.Unknown = p.string() }},
+	{"gpu_usage", (*lineParser).readUsage},
 }
 
 var useMembers = []member[GPUUse]{
-	{`"model":`, func(p *lineParser, u *GPUUse) { u.Model = p.string() }},
-	{`"mig":`, func(p *lineParser, u *GPUUse) { u.MIG = p.string() }},
-	{`"minor":`, func(p *lineParser, u *GPUUse) { u.Minor = storeIn(&p.counts, int(p.integer())) }},
-	{`"shared":`, func(p *lineParser, u *GPUUse) { u.Shared = p.boolean() }},
-	{`"measured_seconds":`, func(p *lineParser, u *GPUUse) { u.MeasuredSeconds = p.float() }},
-	{`"mean_load_percent":`, func(p *lineParser, u *GPUUse) { u.MeanLoad = storeIn(&p.floats, p.float()) }},
-	{`"peak_load_percent":`, func(p *lineParser, u *GPUUse) { u.PeakLoad = storeIn(&p.floats, p.float()) }},
-	{`"idle_seconds":`, func(p *lineParser, u *GPUUse) { u.IdleSeconds = storeIn(&p.floats, p.float()) }},
-	{`"mean_memory_bytes":`, func(p *lineParser, u *GPUUse) { u.MeanMemory = storeIn(&p.sizes, p.integer()) }},
-	{`"peak_memory_bytes":`, func(p *lineParser, u *GPUUse) { u.PeakMemory = storeIn(&p.sizes, p.integer()) }},
-	{`"total_memory_bytes":`, func(p *lineParser, u *GPUUse) { u.TotalMemory = storeIn(&p.sizes, p.integer()) }},
-	{`"faults":`, (*lineParser).readFaults},
-	{`"unknown":`, func(p *lineParser, u *GPUUse) { u.Unknown = p.string() }},
+	{"model", func(p *lineParser, u *GPUUse) { u.Model = p.string() }},
+	{"mig", func(p *lineParser, u *GPUUse) { u.MIG = p.string() }},
+	{"minor", func(p *lineParser, u *GPUUse) { u.Minor = storeIn(&p.counts, int(p.integer())) }},
+	{"shared", func(p *lineParser, u *GPUUse) { u.Shared = p.boolean() }},
+	{"measured_seconds", func(p *lineParser, u *GPUUse) { u.MeasuredSeconds = p.float() }},
+	{"mean_load_percent", func(p *lineParser, u *GPUUse) { u.MeanLoad = storeIn(&p.floats, p.float()) }},
+	{"peak_load_percent", func(p *lineParser, u *GPUUse) { u.PeakLoad = storeIn(&p.floats, p.float()) }},
+	{"idle_seconds", func(p *lineParser, u *GPUUse) { u.IdleSeconds = storeIn(&p.floats, p.float()) }},
+	{"mean_memory_bytes", func(p *lineParser, u *GPUUse) { u.MeanMemory = storeIn(&p.sizes, p.integer()) }},
+	{"peak_memory_bytes", func(p *lineParser, u *GPUUse) { u.PeakMemory = storeIn(&p.sizes, p.integer()) }},
+	{"total_memory_bytes", func(p *lineParser, u *GPUUse) { u.TotalMemory = storeIn(&p.sizes, p.integer()) }},
+	{"faults", (*lineParser).readFaults},
+	{"unknown", func(p *lineParser, u *GPUUse) { u.Unknown = p.string() }},
 }
 
 var faultsMembers = []member[Faults]{
-	{`"xid_errors":`, func(p *lineParser, f *Faults) { f.XidErrors = int(p.integer()) }},
-	{`"xids":`, (*lineParser).readXids},
-	{`"ecc_uncorrected":`, func(p *lineParser, f *Faults) { f.ECCUncorrected = int(p.integer()) }},
-	{`"lost":`, func(p *lineParser, f *Faults) { f.Lost = p.boolean() }},
-	{`"power_throttle_seconds":`, func(p *lineParser, f *Faults) { f.PowerThrottleSeconds = p.float() }},
-	{`"thermal_throttle_seconds":`, func(p *lineParser, f *Faults) { f.ThermalThrottleSeconds = p.float() }},
-	{`"hardware_throttle_seconds":`, func(p *lineParser, f *Faults) { f.HardwareThrottleSeconds = p.float() }},
-	{`"unwatched":`, (*lineParser).readUnwatched},
+	{"xid_errors", func(p *lineParser, f *Faults) { f.XidErrors = int(p.integer()) }},
+	{"xids", (*lineParser).readXids},
+	{"ecc_uncorrected", func(p *lineParser, f *Faults) { f.ECCUncorrected = int(p.integer()) }},
+	{"lost", func(p *lineParser, f *Faults) { f.Lost = p.boolean() }},
+	{"power_throttle_seconds", func(p *lineParser, f *Faults) { f.PowerThrottleSeconds = p.float() }},
+	{"thermal_throttle_seconds", func(p *lineParser, f *Faults) { f.ThermalThrottleSeconds = p.float() }},
+	{"hardware_throttle_seconds", func(p *lineParser, f *Faults) { f.HardwareThrottleSeconds = p.float() }},
+	{"unwatched", (*lineParser).readUnwatched},
 }
 
 // parse reads the object that text starts with, and returns nil if it gives up.
@@ -108,19 +116,12 @@ func storeIn[T any](store *[]T, value T) *T {
 
 func readObject[T any](p *lineParser, members []member[T], order *keyOrder, into *T) {
 	var seen uint32
-	place := 0
-	for more := p.open('{', '}'); more; more = p.next('}') {
-		index := order[place]
-		p.skipSpace()
-		if !p.take(members[index].key) {
-			index = findMember(p, members)
-			if index < 0 {
-				p.skipValue(0)
-				continue
-			}
-			order[place] = index
+	next := &order[0]
+	for {
+		if (next.lead == "" || !p.take(next.lead)) && !findSuccessor(p, members, next, seen == 0) {
+			return
 		}
-		place = index + 1
+		index := next.index
 		// encoding/json merges the values of a repeated key.
 		if seen&(1<<index) != 0 {
 			p.giveUp()
@@ -129,14 +130,51 @@ func readObject[T any](p *lineParser, members []member[T], order *keyOrder, into
 		if p.skipSpace() != 'n' || !p.take("null") {
 			members[index].read(p, into)
 		}
+		next = &order[index+1]
 	}
+}
+
+// findSuccessor moves to the value of the next known member, and notes the way. It returns false at the object's end.
+func findSuccessor[T any](p *lineParser, members []member[T], next *successor, isFirst bool) bool {
+	start := p.at
+	more := isFirst && p.open('{', '}') || !isFirst && p.next('}')
+	hasSkipped := false
+	for ; more; more = p.next('}') {
+		index := findMember(p, members)
+		if index < 0 {
+			p.skipValue(0)
+			hasSkipped = true
+			continue
+		}
+		p.skipSpace()
+		*next = successor{index: index}
+		if !hasSkipped && !p.hasGivenUp {
+			next.lead = p.lasting(p.text[start:p.at])
+		}
+		return true
+	}
+	return false
+}
+
+// lasting returns a copy of a lead. Optional keys make a few leads take turns, so the copies are kept.
+func (p *lineParser) lasting(lead string) string {
+	const mostKept = 256
+	kept, isKnown := p.leads[lead]
+	if !isKnown {
+		kept = strings.Clone(lead)
+		if len(p.leads) == 0 || len(p.leads) == mostKept {
+			p.leads = map[string]string{}
+		}
+		p.leads[kept] = kept
+	}
+	return kept
 }
 
 // findMember takes a key and its colon. It returns -1 for a key that a later release has added.
 func findMember[T any](p *lineParser, members []member[T]) int {
 	name := p.key()
 	for i := range members {
-		if key := members[i].key; key[1:len(key)-2] == name {
+		if members[i].key == name {
 			return i
 		}
 	}

@@ -33,9 +33,10 @@ type sifter struct {
 	parser     lineParser
 	unwrapper  unwrapper
 
-	// path and lineNumber are the present line's.
+	// These are the present line's. It counts as damaged once, whatever the number of its pieces.
 	path       string
 	lineNumber int64
+	isDamaged  bool
 	// expectsJSON is set in a .jsonl file, where plain text is damage. In a log it is another program's line.
 	expectsJSON bool
 }
@@ -45,9 +46,11 @@ func (s *sifter) siftBlock(b block) {
 	s.lineNumber = b.firstLine
 	s.expectsJSON = strings.Contains(filepath.Base(b.path), ".jsonl")
 	if b.damage != nil {
+		s.isDamaged = false
 		s.countDamage(b.damage)
 	}
 	for line := range strings.Lines(borrowed(b.data)) {
+		s.isDamaged = false
 		s.sift(line, false)
 		s.lineNumber++
 	}
@@ -177,6 +180,10 @@ func (s *sifter) countStranger(isDamage bool, reason error) {
 
 func (s *sifter) countDamage(reason error) {
 	const longestReason = 200
+	if s.isDamaged {
+		return
+	}
+	s.isDamaged = true
 	s.tally.Damaged++
 	s.tally.keepExamples(Damage{Path: s.path, Line: s.lineNumber, Reason: text.Clip(reason.Error(), longestReason)})
 }

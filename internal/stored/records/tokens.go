@@ -1,12 +1,11 @@
 package records
 
 import (
+	"encoding/binary"
 	"encoding/json"
-	"math"
 	"math/bits"
-	"strconv"
 	"strings"
-	"time"
+	"unsafe"
 )
 
 // tokenizer takes JSON's values from the front of a text. Once it has given up, it is at the text's end.
@@ -62,6 +61,7 @@ func (t *tokenizer) open(opening, closing byte) bool {
 func (t *tokenizer) next(closing byte) bool {
 	if t.skipSpace() == ',' {
 		t.at++
+		t.skipSpace()
 		return true
 	}
 	t.expect(closing)
@@ -75,14 +75,22 @@ func (t *tokenizer) key() string {
 	return name
 }
 
+// string, like the other readers of a value, needs the space before it to have been skipped.
 func (t *tokenizer) string() string {
-	t.expect('"')
+	if !t.take(`"`) {
+		t.giveUp()
+	}
 	start := t.at
 	end := start + plainLength(t.text[start:])
 	if end < len(t.text) && t.text[end] == '"' {
 		t.at = end + 1
 		return t.text[start:end]
 	}
+	return t.oddString(start, end)
+}
+
+// oddString takes a string that is plain from start to end, but not beyond.
+func (t *tokenizer) oddString(start, end int) string {
 	for ; end < len(t.text) && t.text[end] != '"'; end++ {
 		if t.text[end] == '\\' {
 			end++
@@ -97,19 +105,28 @@ func (t *tokenizer) string() string {
 	return decoded
 }
 
+// Some functions test eight bytes at once, in a word whose lowest byte is the first.
+const (
+	wordBytes = 8
+	ones      = 0x0101010101010101
+	topBits   = 0x8080808080808080
+)
+
+// wordAt needs eight bytes.
+func wordAt(text string, at int) uint64 {
+	return binary.LittleEndian.Uint64(unsafe.Slice(unsafe.StringData(text[at:at+wordBytes]), wordBytes))
+}
+
 // plainLength counts the bytes before the first quote, backslash, control character or byte beyond ASCII.
-// It tests eight at a time: a subtraction sets the top bit of the first byte that is too small for it.
+// A subtraction sets the top bit of the first byte that is too small for it.
 func plainLength(text string) int {
-	const ones, tops = 0x0101010101010101, 0x8080808080808080
 	length := 0
-	for ; length+8 <= len(text); length += 8 {
-		s := text[length : length+8]
-		word := uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
-			uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
+	for ; length+wordBytes <= len(text); length += wordBytes {
+		word := wordAt(text, length)
 		quotes := (word ^ '"'*ones) - ones
 		backslashes := (word ^ '\\'*ones) - ones
 		controls := word - ' '*ones
-		if special := (quotes | backslashes | controls | word) & tops; special != 0 {
+		if special := (quotes | backslashes | controls | word) & topBits; special != 0 {
 			return length + bits.TrailingZeros64(special)/8
 		}
 	}
@@ -117,17 +134,6 @@ func plainLength(text string) int {
 		length++
 	}
 	return length
-}
-
-func (t *tokenizer) time() time.Time {
-	start := t.at
-	written := t.string()
-	parsed, err := time.Parse(time.RFC3339, written)
-	// encoding/json does not undo escapes in a time.
-	if hasEscapes := t.at-start != len(written)+len(`""`); err != nil || hasEscapes {
-		t.giveUp()
-	}
-	return parsed
 }
 
 func (t *tokenizer) boolean() bool {
@@ -138,68 +144,6 @@ func (t *tokenizer) boolean() bool {
 		t.giveUp()
 	}
 	return true
-}
-
-// digits takes one or more, and appends them to value. Too many make it overflow, so callers check the count.
-func (t *tokenizer) digits(value int64) (longer int64, count int) {
-	rest := t.text[t.at:]
-	for ; count < len(rest) && rest[count]-'0' <= 9; count++ {
-		value = 10*value + int64(rest[count]-'0')
-	}
-	t.at += count
-	if count == 0 {
-		t.giveUp()
-	}
-	return value, count
-}
-
-// whole takes the part of a number before its point.
-func (t *tokenizer) whole() (value int64, count int, isNegative bool) {
-	isNegative = t.skipSpace() == '-'
-	if isNegative {
-		t.at++
-	}
-	value, count = t.digits(0)
-	if count > 1 && t.text[t.at-count] == '0' {
-		t.giveUp()
-	}
-	return value, count, isNegative
-}
-
-func (t *tokenizer) integer() int64 {
-	const mostDigits = 18
-	value, count, isNegative := t.whole()
-	if count > mostDigits {
-		t.giveUp()
-	}
-	if isNegative {
-		return -value
-	}
-	return value
-}
-
-func (t *tokenizer) float() float64 {
-	// With no more digits than this, both sides of the division below are exact, so its result is rounded correctly.
-	const exactDigits = 15
-	start := t.at
-	value, count, isNegative := t.whole()
-	decimals := 0
-	if t.take(".") {
-		value, decimals = t.digits(value)
-	}
-	hasExponent := t.take("e") || t.take("E")
-	if !hasExponent && !isNegative && count+decimals <= exactDigits {
-		return float64(value) / math.Pow10(decimals)
-	}
-	if hasExponent {
-		_ = t.take("-") || t.take("+")
-		t.digits(0)
-	}
-	parsed, err := strconv.ParseFloat(t.text[start:t.at], 64)
-	if err != nil {
-		t.giveUp()
-	}
-	return parsed
 }
 
 // skipValue passes over a value of any kind, and checks it.
