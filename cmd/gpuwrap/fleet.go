@@ -100,10 +100,10 @@ func runFleet(c *cli.Context) error {
 func printFleet(c *cli.Context, r *fleet.Report, request fleetRequest) error {
 	switch {
 	case c.Bool("json"):
-		warnAll(fleetview.DamageLines(r))
+		warnAll(fleetview.Warnings(r))
 		return printJSON(c, r)
 	case c.Bool("csv"):
-		warnAll(fleetview.DamageLines(r))
+		warnAll(fleetview.Warnings(r))
 		return outputFailure(fleetview.CSV(c.App.Writer, r, request.topic))
 	}
 	rows := fleetScreenRows

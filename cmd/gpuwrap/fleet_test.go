@@ -75,6 +75,7 @@ func TestFleetTellsOfDamageBesideItsJSON(t *testing.T) {
 	result := h.run("fleet", "--json", "day.jsonl").exits(0)
 	Contains(t, result.stderr, "1 damaged line", "day.jsonl:1: it is not a job's record")
 	Contains(t, result.stdout, `"damaged": 1`, `"job": "1"`)
+	Contains(t, h.run("fleet", "--csv", WriteFile(t, h.path("empty"), "")).exits(0).stderr, "no GPU job was found")
 }
 
 func TestFleetsPageReplacesAPageButNoRecords(t *testing.T) {

@@ -25,7 +25,7 @@ const (
 
 type chart struct {
 	Title string
-	// Values label the top, middle and bottom, and Dates the two ends.
+	// Values label the top, middle and bottom, and Dates the left, middle and right.
 	Values, Dates []string
 	Bars          []bar
 }
@@ -65,16 +65,16 @@ func chartsOf(days []fleet.Day) []chart {
 		each = fmt.Sprintf("in each %d days", daysEach)
 	}
 	charts := []chart{
-		newChart("GPU-hours "+each, stretches, func(s stretch) []amount {
+		newChart("GPU-hours "+each, 0, stretches, func(s stretch) []amount {
 			return []amount{{"used", s.used / secondsPerHour}, {"idle", s.idle / secondsPerHour}, {unknown, s.unknown / secondsPerHour}}
 		}),
-		newChart("Load, in percent of the measured time", stretches, func(s stretch) []amount {
+		newChart("Load, in percent of the measured time", 100, stretches, func(s stretch) []amount {
 			if s.used+s.idle == 0 {
 				return nil
 			}
 			return []amount{{"used", 100 * (s.used / (s.used + s.idle))}}
 		}),
-		newChart("Known energy, in kWh "+each, stretches, func(s stretch) []amount {
+		newChart("Known energy, in kWh "+each, 0, stretches, func(s stretch) []amount {
 			if !s.isMetered {
 				return nil
 			}
@@ -115,8 +115,8 @@ func orZero(figure *float64) float64 {
 	return *figure
 }
 
-func newChart(title string, stretches []stretch, amountsOf func(stretch) []amount) chart {
-	var highest float64
+// newChart makes a scale that reaches at least highest.
+func newChart(title string, highest float64, stretches []stretch, amountsOf func(stretch) []amount) chart {
 	for _, s := range stretches {
 		var sum float64
 		for _, a := range amountsOf(s) {
@@ -125,10 +125,9 @@ func newChart(title string, stretches []stretch, amountsOf func(stretch) []amoun
 		highest = max(highest, sum)
 	}
 	top := roundUp(highest)
-	c := chart{
-		Title:  title,
-		Values: []string{number(top), number(top / 2), "0"},
-		Dates:  []string{stretches[0].first.Format(time.DateOnly), stretches[len(stretches)-1].first.Format(time.DateOnly)},
+	c := chart{Title: title, Values: []string{number(top), number(top / 2), "0"}}
+	for _, at := range []int{0, len(stretches) / 2, len(stretches) - 1} {
+		c.Dates = append(c.Dates, stretches[at].first.Format(time.DateOnly))
 	}
 	step := chartWidth / float64(len(stretches))
 	// Narrow bars with gaps between them would shimmer.

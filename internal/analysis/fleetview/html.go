@@ -69,7 +69,7 @@ func HTML(out io.Writer, r *fleet.Report, rows int) error {
 		Heading:    headingLines(r),
 		Charts:     chartsOf(r.Days),
 		Notes:      notes(r),
-		Missing:    DamageLines(r),
+		Missing:    damageLines(r),
 		Style:      template.CSS(style + pageStyle),
 		Script:     template.JS(script),
 		ScriptHash: base64.StdEncoding.EncodeToString(scriptHash[:]),

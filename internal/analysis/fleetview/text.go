@@ -44,7 +44,7 @@ func Text(out io.Writer, r *fleet.Report, options TextOptions) error {
 		}
 	}
 	section("Notes", wrapAll(notes(r)))
-	section("What is missing", DamageLines(r))
+	section("What is missing", damageLines(r))
 	_, err := io.WriteString(out, strings.Join(lines, "\n")+"\n")
 	return err
 }

@@ -52,7 +52,7 @@ func headline(r *fleet.Report) string {
 		return "No GPU job was found"
 	}
 	held := fmt.Sprintf("%s held %s GPU-hours", units.Plural(total.Jobs, "job"), hours(total.Held))
-	if total.Used == nil {
+	if total.Used == nil || total.Held == 0 {
 		return held + ", and their use is unknown"
 	}
 	held += fmt.Sprintf(": %s used, %s idle", percent(*total.Used/total.Held), percent(*total.Idle/total.Held))
@@ -137,8 +137,16 @@ func countLine(lines fleet.Lines) string {
 	return line + "."
 }
 
-// DamageLines counts the damaged lines, and names the first few. They are printable.
-func DamageLines(r *fleet.Report) []string {
+// Warnings are printable lines for whoever takes the report as data, and might not notice what it lacks.
+func Warnings(r *fleet.Report) []string {
+	if r.Total.Jobs == 0 {
+		return append(damageLines(r), "no GPU job was found")
+	}
+	return damageLines(r)
+}
+
+// damageLines counts the damaged lines, and names the first few. They are printable.
+func damageLines(r *fleet.Report) []string {
 	if r.Lines.Damaged == 0 {
 		return nil
 	}

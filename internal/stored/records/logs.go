@@ -48,7 +48,8 @@ func (u *unwrapper) message(entry string) (message string, isEntry bool, err err
 			var raw []byte
 			_ = json.NewDecoder(strings.NewReader(value)).Decode(&raw) // gpuwrap's entries have one message
 			message = strings.ReplaceAll(string(raw), "\x00", "")
-		case strings.Contains(entry, `"`+logTag+`"`):
+		case strings.Contains(entry, `"`+logTag+`"`) || strings.HasPrefix(entry, messageKeys[0]):
+			// Under -o json-pretty, the line does not say whose message it was.
 			err = errMessageLeftOut
 		}
 		return message, true, err

@@ -122,6 +122,7 @@ func TestADamagedLineIsCountedAndExplained(t *testing.T) {
 		{"Mar 14 09:01:03 n1 gpuwrap[812]: " + fullLine[:300], "cut short"},
 		{`{"MESSAGE":` + quotedJSON(fullLine)[:300], "cut short"},
 		{`{"MESSAGE":null,"SYSLOG_IDENTIFIER":"gpuwrap"}`, "give it --all"},
+		{"\t\"MESSAGE\" : null,", "give it --all"},
 		{"\x00\x00\x01\xff", "not a job's record"},
 		{strings.Repeat("x", 3*blockBytes), "longer than 256 KiB"},
 		{strings.Repeat(`{"format":`, 50) + "x", "cut short"},
