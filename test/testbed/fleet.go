@@ -21,7 +21,8 @@ var siteModels = []string{"NVIDIA H100 80GB HBM3", "NVIDIA A100-SXM4-80GB", "NVI
 func SiteLines(count int) iter.Seq[records.Line] {
 	return func(yield func(records.Line) bool) {
 		s := site{random: rand.New(rand.NewPCG(1, 2)), nodes: max(count/10_000, 16)}
-		for job, made := 1_000_000, 0; made < count; job++ {
+		made := 0
+		for job := 1_000_000; made < count; job++ {
 			start := SiteYear.Add(time.Duration(float64(made) / float64(count) * float64(365*24*time.Hour)))
 			for _, line := range s.job(job, start) {
 				if made == count || !yield(line) {

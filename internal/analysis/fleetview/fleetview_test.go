@@ -102,7 +102,7 @@ func TestASpreadsheetFindsNoFormula(t *testing.T) {
 		"+1":        "'+1",
 		"-1":        "'-1",
 		"@SUM(A1)":  "'@SUM(A1)",
-		" =1":       "' =1",
+		"  =1":      "'  =1",
 		"\t=1":      `\t=1`,
 		"\r=1":      `\r=1`,
 		"a\n=1":     `a\n=1`,

@@ -61,12 +61,12 @@ func cellUnlessZero(figure float64, words func(float64) string) cell {
 var figureHeadings = []string{">HELD", ">USED", ">IDLE", ">UNKNOWN", ">LOAD", ">CPU", ">kWh", "NOTE"}
 
 // figureRow adds the cells of figureHeadings to the first ones.
-func figureRow(f *fleet.Figures, remarks []string, first ...cell) row {
+func figureRow(f *fleet.Figures, remarks []string, cells ...cell) row {
 	energy := figureCell(f.Energy, func(joules float64) string { return number(joules / joulesPerKWh) })
 	if f.Energy != nil && f.Metered < f.Held {
 		energy.Text += "+"
 	}
-	cells := append(first, figureCell(&f.Held, hours), figureCell(f.Used, hours), figureCell(f.Idle, hours), figureCell(&f.Unknown, hours),
+	cells = append(cells, figureCell(&f.Held, hours), figureCell(f.Used, hours), figureCell(f.Idle, hours), figureCell(&f.Unknown, hours),
 		figureCell(f.Utilization, percent), figureCell(f.CPUEfficiency, percent), energy,
 		cell{Text: strings.Join(append(remarks, labels(*f)...), ", ")})
 	return row{Cells: cells, Figures: f}

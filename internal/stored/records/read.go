@@ -45,35 +45,35 @@ func (t *Tally) keepExamples(more ...Damage) {
 	t.Examples = t.Examples[:min(len(t.Examples), maxExamples)]
 }
 
-// Read passes on each sound line in the files and directories, one at a time and in no set order.
+// Read passes on each sound line in the files and directories, one at a time and in order.
 // The line is valid only during the call, but its strings last. Files of days before since may be skipped.
 //
 // A path of "-" is standard input. A file may be compressed, and may be a log that has other lines too.
 // A path that cannot be read is an error, and a damaged line is only counted.
 func Read(ctx context.Context, paths []string, since time.Time, visit func(*Line)) (Tally, error) {
-	return readWith(ctx, paths, since, []*sifter{{visit: visit, copiesText: true}})
+	return readWith(ctx, paths, since, 1, []*sifter{{visit: visit, copiesText: true}})
 }
 
-// Scan is Read for millions of lines. Each visitor runs in a goroutine of its own, and gets a part of the lines.
+// Scan is Read for millions of lines. Each visitor runs in a goroutine of its own, and gets a part of the lines, in no set order.
 // Nothing is copied, so even a line's strings are valid only during the call.
 func Scan(ctx context.Context, paths []string, since time.Time, visitors []func(*Line)) (Tally, error) {
 	var sifters []*sifter
 	for _, visit := range visitors {
 		sifters = append(sifters, &sifter{visit: visit})
 	}
-	return readWith(ctx, paths, since, sifters)
+	return readWith(ctx, paths, since, filesAtOnce, sifters)
 }
 
 // readWith runs three stages at once: finding the files, cutting them into blocks, and sifting those.
-func readWith(ctx context.Context, paths []string, since time.Time, sifters []*sifter) (Tally, error) {
+func readWith(ctx context.Context, paths []string, since time.Time, cutters int, sifters []*sifter) (Tally, error) {
 	found := make(chan input, 64)
-	blocks := newBlockQueue(filesAtOnce + 2*len(sifters))
+	blocks := newBlockQueue(cutters + 2*len(sifters))
 	reading, ctx := errgroup.WithContext(ctx)
 	reading.Go(func() error {
 		defer close(found)
 		return findInputs(ctx, paths, since, found)
 	})
-	for range filesAtOnce {
+	for range cutters {
 		reading.Go(func() error {
 			cutter := blockCutter{queue: blocks, buffered: bufio.NewReaderSize(nil, 64<<10)}
 			for file := range found {

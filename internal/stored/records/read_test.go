@@ -30,14 +30,13 @@ func lineOfJob(job any) string {
 	return strings.Replace(fullLine, `"job":"7"`, fmt.Sprintf(`"job":"%v"`, job), 1)
 }
 
-// readJobs returns the ids that Read passes on, sorted and joined by spaces.
+// readJobs returns the ids that Read passes on, joined by spaces.
 func readJobs(t *testing.T, since time.Time, paths ...string) (string, Tally) {
 	t.Helper()
 	var jobs []string
 	tally, err := Read(t.Context(), paths, since, func(line *Line) { jobs = append(jobs, line.Job) })
 	Must(t, err)
 	Equal(t, "the count of lines", tally.Lines, int64(len(jobs)))
-	slices.Sort(jobs)
 	return strings.Join(jobs, " "), tally
 }
 
