@@ -25,7 +25,7 @@ const (
 )
 
 // fleet reports on a year's records, and on a tenth as many. Each is read as the nodes' files, and as one
-// syslog file. The full size needs 14 GB in TMPDIR.
+// syslog file. The full size needs 16 GB in TMPDIR.
 func (b *bench) fleet() {
 	full := jobCount(yearLines)
 	for _, lines := range []int{full / 10, full} {
@@ -72,6 +72,8 @@ func (b *bench) fleetOn(lines int, form string, write writeYear) {
 	b.goal(fmt.Sprintf("%s %s", units.Plural(lines, "line"), form), units.Duration(took.wall), "under "+units.Duration(mostTime), took.wall < mostTime)
 	b.goal("  peak memory", units.Size(took.peak), "under "+units.Size(mostMemory), took.peak < mostMemory)
 	b.show("  CPU time, for "+units.Plural(jobs, "job"), units.Duration(took.cpu))
+	// Where the page cache cannot keep the files, the disk sets the pace.
+	b.show("  cat of the same files", units.Duration(timeRun(b.command("find", dir, "-type", "f", "-exec", "cat", "{}", "+")).wall))
 }
 
 func writeLog(dir string, lines iter.Seq[records.Line]) {

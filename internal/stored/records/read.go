@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// filesAtOnce hides the delay of a network file system, where each small file costs several round trips.
-	filesAtOnce = 4
+	// filesAtOnce hides the delay of a disk or a network file system, which each small file pays anew.
+	filesAtOnce = 8
 	maxExamples = 5
 )
 
