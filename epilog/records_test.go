@@ -72,12 +72,11 @@ func TestUsageIsLeftOnlyWhereTheSiteAsksAndItCanBeFiledRight(t *testing.T) {
 			leaveSums(t, node, manifest, c.names)
 		}
 		if c.wrapped {
-			// A wrapper archives its own run, and leaves the spool empty.
-			Must(t, os.Remove(WriteFile(t, own.Runs()+"/run", "")))
+			put(t, own, trace, 1)
 		}
 		Run(t.Context(), node.Hook("7", "SLURM_JOB_EXIT_CODE=768"))
 		Run(t.Context(), node.Hook("7", "SLURM_JOB_EXIT_CODE=768"))
-		Equal(t, name+": runs in the spool", len(Glob(own.Runs(), "*")), c.runs)
+		Equal(t, name+": the node's runs in the spool", len(Glob(own.Runs(), "*-stepjob-*")), c.runs)
 	}
 }
 

@@ -23,7 +23,7 @@ _gpuwrap() {
 	1keep) words='--undo' ;;
 	1status) words='--json --config --reconcile --release' ;;
 	1doctor) words='--nsys --json --config --trace' ;;
-	1fleet) words='' ;;
+	1fleet) words='--since --until --period --cluster --user --account --partition --by --top --json --csv --html' ;;
 	1jobstats) words='--since --wait --cluster --mysql --dry-run' ;;
 	1hook) words='prolog epilog task-prolog archive timer sampler ship --config' ;;
 	*) words='report diff timeline pack ls env summarize stacks watch capture prune keep status doctor fleet jobstats hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-interface --ray-timeout --ray-events --ray-events-size --stacks --hang-after --on-hang --label --keep --quiet' ;;

@@ -74,6 +74,18 @@ complete -c gpuwrap -n '__fish_seen_subcommand_from doctor' -l nsys -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from doctor' -l json
 complete -c gpuwrap -n '__fish_seen_subcommand_from doctor' -l config -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from doctor' -l trace
+complete -c gpuwrap -n '__fish_seen_subcommand_from fleet' -l since -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from fleet' -l until -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from fleet' -l period -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from fleet' -l cluster -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from fleet' -l user -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from fleet' -l account -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from fleet' -l partition -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from fleet' -l by -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from fleet' -l top -r
+complete -c gpuwrap -n '__fish_seen_subcommand_from fleet' -l json
+complete -c gpuwrap -n '__fish_seen_subcommand_from fleet' -l csv
+complete -c gpuwrap -n '__fish_seen_subcommand_from fleet' -l html -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from jobstats' -l since -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from jobstats' -l wait -r
 complete -c gpuwrap -n '__fish_seen_subcommand_from jobstats' -l cluster -r

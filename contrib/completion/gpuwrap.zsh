@@ -22,7 +22,7 @@ prune) compadd -- --nsys --to --older-than --force --dry-run ;;
 keep) compadd -- --undo ;;
 status) compadd -- --json --config --reconcile --release ;;
 doctor) compadd -- --nsys --json --config --trace ;;
-fleet) compadd --  ;;
+fleet) compadd -- --since --until --period --cluster --user --account --partition --by --top --json --csv --html ;;
 jobstats) compadd -- --since --wait --cluster --mysql --dry-run ;;
 hook) compadd -- prolog epilog task-prolog archive timer sampler ship --config ;;
 *) compadd -- report diff timeline pack ls env summarize stacks watch capture prune keep status doctor fleet jobstats hook --profile --tasks --delay --duration --range --output --nsys --nsys-arg --inject --follow-forks --flush --no-adjust --torch-distributed --ray --ray-arg --ray-interface --ray-timeout --ray-events --ray-events-size --stacks --hang-after --on-hang --label --keep --quiet ;;

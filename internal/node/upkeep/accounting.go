@@ -26,6 +26,10 @@ func (n Node) Account(ended []Ended, devices []gpu.Device) {
 		if len(e.GPUs) == 0 {
 			continue
 		}
+		// The clock may have been set back.
+		if e.EndedAt.Before(e.StartedAt) {
+			e.EndedAt = e.StartedAt
+		}
 		line := accountFor(e, devices)
 		sums, whyUnseen := n.sumsOf(e.Manifest)
 		sums.AddLastECC(e.Manifest, devices)

@@ -10,7 +10,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/stored/spool"
 )
 
-// leaveUsage puts what the sampler has measured in an ended job's spool, if that is empty. The archiver
+// leaveUsage puts what the sampler has measured in an ended job's spool. The archiver
 // then takes it to the job's owner as any other run. announced is nil if this caller has not ended the job.
 func (n Node) leaveUsage(one spool.Spool, announced *job.Manifest) {
 	if !n.Config.ArchiveUsage {

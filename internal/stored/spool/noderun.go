@@ -18,34 +18,33 @@ func (s Spool) WasUsed(manifest job.Manifest) bool {
 	return err != nil || runs.ModTime().After(manifest.StartedAt)
 }
 
-// LeaveRun gives the user a run of root's making. Root writes nothing in the user's directory: it fills
-// one of its own, gives that away, and puts it in the other's place. That does nothing unless the other is empty.
+// LeaveRun gives the user a run of root's making. Root opens nothing in the user's directory: it fills
+// one of its own, gives that away, and moves it there. A rename follows no link that the user may have left.
 func (s Spool) LeaveRun(run *job.Run, usage []byte) error {
 	// The user can neither list the spool nor guess this name.
-	runs := filepath.Join(string(s), ".runs-"+rand.Text())
-	if err := os.Mkdir(runs, 0o700); err != nil {
+	dir := filepath.Join(string(s), ".run-"+rand.Text())
+	if err := os.Mkdir(dir, 0o700); err != nil {
 		return unlessMissing(err)
 	}
-	dir := filepath.Join(runs, run.DirName())
-	uid := run.Manifest.UID
-	gid := run.Manifest.GID
-	giveAway := func(file *os.File) error { return file.Chown(uid, gid) }
-	err := errors.Join(os.Mkdir(dir, 0o700), safefile.WriteJSON(filepath.Join(dir, job.RunFile), run, giveAway))
+	record := filepath.Join(dir, job.RunFile)
+	series := filepath.Join(dir, job.SeriesFile)
+	giveAway := func(path string) error { return os.Lchown(path, run.Manifest.UID, run.Manifest.GID) }
+	err := errors.Join(safefile.WriteJSON(record, run), giveAway(record))
 	if len(usage) > 0 {
-		series := filepath.Join(dir, job.SeriesFile)
-		err = errors.Join(err, os.WriteFile(series, usage, 0o600), os.Lchown(series, uid, gid))
+		err = errors.Join(err, os.WriteFile(series, usage, 0o600), giveAway(series))
 	}
-	err = errors.Join(err, os.Lchown(dir, uid, gid), os.Lchown(runs, uid, gid))
+	err = errors.Join(err, giveAway(dir))
 	if err == nil {
-		// os.Rename refuses to replace a directory.
-		err = syscall.Rename(runs, s.Runs())
+		err = syscall.Rename(dir, filepath.Join(s.Runs(), run.DirName()))
 	}
-	if err != nil {
-		// Root does not walk a tree that it has given away.
-		for _, path := range []string{filepath.Join(dir, job.RunFile), filepath.Join(dir, job.SeriesFile), dir, runs} {
-			_ = os.Remove(path)
-		}
+	if err == nil {
+		return nil
 	}
+	// Root does not walk a tree that it has given away.
+	for _, path := range []string{record, series, dir} {
+		_ = os.Remove(path)
+	}
+	// Another hook has been quicker.
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}
