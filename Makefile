@@ -10,6 +10,12 @@ CFLAGS ?= -O2
 LIBEXEC := $(BUILD)/libexec/gpuwrap
 LIBRARIES := $(LIBEXEC)/libgpuwrap-flush.so $(LIBEXEC)/libgpuwrap-guard.so
 PYTHON := $(patsubst wrapper/%,$(LIBEXEC)/%,$(wildcard wrapper/python/*.py))
+PLUGIN := $(LIBEXEC)/spank_gpuwrap.so
+# The directory that holds slurm/spank.h: beside the srun on PATH, or else the system's. Without one, the plugin is left out.
+SRUN_PREFIX := $(patsubst %/bin/srun,%,$(shell command -v srun))
+SLURM_INCLUDE ?= $(patsubst %/slurm/spank.h,%,$(firstword $(wildcard $(addsuffix /include/slurm/spank.h,$(SRUN_PREFIX) /usr/local /usr))))
+SLURM_HEADERS := $(if $(SLURM_INCLUDE),$(wildcard $(SLURM_INCLUDE)/slurm/spank.h))
+PLUGIN_IF_ANY := $(if $(SLURM_HEADERS)$(wildcard $(PLUGIN)),$(PLUGIN))
 HOOKS := prolog epilog task-prolog
 # Each is SOURCE:DESTINATION.
 EXTRAS := docs/man/gpuwrap.1:share/man/man1/gpuwrap.1 docs/man/gpuwrap.toml.5:share/man/man5/gpuwrap.toml.5 \
@@ -24,10 +30,11 @@ GO_BUILD := $(GO) build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w -X ma
 # go-nvml wraps deprecated calls, with a page of warnings for each.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: build programs install uninstall package manual demo test unit check test-all lint bench fuzz soak test-packages test-vm test-gpu gpu-bundle clean
+.PHONY: build programs plugin install uninstall package manual demo test unit check test-all lint bench fuzz soak test-packages test-vm test-gpu gpu-bundle clean
 
 # $(BUILD) has the layout of an installation, so it runs in place.
-build: programs $(LIBRARIES) $(PYTHON)
+build: programs $(LIBRARIES) $(PYTHON) $(PLUGIN_IF_ANY)
+	$(if $(PLUGIN_IF_ANY),,@echo "The Slurm plugin is left out, as slurm/spank.h was not found; see docs/plugin.md")
 	@for hook in $(HOOKS); do ln -sfn ../../bin/gpuwrap $(LIBEXEC)/$$hook; done
 
 programs:
@@ -41,6 +48,19 @@ $(LIBEXEC)/libgpuwrap-%.so: $$(wildcard wrapper/preload/%/*.[ch]) wrapper/preloa
 	$(CC) $(CFLAGS) -O2 -std=gnu11 -D_GNU_SOURCE -U_FORTIFY_SOURCE -Wall -Wextra -Werror -fPIC -fvisibility=hidden -shared \
 		-Wl,-z,now,-z,nodelete,-z,defs $(LDFLAGS) -o $@ $(filter %.c,$^) -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0
 
+# The link gives the compiler Slurm's headers and not their neighbours, which may be another C library's.
+$(PLUGIN): $(wildcard wrapper/spank/*.[ch])
+	$(if $(SLURM_HEADERS),,$(error slurm/spank.h was not found; install Slurm's headers, or name their directory with SLURM_INCLUDE=DIR))
+	@mkdir -p $(@D) $(BUILD)/include
+	@ln -sfn "$(abspath $(SLURM_INCLUDE))/slurm" $(BUILD)/include/slurm
+	$(CC) -I $(BUILD)/include $(CFLAGS) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror -fPIC -shared \
+		$(LDFLAGS) -o $@.new $(filter %.c,$^) -Wl,--no-as-needed -l:libdl.so.2
+	@mv -f $@.new $@
+
+# Always builds afresh, as the headers may be those of another release.
+plugin:
+	@$(MAKE) --no-print-directory --always-make $(PLUGIN)
+
 $(LIBEXEC)/python/%: wrapper/python/%
 	install -D -m 644 $< $@
 
@@ -48,17 +68,18 @@ $(LIBEXEC)/python/%: wrapper/python/%
 install: build
 	install -d -m 755 "$(DESTDIR)$(PREFIX)/bin" "$(DESTDIR)$(PREFIX)/libexec" "$(DESTDIR)$(PREFIX)/libexec/gpuwrap" \
 		"$(DESTDIR)$(PREFIX)/libexec/gpuwrap/python"
-	for file in bin/gpuwrap libexec/gpuwrap/gpuwrap-gpu $(LIBRARIES:$(BUILD)/%=%) $(PYTHON:$(BUILD)/%=%); do \
+	for file in bin/gpuwrap libexec/gpuwrap/gpuwrap-gpu $(LIBRARIES:$(BUILD)/%=%) $(PYTHON:$(BUILD)/%=%) $(PLUGIN_IF_ANY:$(BUILD)/%=%); do \
 		target="$(DESTDIR)$(PREFIX)/$$file"; \
 		case $$file in *.py) mode=644;; *) mode=755;; esac; \
 		install -m $$mode $(BUILD)/$$file "$$target.new" && mv -f "$$target.new" "$$target" || exit; \
 	done
 	for hook in $(HOOKS); do ln -sfn ../../bin/gpuwrap "$(DESTDIR)$(PREFIX)/libexec/gpuwrap/$$hook"; done
 	put() { install -D -m 644 "$$1" "$(DESTDIR)$(PREFIX)/$$2"; }; umask 022; set -e; \
-	for file in gpuwrap.toml slurm.conf enroot.fstab; do put etc/$$file share/gpuwrap/$$file; done; \
+	for file in gpuwrap.toml slurm.conf plugstack.conf enroot.fstab; do put etc/$$file share/gpuwrap/$$file; done; \
 	for file in README.md LICENSE docs/*.md docs/*.png contrib/*.sbatch contrib/site/*; do put $$file share/doc/gpuwrap/$$file; done; \
 	for pair in $(EXTRAS); do put $${pair%:*} $${pair#*:}; done
 	sed -i 's|=/usr/|=$(PREFIX)/|' "$(DESTDIR)$(PREFIX)/share/gpuwrap/slurm.conf" "$(DESTDIR)$(PREFIX)/lib/systemd/system/"gpuwrap*.service
+	sed -i 's| /usr/libexec/| $(PREFIX)/libexec/|' "$(DESTDIR)$(PREFIX)/share/gpuwrap/plugstack.conf"
 
 uninstall:
 	cd "$(DESTDIR)$(PREFIX)" && rm -rf bin/gpuwrap libexec/gpuwrap share/gpuwrap share/doc/gpuwrap $(foreach pair,$(EXTRAS),$(lastword $(subst :, ,$(pair))))

@@ -27,6 +27,11 @@ func asksForLease(comment string) bool {
 	return slices.Contains(strings.FieldsFunc(strings.ToLower(comment), isSeparator), config.LeaseWord)
 }
 
+// asksThroughPlugin recognises --gpuwrap=counters. The user can put anything in the variable, so it is only compared.
+func asksThroughPlugin(getenv func(string) string) bool {
+	return getenv("SPANK_GPUWRAP") == string(config.ProfileCounters)
+}
+
 // planLease decides on the lease that the job should get.
 func planLease(hook upkeep.Hook, devices []gpu.Device) *job.Counters {
 	node := hook.Node
@@ -34,7 +39,7 @@ func planLease(hook upkeep.Hook, devices []gpu.Device) *job.Counters {
 	forbidden := dcgm.AdminOnly(node.Proc) && hook.Job.UID != 0
 	allGPM := gpu.AllHaveGPM(devices)
 	counters := &job.Counters{
-		Asked:      policy == config.LeaseAlways || asksForLease(hook.Env("SLURM_JOB_COMMENT")),
+		Asked:      policy == config.LeaseAlways || asksForLease(hook.Env("SLURM_JOB_COMMENT")) || asksThroughPlugin(hook.Env),
 		NeedsPause: !forbidden && !allGPM && node.DCGM.Installed(),
 	}
 	switch {

@@ -29,6 +29,9 @@ type command struct {
 }
 
 func (w *wrapping) findWorkload() (command, error) {
+	if w.plugin != nil {
+		return command{w.argv[0], w.argv}, nil // it has been found, in Slurm's way
+	}
 	task, inSlurm := slurm.Env(w.env.Get).ReadTask()
 	return findCommand(w.argv, w.env.Get("PATH"), inSlurm && task.InStep())
 }

@@ -31,7 +31,7 @@ func (w *wrapping) planCounters() *job.CounterUse {
 	case !leased && site.Obstacle != "":
 		// To take them now, while another job has DCGM paused, would break its resume.
 		return &job.CounterUse{Obstacle: site.Obstacle, Detail: site.Detail}
-	case !w.electCollector(run.Limits.GPUs):
+	case w.mayStartOtherRuns() || !w.electCollector(run.Limits.GPUs):
 		return &job.CounterUse{ByOtherTask: true}
 	}
 	return &job.CounterUse{Collected: true}

@@ -162,6 +162,10 @@ func (w *wrapping) gist(run archive.Run, reportArg string) []string {
 		reportArg = w.nameOf(run)
 	}
 	selection := archive.Selection{Contents: archive.Contents{Runs: []archive.Run{run}}}
-	lines := render.Gist(report.Build(context.Background(), selection, summarize.Finished{}))
-	return append(lines, "for more: gpuwrap report "+text.ShellWord(reportArg))
+	own := report.Build(context.Background(), selection, summarize.Finished{})
+	if run.Plugin != nil && run.Plugin.HasWaited && !own.Totals.HasGPUWork() && own.Totals.NVTXRanges == 0 {
+		// The runs inside it have spoken for themselves.
+		return []string{"for the whole job: gpuwrap report " + text.ShellWord(run.JobID())}
+	}
+	return append(render.Gist(own), "for more: gpuwrap report "+text.ShellWord(reportArg))
 }

@@ -27,6 +27,7 @@ type gpuNaming struct {
 func (w *wrapping) prepareGPUs(inSlurm bool, manifest job.Manifest) {
 	w.gpus = &usage.GPUs{
 		Family: w.family, Journal: &w.workspace.journal, Env: w.env, Job: w.task.ID, OnSample: w.shareSample, Guard: guarded,
+		Precedence: w.precedence(),
 	}
 	var naming *gpuNaming
 	if inSlurm {

@@ -72,7 +72,8 @@ func (w *wrapping) watchForHang(workload *child.Process) {
 		if workload.Wait(pause) {
 			return
 		}
-		if time.Since(due) > suspension {
+		// A wrapper inside this one watches for itself.
+		if time.Since(due) > suspension || w.script.hasWrapperInside.Load() {
 			h.watch.Reset()
 		}
 		since := h.watch.Look(w.stacks.Load().LookClosely(stillness.Anchor, h.watch.IsInDoubt()))

@@ -21,7 +21,7 @@ import (
 func (w *wrapping) startMeter(workload *child.Process) (meter *usage.Meter, finish func()) {
 	alarm := &memoryAlarm{w: w}
 	meter = usage.Start(usage.Setup{
-		Workload:      watchedFamily{w.family, w.noticeSrun},
+		Workload:      watchedFamily{w.family, w.noticeProcesses},
 		PID:           workload.PID,
 		Done:          workload.Done,
 		Root:          "/",

@@ -45,6 +45,10 @@ func (w *wrapping) prepare(loadSettings func() (config.Config, error)) (environ.
 	if err != nil {
 		return nil, missingCommand{err}
 	}
+	if w.settings.Ray && w.mayStartOtherRuns() {
+		// The cluster is for the tasks inside, which have the same settings.
+		w.settings.Ray = false
+	}
 	if !w.settings.Serves(w.task.Partition) {
 		if !w.indispensable.Load() {
 			w.inform("%v", errSwitchedOff)
@@ -61,8 +65,12 @@ func (w *wrapping) prepare(loadSettings func() (config.Config, error)) (environ.
 	w.describe()
 	w.warnOfReach()
 	w.warnOfLocalRank()
-	env := w.adjust(w.startTracing())
+	env := w.startTracing()
 	guarded(func() { env = w.prepareFailures(env) })
+	if w.plugin.isSilent() {
+		return os.Environ(), nil
+	}
+	env = w.adjust(env)
 	guarded(func() { env = w.exportRayEvents(env) })
 	return env, nil
 }

@@ -14,7 +14,8 @@ import (
 
 // warnOfReach says at the start where the command runs, or what it starts, beyond gpuwrap's sight.
 func (w *wrapping) warnOfReach() {
-	if w.share.Slurm == nil || w.command.isSlurmLauncher() || !w.isSpeaker() {
+	// Under the plugin, the tasks that srun starts from here get wrappers too.
+	if w.share.Slurm == nil || w.plugin != nil || w.command.isSlurmLauncher() || !w.isSpeaker() {
 		return
 	}
 	nodes, _ := slurm.ExpandList(w.task.NodeList)
@@ -59,7 +60,7 @@ func (w *wrapping) noticeSrun(living []proc.Stat) {
 		}
 		w.hasSeenSrun = true
 		w.record.change(func(run *job.Run) { run.CalledSrun = true })
-		if w.isSpeaker() && !w.hasWarnedOfReach && !w.command.isSlurmLauncher() && !w.command.isMPILauncher() {
+		if w.plugin == nil && w.isSpeaker() && !w.hasWarnedOfReach && !w.command.isSlurmLauncher() && !w.command.isMPILauncher() {
 			Warn("%s has called srun, whose tasks are measured only if they have their own: srun gpuwrap -- COMMAND", w.command.program())
 		}
 	}

@@ -18,7 +18,7 @@ var lastMinute present.LastMinute
 func (w *wrapping) prepareSampling() {
 	run := w.record.snapshot()
 	// Asking DCGM for samples makes it take the counters, which this job may be about to ask for.
-	mayProfile := w.settings.Profile == config.ProfileCounters || w.command.isProfiler()
+	mayProfile := w.settings.Profile == config.ProfileCounters || w.command.isProfiler() || w.plugin.isSilent() || w.mayStartOtherRuns()
 	if !mayProfile || time.Now().Before(w.leaseEnd()) {
 		w.gpus.Hostengine = w.settings.DCGMHost
 	}

@@ -32,7 +32,7 @@ func (w *wrapping) launchNsys() (environ.List, tracer.Reason) {
 	if w.anyKillIsFatal() {
 		bounds = bounds.WithReserve()
 	}
-	host := tracer.Host{Family: w.family, Memory: w.kernel.MemoryLimits, Tasks: w.task.NodeTasks}
+	host := tracer.Host{Family: w.family, Memory: w.kernel.MemoryLimits, Tasks: w.task.NodeTasks, GivesWay: w.plugin != nil}
 	tooTight := cmp.Or(bounds.TooTightToStart(host), tooFewThreads())
 	if tooTight.Cause != "" {
 		return nil, tooTight

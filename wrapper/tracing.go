@@ -40,6 +40,9 @@ func (w *wrapping) startTracing() environ.List {
 }
 
 func (w *wrapping) whyUntraced() (reason, hint string) {
+	if w.plugin.isSilent() {
+		return onlyUsage, ""
+	}
 	s := situation{
 		settings:      w.settings,
 		task:          w.task,

@@ -16,7 +16,7 @@ func (w *wrapping) runUnwrapped(cause error) (syscall.WaitStatus, error) {
 		return 0, wrong.error
 	}
 	if missing, is := errors.AsType[missingCommand](cause); is {
-		return cannotRun(w.argv[0], missing.error), nil
+		return w.cannotRun(missing.error), nil
 	}
 	if !errors.Is(cause, errSwitchedOff) {
 		if w.indispensable.Load() {
@@ -26,17 +26,17 @@ func (w *wrapping) runUnwrapped(cause error) (syscall.WaitStatus, error) {
 	}
 	plain, err := w.findWorkload()
 	if err != nil {
-		return cannotRun(w.argv[0], err), nil
+		return w.cannotRun(err), nil
 	}
 	if w.relay == nil {
 		// Signals could not be caught, so they cannot be forwarded either.
-		return cannotRun(w.argv[0], syscall.Exec(plain.path, plain.argv, os.Environ())), nil
+		return w.cannotRun(syscall.Exec(plain.path, plain.argv, os.Environ())), nil
 	}
 	// The command runs as a child, since an exec would wait for a thread that hangs in the kernel.
 	w.family.Begin()
 	workload, err := w.launch(plain, os.Environ())
 	if err != nil {
-		return cannotRun(w.argv[0], err), nil
+		return w.cannotRun(err), nil
 	}
 	child.ReleaseInherited()
 	<-workload.Done

@@ -29,6 +29,8 @@ import (
 type wrapping struct {
 	// This first group is set before prepare begins, and is all that an unwrapped run may use.
 	argv []string
+	// plugin is nil under the wrapper word.
+	plugin *pluginCall
 	// env is the wrapper's own, without an outer gpuwrap's tracing.
 	env    environ.List
 	family *child.Family
@@ -61,6 +63,7 @@ type wrapping struct {
 	stacks     atomic.Pointer[sampler.Sampler]
 	failures   failureWatch
 	hangEnding hangEnding
+	script     scriptWatch
 
 	gpus *usage.GPUs
 	// samples carries the GPUs' samples to the tracer.
@@ -84,7 +87,12 @@ type wrapping struct {
 //
 // Run takes over the process's signals and children, so it can be called only once.
 func Run(argv []string, loadSettings func() (config.Config, error)) (syscall.WaitStatus, error) {
+	return run(argv, loadSettings, nil)
+}
+
+func run(argv []string, loadSettings func() (config.Config, error), plugin *pluginCall) (syscall.WaitStatus, error) {
 	w, err := newWrapping(argv)
+	w.plugin = plugin
 	if err != nil {
 		return w.runUnwrapped(err)
 	}
@@ -95,7 +103,7 @@ func Run(argv []string, loadSettings func() (config.Config, error)) (syscall.Wai
 	workload, err := w.start(env)
 	if err != nil {
 		w.abandon()
-		return cannotRun(argv[0], err), nil
+		return w.cannotRun(err), nil
 	}
 	guarded(func() { w.accompany(workload) })
 	<-workload.Done

@@ -15,7 +15,10 @@ import (
 )
 
 func main() {
-	err := run(newApp(), launcher.RestoreDashes(os.Args, proc.Host.Arguments(os.Getppid())))
+	isServed, err := servePlugin()
+	if !isServed {
+		err = run(newApp(), launcher.RestoreDashes(os.Args, proc.Host.Arguments(os.Getppid())))
+	}
 	if err == nil {
 		return
 	}

@@ -65,6 +65,25 @@ func ForUser(siteFile string, getenv func(string) string, warn func(error)) (Con
 	return c, err
 }
 
+// ForUserLeniently is ForUser for somebody who has not asked for gpuwrap. Whatever is wrong is passed over, and the rest applies.
+func ForUserLeniently(siteFile string, getenv func(string) string) Config {
+	c := ForSite(siteFile)
+	if path := userFile(getenv); path != "" {
+		_ = c.readFile(path, byUser)
+	}
+	for _, setting := range Settings() {
+		_ = c.readVariable(setting, getenv)
+	}
+	return c
+}
+
+// ForSite returns what is valid in the site's file, for a process that has no privilege.
+func ForSite(siteFile string) Config {
+	c := Default()
+	_ = c.readFile(siteFile, bySite)
+	return c
+}
+
 // isEmptyMountPoint recognises what enroot leaves in a container when the node lacks a directory that was to be mounted.
 func isEmptyMountPoint(dir string) bool {
 	info, err := os.Stat(dir)
@@ -73,16 +92,23 @@ func isEmptyMountPoint(dir string) bool {
 
 func (c *Config) readVariables(getenv func(string) string) error {
 	for _, setting := range Settings() {
-		value := getenv(setting.Variable())
-		if value == "" {
-			continue
+		if err := c.readVariable(setting, getenv); err != nil {
+			return err
 		}
-		if setting.Form == SiteOnly {
-			return fmt.Errorf("%s %w", setting.Variable(), errSiteOnly)
-		}
-		if err := setting.Set(c, setting.split(value)...); err != nil {
-			return fmt.Errorf("%s: %w", setting.Variable(), err)
-		}
+	}
+	return nil
+}
+
+func (c *Config) readVariable(setting Setting, getenv func(string) string) error {
+	value := getenv(setting.Variable())
+	if value == "" {
+		return nil
+	}
+	if setting.Form == SiteOnly {
+		return fmt.Errorf("%s %w", setting.Variable(), errSiteOnly)
+	}
+	if err := setting.Set(c, setting.split(value)...); err != nil {
+		return fmt.Errorf("%s: %w", setting.Variable(), err)
 	}
 	return nil
 }

@@ -66,6 +66,7 @@ lay_out_files() {
 	ldconfig
 	mkdir -p /etc/slurm /var/lib/cluster/{dir,tools,state,munge}
 	cp "$(dirname "$script")"/*.conf /etc/slurm
+	[ ! -e /usr/libexec/gpuwrap/spank_gpuwrap.so ] || cp /usr/share/gpuwrap/plugstack.conf /etc/slurm
 	install "$script" /var/lib/cluster/start.sh
 	mount --bind "$dir" /var/lib/cluster/dir
 	[ ! -d "${GPUWRAP_TEST_TOOLS:-}" ] || mount --bind "$GPUWRAP_TEST_TOOLS" /var/lib/cluster/tools

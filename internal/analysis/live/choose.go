@@ -22,7 +22,7 @@ func choose(all []Task, hasStacks func(*Task) bool) []Task {
 	}
 	attempt := slices.MaxFunc(all, func(a, b Task) int { return a.Attempt - b.Attempt }).Attempt
 	tasks := where(all, func(t *Task) bool { return t.Attempt == attempt })
-	if workloads := where(tasks, func(t *Task) bool { return !isSlurmLauncher(t.Program) }); len(workloads) > 0 {
+	if workloads := where(tasks, func(t *Task) bool { return !t.isLauncher() }); len(workloads) > 0 {
 		tasks = workloads
 	}
 	steps := map[string]bool{}
@@ -50,10 +50,10 @@ func where(tasks []Task, holds func(*Task) bool) []Task {
 	return chosen
 }
 
-// isSlurmLauncher is for "gpuwrap -- srun gpuwrap -- COMMAND", where the outer run only waits.
-func isSlurmLauncher(program string) bool {
-	name, _, _ := strings.Cut(program, " ")
-	return slices.Contains([]string{"srun", "sbatch", "salloc"}, name)
+// isLauncher is for "gpuwrap -- srun gpuwrap -- COMMAND" and for a batch script under the plugin, where the outer run only waits.
+func (t *Task) isLauncher() bool {
+	name, _, _ := strings.Cut(t.Program, " ")
+	return t.OnlyWaits || slices.Contains([]string{"srun", "sbatch", "salloc"}, name)
 }
 
 // upToLastWithStacks sorts ended tasks, the last to end first. It passes over a closing command that was too short to sample.
@@ -116,13 +116,13 @@ func notesOnChoice(jobID string, all, chosen []Task) []string {
 		}
 	}
 	inSteps := where(all, func(t *Task) bool {
-		return t.Attempt == attempt && tasksOfStep[t.Step] != nil && !isSlurmLauncher(t.Program)
+		return t.Attempt == attempt && tasksOfStep[t.Step] != nil && !t.isLauncher()
 	})
 	if len(inSteps) > len(chosen) {
 		notes = append(notes, "Other runs, which have ended, are left out. For the job's first: gpuwrap stacks "+text.ShellWord(jobID+":1"))
 	}
 	others := where(all, func(t *Task) bool {
-		return t.Attempt == attempt && tasksOfStep[t.Step] == nil && !isSlurmLauncher(t.Program)
+		return t.Attempt == attempt && tasksOfStep[t.Step] == nil && !t.isLauncher()
 	})
 	if len(others) > 0 {
 		notes = append(notes, noteOnOtherSteps(jobID, others))

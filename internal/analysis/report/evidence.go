@@ -149,7 +149,7 @@ func (t Trace) argument() string {
 		return t.run.Bundle
 	case dir == t.run.Archive && !t.run.WasNamedByPath:
 		return t.run.Name()
-	case t.run.Launch.Of > 1:
+	case t.run.Launch.Of > 1 || t.run.Launch.Ordinal > 1:
 		return dir + ":" + strconv.Itoa(t.run.Launch.Ordinal)
 	}
 	return dir

@@ -60,6 +60,7 @@ func Jobs(contents *archive.Contents) []Job {
 
 // Listing is Jobs for a list that does not read the traces, and so looks which of them exist.
 func Listing(contents *archive.Contents, countTraces func([]archive.Run) int) []Job {
+	contents = withoutScripts(*contents)
 	jobs := []Job{}
 	for _, runs := range archive.ByJob(contents.Runs) {
 		j := sumUp(contents, runs)

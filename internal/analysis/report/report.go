@@ -32,6 +32,8 @@ type Report struct {
 	Traces   []Trace   `json:"traces"`
 	Findings []Finding `json:"findings"`
 	Account  Account   `json:"account"`
+	// Scripts are the runs that only started others, such as a batch script under the plugin. Nothing else covers them.
+	Scripts []Task `json:"scripts,omitempty"`
 	// Steps is nil where none were found, and Communication where no collective ran on a GPU.
 	Steps         *Steps         `json:"steps"`
 	Communication *Communication `json:"communication"`
@@ -84,10 +86,13 @@ type Source interface {
 // Build reports on whatever can be read, and lists the rest.
 func Build(ctx context.Context, selection archive.Selection, source Source) *Report {
 	archive.NameLaunches(selection.Runs)
+	scripts := selection.Contents
+	scripts.Runs = foldScripts(&selection.Contents, emptyBy(ctx, source))
 	r := &Report{
 		Schema:   Schema,
 		Jobs:     Jobs(&selection.Contents),
 		Tasks:    tasksOf(&selection.Contents),
+		Scripts:  tasksOf(&scripts),
 		GPUs:     mergeGPUs(selection.Runs),
 		Problems: []string{},
 		Runs:     selection.Runs,

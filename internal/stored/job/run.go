@@ -83,6 +83,8 @@ type Run struct {
 	// Finished is set in the wrapper's last write.
 	Finished bool `json:"finished"`
 
+	// Plugin is nil under the wrapper word. It is replaced, and never changed in place.
+	Plugin *Plugin `json:"plugin,omitempty"`
 	// CalledSrun means that the workload was seen to start tasks with srun, and with no gpuwrap among its arguments.
 	CalledSrun bool `json:"called_srun,omitempty"`
 
@@ -90,6 +92,25 @@ type Run struct {
 	Untraced string   `json:"untraced,omitempty"`
 	Tracing  *Tracing `json:"tracing,omitempty"`
 	Ray      *Ray     `json:"ray,omitempty"`
+}
+
+// Plugin is what is known of a run that Slurm's plugin has started.
+type Plugin struct {
+	// Mode is a value of --gpuwrap, or "on" for the option without one. Asked is false if it is only the site's default.
+	Mode  string `json:"mode"`
+	Asked bool   `json:"asked"`
+	// OwnWork is how long the command has done anything but wait for an srun, or for a wrapper word inside it.
+	OwnWork time.Duration `json:"own_work_ns"`
+	// HasWaited means that it has been seen to wait so.
+	HasWaited bool `json:"has_waited,omitempty"`
+}
+
+// SlightTime is how much of the run can go to other things, such as loading modules, before it counts as its work.
+func (r *Run) SlightTime() time.Duration { return min(max(r.Elapsed()/20, time.Second), time.Minute) }
+
+// OnlyWaits reports whether the plugin has started the run, and it has done next to nothing but wait for other runs.
+func (r *Run) OnlyWaits() bool {
+	return r.Plugin != nil && r.Plugin.HasWaited && r.Plugin.OwnWork < r.SlightTime()
 }
 
 // Container is what the Epilog needs to know of a wrapper that ran in one.

@@ -12,6 +12,11 @@
 /* The descriptor on which such a helper talks to the wrapper. */
 #define GW_HELPER_FD 3
 
+/* How Slurm's plugin tells gpuwrap what to do. */
+#define GW_PLUGIN_VARIABLE "GPUWRAP_PLUGIN"
+#define GW_PLUGIN_COMMAND_VARIABLE "GPUWRAP_PLUGIN_COMMAND"
+#define GW_PLUGIN_SILENT_MODE "usage"
+
 #define GW_MAX_FILES 4
 #define GW_FORK_FAILED (-1)
 
@@ -38,6 +43,23 @@ struct gw_signal {
 	int32_t number;
 	int32_t from_terminal;
 };
+
+struct gw_plugin_call {
+	/* The rest is valid only if the plugin has started this process. */
+	int is_made;
+	int is_asked;
+	char mode[16];
+	/* The command's first word, or NULL if that is among the arguments. */
+	const char *first_word;
+};
+
+extern struct gw_plugin_call gw_plugin_call;
+
+int gw_read_plugin_call(char **argv);
+const char *gw_task_path(const char *name);
+void gw_fail_as_task(const char *path, int failure);
+void gw_become_task(char **argv, char **envp);
+void gw_become_task_early(char **argv);
 
 int gw_spawn(struct gw_spawn *spec);
 int gw_await_ended_child(void);

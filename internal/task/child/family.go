@@ -143,6 +143,19 @@ func (f *Family) Workload() ([]proc.Stat, Spent) {
 	return proc.Host.Descendants(os.Getpid(), f.IsHelper), spent
 }
 
+// OutsideWrappers returns the processes that are neither a gpuwrap nor below one. living has parents first.
+func OutsideWrappers(living []proc.Stat) (outside []proc.Stat) {
+	inside := map[int]bool{}
+	for _, stat := range living {
+		if stat.Name == "gpuwrap" || inside[stat.Parent] {
+			inside[stat.PID] = true
+		} else {
+			outside = append(outside, stat)
+		}
+	}
+	return outside
+}
+
 func hasChildren() bool {
 	var info unix.Siginfo
 	return unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT|unix.WNOHANG, nil) == nil

@@ -11,8 +11,13 @@ struct gw_inherited {
 	struct rlimit open_files;
 	/* Which of stdin, stdout and stderr were closed. */
 	int closed[3];
+	/* The descriptor to which stderr has been moved, or 0. */
+	int hidden_stderr;
 };
 
 extern struct gw_inherited gw_inherited;
+
+/* Gives that state back to a process that is about to execute the workload. */
+int gw_restore_inherited(void);
 
 #endif

@@ -93,24 +93,40 @@ static void become_workload(char **workload)
 	_exit(failure == ENOENT ? 127 : 126);
 }
 
+/* Says so if gpuwrap has to step aside. */
+static int lacks_room(void)
+{
+	/* Each arena of malloc would reserve 64 MiB. */
+	mallopt(M_ARENA_MAX, 1);
+	const char *option = is_indispensable ? NULL : low_limit();
+	if (option)
+		dprintf(STDERR_FILENO, "gpuwrap: running unwrapped: ulimit %s leaves gpuwrap too little room\n", option);
+	return option != NULL;
+}
+
+static int variables_make_indispensable(void)
+{
+	return is_on(getenv("GPUWRAP_RAY")) || is_on(getenv("GPUWRAP_TORCH_DISTRIBUTED"));
+}
+
 __attribute__((constructor)) static void check_limits(int argc, char **argv)
 {
+	if (gw_read_plugin_call(argv)) {
+		int is_wanted = gw_plugin_call.is_asked && strcmp(gw_plugin_call.mode, GW_PLUGIN_SILENT_MODE) != 0;
+		is_indispensable = is_wanted && variables_make_indispensable();
+		if (lacks_room())
+			gw_become_task_early(argv);
+		return;
+	}
 	/* Only a wrapper's command line starts with a flag or "--". */
 	if (argc < 2 || argv[1][0] != '-')
 		return;
-	is_indispensable = is_on(getenv("GPUWRAP_RAY")) || is_on(getenv("GPUWRAP_TORCH_DISTRIBUTED"));
+	is_indispensable = variables_make_indispensable();
 	int dashes = 1;
 	for (; dashes < argc && strcmp(argv[dashes], "--") != 0; dashes++)
 		if (turns_on(argv[dashes], "ray") || turns_on(argv[dashes], "torch-distributed"))
 			is_indispensable = 1;
-	/* Each arena of malloc would reserve 64 MiB. */
-	mallopt(M_ARENA_MAX, 1);
 	int has_workload = dashes + 1 < argc;
-	if (!has_workload || is_indispensable)
-		return;
-	const char *option = low_limit();
-	if (!option)
-		return;
-	dprintf(STDERR_FILENO, "gpuwrap: running unwrapped: ulimit %s leaves gpuwrap too little room\n", option);
-	become_workload(argv + dashes + 1);
+	if (has_workload && lacks_room())
+		become_workload(argv + dashes + 1);
 }

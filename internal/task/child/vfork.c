@@ -25,15 +25,23 @@ static void set_dispositions(const sigset_t *ignored)
 	}
 }
 
-static int prepare_workload(void)
+int gw_restore_inherited(void)
 {
 	set_dispositions(&gw_inherited.ignored);
 	for (int fd = 0; fd < 3; fd++)
 		if (gw_inherited.closed[fd])
 			close(fd);
+	if (gw_inherited.hidden_stderr)
+		dup2(gw_inherited.hidden_stderr, STDERR_FILENO);
+	setrlimit(RLIMIT_NOFILE, &gw_inherited.open_files);
+	return sigprocmask(SIG_SETMASK, &gw_inherited.blocked, NULL);
+}
+
+static int prepare_workload(void)
+{
 	/* Whoever sends the wrapper SIGKILL means the workload. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	return sigprocmask(SIG_SETMASK, &gw_inherited.blocked, NULL);
+	return gw_restore_inherited();
 }
 
 /* Makes the files descriptors 0 to count - 1, and closes all others. */
@@ -69,6 +77,7 @@ static int prepare_helper(const struct gw_spawn *spec)
 	}
 	if (keep_only(spec->files, spec->file_count) < 0)
 		return -1;
+	setrlimit(RLIMIT_NOFILE, &gw_inherited.open_files);
 	/* Slurm may send the job's signals, any of them, to every process. */
 	sigset_t blocked;
 	sigfillset(&blocked);
@@ -88,10 +97,9 @@ static int become(const struct gw_spawn *spec)
 	int prepared = spec->workload ? prepare_workload() : prepare_helper(spec);
 	if (prepared < 0)
 		return errno;
-	setrlimit(RLIMIT_NOFILE, &gw_inherited.open_files);
 	execve(spec->path, spec->argv, spec->envp);
-	if (errno == ENOEXEC && spec->workload) {
-		/* As execvp does, take a file with no "#!" for a shell script. */
+	if (errno == ENOEXEC && spec->workload && !gw_plugin_call.is_made) {
+		/* As execvp does, take a file with no "#!" for a shell script. Slurm does not. */
 		spec->argv[-1] = "/bin/sh";
 		spec->argv[0] = (char *)spec->path;
 		execve("/bin/sh", spec->argv - 1, spec->envp);

@@ -39,6 +39,9 @@ func (t Task) mark(env environ.List, variables []Variable) environ.List {
 	return env.With(markVar + "=" + marks.Encode())
 }
 
+// Unadjusted returns the environment without all that an outer gpuwrap set, for a task that is yet to be launched.
+func Unadjusted(env environ.List) environ.List { return Task{}.undo(env) }
+
 // undo returns the environment without what an outer gpuwrap set. A value that
 // has been changed since is the user's, and stays.
 func (t Task) undo(env environ.List) environ.List {

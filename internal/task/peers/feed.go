@@ -20,12 +20,25 @@ const (
 	sendTimeout = 100 * time.Millisecond
 )
 
+// Precedence orders the processes that would hold one name.
+type Precedence byte
+
+// A holder that is First never gives way.
+const (
+	First Precedence = iota
+	Second
+	Last
+)
+
 // Feed is a name that one of a job's processes on a node holds. The others can
 // follow what the holder sends, and learn of its end when their connection closes.
 type Feed struct {
 	listener  net.Listener
 	mu        sync.Mutex
 	followers []net.Conn
+	// rivals gets the Precedence that each follower has announced.
+	rivals chan Precedence
+	closed chan struct{}
 }
 
 // Claim elects one of the job's processes on this node. The winner gets the Feed, and
@@ -63,9 +76,10 @@ func feedSocket(name string) string {
 }
 
 func (g group) newFeed(listener net.Listener) *Feed {
-	f := &Feed{listener: listener}
+	f := &Feed{listener: listener, rivals: make(chan Precedence), closed: make(chan struct{})}
 	go func() {
 		g.acceptAll(listener, f.addFollower)
+		close(f.closed)
 		f.dropFollowers()
 	}()
 	return f
@@ -75,6 +89,37 @@ func (f *Feed) addFollower(follower net.Conn) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.followers = append(f.followers, follower)
+	go f.hear(follower)
+}
+
+// Announce tells a name's holder how good the follower's own claim is.
+func Announce(holder net.Conn, own Precedence) {
+	_, _ = holder.Write([]byte{byte(own)}) // fails only if the holder has gone
+}
+
+func (f *Feed) hear(follower net.Conn) {
+	var announced [1]byte
+	if _, err := follower.Read(announced[:]); err != nil {
+		return
+	}
+	select {
+	case f.rivals <- Precedence(announced[0]):
+	case <-f.closed:
+	}
+}
+
+// AwaitRival reports true once a follower has announced a better claim than own, and false once the Feed is closed.
+func (f *Feed) AwaitRival(own Precedence) bool {
+	for {
+		select {
+		case rival := <-f.rivals:
+			if rival < own {
+				return true
+			}
+		case <-f.closed:
+			return false
+		}
+	}
 }
 
 func (f *Feed) dropFollowers() {

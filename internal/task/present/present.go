@@ -25,6 +25,8 @@ type Task struct {
 	StartedAt  time.Time `json:"started_at"`
 	// SlurmStep is as in a run's record.
 	SlurmStep string `json:"slurm_step,omitempty"`
+	// OnlyWaits is as for a run's record: it is a script whose work other runs do.
+	OnlyWaits bool `json:"only_waits,omitempty"`
 	// HungSince is set if this task has found its step to be hung.
 	HungSince time.Time `json:"hung_since,omitzero"`
 
@@ -48,6 +50,7 @@ func Describe(run *job.Run) Task {
 		Program:    run.Program,
 		Label:      run.Label,
 		StartedAt:  run.StartedAt,
+		OnlyWaits:  run.OnlyWaits(),
 		StacksOff:  run.Stacks != nil && run.Stacks.Off,
 	}
 	if run.Hang != nil && run.Hang.Verdict.Holds() {

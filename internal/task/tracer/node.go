@@ -39,6 +39,8 @@ type Host struct {
 	// Tasks is how many the step has on this node.
 	Tasks int
 	Disk  func() int64
+	// GivesWay leaves what runs under another gpuwrap to that one.
+	GivesWay bool
 }
 
 // Now is the wall clock.
@@ -79,6 +81,9 @@ func (Host) IsAlive(pid int) bool { return proc.Host.IsRunning(pid) }
 // Describe also finds what would keep nsys from seeing each process.
 func (h Host) Describe(pids []int) (described []job.GPUProcess) {
 	living, _ := h.Family.Workload()
+	if h.GivesWay {
+		living = child.OutsideWrappers(living)
+	}
 	for _, stat := range living {
 		if !slices.Contains(pids, stat.PID) {
 			continue

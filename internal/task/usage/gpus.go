@@ -41,6 +41,8 @@ type GPUs struct {
 	Job     string
 	// Hostengine is empty if DCGM is not to be asked.
 	Hostengine string
+	// Precedence says which of the tasks that share a GPU gives way to which.
+	Precedence peers.Precedence
 	// OnSample gets every sample, whichever task took it.
 	OnSample func(gpu.Sample)
 	// Guard runs each goroutine, and keeps a fault in it from the workload.
@@ -94,10 +96,18 @@ func (g *GPUs) claim(gpus []job.GPU) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(won) > 0 && !g.stopped {
-		g.owned = append(g.owned, won...)
-		go g.Guard(func() { g.keepSampling(won) })
+	if len(won) == 0 || g.stopped {
+		return
 	}
+	for _, one := range won {
+		if at := slices.IndexFunc(g.owned, func(earlier *ownedGPU) bool { return earlier.UUID == one.UUID }); at >= 0 {
+			one.goOnFrom(g.owned[at], g.Journal)
+			g.owned[at] = one
+		} else {
+			g.owned = append(g.owned, one)
+		}
+	}
+	go g.Guard(func() { g.hold(won) })
 }
 
 // Stop kills the sampler, and does not wait for one that is stuck in the driver.
@@ -145,6 +155,8 @@ func (g *GPUs) isStopped() bool {
 // follow passes on another task's samples, and stands for election again when they end.
 func (g *GPUs) follow(one job.GPU, holder net.Conn) {
 	g.atStop(func() { _ = holder.Close() })
+	defer holder.Close()
+	peers.Announce(holder, g.Precedence)
 	gpu.ReadSamples(holder, func(sample gpu.Sample, _ []byte) { g.OnSample(sample) })
 	time.Sleep(takeoverDelay)
 	if !g.isStopped() {
@@ -152,11 +164,15 @@ func (g *GPUs) follow(one job.GPU, holder net.Conn) {
 	}
 }
 
-// keepSampling restarts a sampler that ends before Stop.
-func (g *GPUs) keepSampling(gpus []*ownedGPU) {
+// keepSampling restarts a sampler that ends before Stop, or before rivalled is closed.
+func (g *GPUs) keepSampling(gpus []*ownedGPU, rivalled <-chan struct{}) {
 	hostengine := cmp.Or(g.Hostengine, noHostengine)
 	for start := 1; start <= maxStarts && !g.isStopped(); start++ {
-		if ending := g.runSampler(hostengine, gpus); !errors.Is(ending, errJobsSignal) {
+		ending := g.runSampler(hostengine, gpus, rivalled)
+		if isClosed(rivalled) {
+			return
+		}
+		if !errors.Is(ending, errJobsSignal) {
 			g.noteFailure(gpus, ending)
 			hostengine = noHostengine // the fault may lie in DCGM's library
 		}
@@ -176,7 +192,7 @@ func (g *GPUs) noteFailure(gpus []*ownedGPU, failure error) {
 }
 
 // runSampler returns why the sampler ended, or could not start.
-func (g *GPUs) runSampler(hostengine string, gpus []*ownedGPU) error {
+func (g *GPUs) runSampler(hostengine string, gpus []*ownedGPU, rivalled <-chan struct{}) error {
 	path, err := g.findSampler()
 	if err != nil {
 		return err
@@ -198,6 +214,13 @@ func (g *GPUs) runSampler(hostengine string, gpus []*ownedGPU) error {
 		return err
 	}
 	g.atStop(func() { sampler.Signal(syscall.SIGKILL) })
+	go func() {
+		select {
+		case <-rivalled:
+			sampler.Signal(syscall.SIGKILL)
+		case <-sampler.Done:
+		}
+	}()
 	gpu.ReadSamples(ours, func(sample gpu.Sample, line []byte) {
 		at := slices.IndexFunc(gpus, func(one *ownedGPU) bool { return one.UUID == sample.UUID })
 		if at >= 0 {

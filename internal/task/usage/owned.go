@@ -32,10 +32,24 @@ type ownedGPU struct {
 	hasAnswered bool
 	// awaited is the last sample's Awaited.
 	awaited map[job.Metric]string
+	// isHandedOver means that another task samples it now.
+	isHandedOver bool
+	// counted is what the counters had reached when this task last held the GPU. A sampler's own start at 0.
+	counted map[job.Metric]float64
 }
 
 func newOwnedGPU(one job.GPU, feed *peers.Feed) *ownedGPU {
 	return &ownedGPU{GPUUsage: job.GPUUsage{GPU: one, Unknown: map[job.Metric]string{}}, feed: feed, lastSample: time.Now()}
+}
+
+// goOnFrom continues the account of a GPU that the task has held before.
+func (o *ownedGPU) goOnFrom(earlier *ownedGPU, journal *series.Journal) {
+	o.GPUUsage = earlier.GPUUsage
+	stats, _ := journal.Digest(o.UUID)
+	o.counted = map[job.Metric]float64{}
+	for _, metric := range []job.Metric{job.Energy, job.XidErrors, job.ECCCorrected, job.ECCUncorrected} {
+		o.counted[metric] = stats[metric].Peak
+	}
 }
 
 func (o *ownedGPU) record(journal *series.Journal, sample gpu.Sample, now time.Time) {
@@ -51,6 +65,11 @@ func (o *ownedGPU) record(journal *series.Journal, sample gpu.Sample, now time.T
 		return
 	}
 	o.awaited = sample.Awaited
+	for metric, before := range o.counted {
+		if _, isKnown := sample.Values[metric]; isKnown {
+			sample.Values[metric] += before
+		}
+	}
 	if foreign := foreignUse(sample.Processes); foreign.Processes > 0 {
 		sample.Values[job.ForeignProcesses] = float64(foreign.Processes)
 		sample.Values[job.ForeignMemory] = float64(foreign.MemoryBytes)
@@ -99,6 +118,7 @@ func (o *ownedGPU) summary(journal *series.Journal, now time.Time) job.GPUUsage 
 	usage.Xids = slices.Clone(o.Xids)
 	gap := now.Sub(o.lastSample)
 	switch {
+	case o.isHandedOver:
 	case gap > longestGap:
 		usage.Note = cmp.Or(usage.Note, "NVML gave no answer for the last "+units.Duration(gap)+o.likelyCause())
 	case len(usage.Stats) == 0:

@@ -1,0 +1,114 @@
+package wrapper
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
+	"github.com/gpuwrap/gpuwrap/internal/system/proc"
+	"github.com/gpuwrap/gpuwrap/internal/task/child"
+	"github.com/gpuwrap/gpuwrap/internal/task/peers"
+)
+
+// The plugin wraps whatever Slurm starts, and much of that is a script whose work is done by an
+// srun or under the wrapper word. Those have wrappers of their own, to which this one gives way.
+
+const (
+	// maxScriptSize is Slurm's default limit on a batch script.
+	maxScriptSize = 4 << 20
+	// A process that takes less than one part in idleRatio of a CPU only waits.
+	idleRatio = 10
+)
+
+// scriptWatch follows how much a command does by itself. But for hasWrapperInside, it belongs to the sampling loop.
+type scriptWatch struct {
+	lookedAt time.Time
+	// cpu is what each of the command's own processes had used at the last look.
+	cpu              map[int]time.Duration
+	hasWrapperInside atomic.Bool
+}
+
+// look returns the time since the last look, unless the command has spent it waiting for runs inside it.
+func (s *scriptWatch) look(living []proc.Stat, now time.Time) (ownWork time.Duration) {
+	elapsed := now.Sub(s.lookedAt)
+	s.lookedAt = now
+	own := child.OutsideWrappers(living)
+	s.hasWrapperInside.Store(len(own) < len(living))
+	waits := len(own) < len(living)
+	works := false
+	before := s.cpu
+	s.cpu = make(map[int]time.Duration, len(own))
+	names := make(map[int]string, len(own))
+	for _, stat := range own {
+		names[stat.PID] = stat.Name
+		if stat.Name == "srun" {
+			// mpirun starts its daemons with srun, and the first node's ranks by itself.
+			waits = waits || !command{argv: []string{names[stat.Parent]}}.isMPILauncher()
+			continue
+		}
+		s.cpu[stat.PID] = stat.CPU
+		works = works || idleRatio*(stat.CPU-before[stat.PID]) > elapsed
+	}
+	if waits && !works {
+		return 0
+	}
+	return elapsed
+}
+
+// noticeProcesses takes each list of the workload's processes. It belongs to the sampling loop.
+func (w *wrapping) noticeProcesses(living []proc.Stat) {
+	w.noticeSrun(living)
+	if w.plugin == nil || len(living) == 0 {
+		return
+	}
+	if w.script.lookedAt.IsZero() {
+		w.script.lookedAt = w.record.startedAt()
+	}
+	ownWork := w.script.look(living, time.Now())
+	w.record.change(func(run *job.Run) {
+		noted := *run.Plugin
+		noted.OwnWork += ownWork
+		noted.HasWaited = noted.HasWaited || ownWork == 0
+		run.Plugin = &noted
+	})
+}
+
+// mayStartOtherRuns reads the command for a mention of srun or gpuwrap. It serves
+// for what only one wrapper can have, and which cannot be handed over later.
+func (w *wrapping) mayStartOtherRuns() bool {
+	if w.plugin == nil {
+		return false
+	}
+	if w.isBatchScript() {
+		script, _ := safefile.Read(w.command.path, maxScriptSize)
+		return callsLauncher(string(script))
+	}
+	return w.command.isOneOf("sh", "bash", "dash", "zsh") && callsLauncher(strings.Join(w.argv[1:], "\n"))
+}
+
+func callsLauncher(script string) bool {
+	isSeparator := func(r rune) bool { return strings.ContainsRune(" \t\r\n;&|()`\"'=/", r) }
+	for line := range strings.Lines(script) {
+		code, _, _ := strings.Cut(" "+strings.TrimSpace(line), " #")
+		words := strings.FieldsFunc(code, isSeparator)
+		// Without its dashes, gpuwrap is a subcommand or the archive's directory.
+		if slices.Contains(words, "srun") || slices.Contains(words, "gpuwrap") && slices.Contains(words, "--") {
+			return true
+		}
+	}
+	return false
+}
+
+// precedence puts the wrappers that are nearer to the work first, when several could sample one GPU.
+func (w *wrapping) precedence() peers.Precedence {
+	switch {
+	case w.plugin == nil:
+		return peers.First
+	case w.task.InStep():
+		return peers.Second
+	}
+	return peers.Last
+}
