@@ -45,8 +45,9 @@ func (s *scriptWatch) look(living []proc.Stat, now time.Time) (ownWork time.Dura
 	for _, stat := range own {
 		names[stat.PID] = stat.Name
 		if stat.Name == "srun" {
-			// mpirun starts its daemons with srun, and the first node's ranks by itself.
-			waits = waits || !command{argv: []string{names[stat.Parent]}}.isMPILauncher()
+			// mpirun starts only its daemons with srun, and gpuwrap's subcommands only their questions.
+			parent := command{argv: []string{names[stat.Parent]}}
+			waits = waits || !parent.isMPILauncher() && !parent.isOneOf("gpuwrap")
 			continue
 		}
 		s.cpu[stat.PID] = stat.CPU
@@ -73,6 +74,15 @@ func (w *wrapping) noticeProcesses(living []proc.Stat) {
 		noted.OwnWork += ownWork
 		noted.HasWaited = noted.HasWaited || ownWork == 0
 		run.Plugin = &noted
+	})
+	w.setLive(ownWork > 0 || w.tracesAnyOf(living))
+}
+
+// tracesAnyOf reports whether one of these processes has started CUDA under this wrapper's nsys.
+func (w *wrapping) tracesAnyOf(living []proc.Stat) bool {
+	tracing := w.record.snapshot().Tracing
+	return tracing != nil && slices.ContainsFunc(tracing.Processes, func(traced job.GPUProcess) bool {
+		return slices.ContainsFunc(living, func(stat proc.Stat) bool { return stat.PID == traced.PID })
 	})
 }
 

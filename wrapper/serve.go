@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/task/peers"
@@ -18,11 +19,32 @@ func (w *wrapping) serve() {
 	if run.SlurmStep != "" {
 		stepIDs = append(stepIDs, peers.StepName(w.task.ID, run.SlurmStep), peers.StepName(run.JobID(), run.SlurmStep))
 	}
-	stopCaptures := peers.Serve(append(stepIDs, jobIDs...), w.answerCapture)
+	w.captures.ids = append(stepIDs, jobIDs...)
+	w.setLive(true)
 	stopLooks := peers.ServeLooks(jobIDs, w.answerLook)
 	w.stopServing = func() {
-		stopCaptures()
+		w.setLive(false)
+		w.captures.ids = nil
 		stopLooks()
+	}
+}
+
+// captureSockets are bound while the workload counts as live.
+type captureSockets struct {
+	// ids is nil unless the run is being served, and stop is nil unless they are bound.
+	ids  []string
+	stop func()
+}
+
+// setLive says whether there is a workload to capture, and to keep conversions away from.
+func (w *wrapping) setLive(isLive bool) {
+	sockets := &w.captures
+	switch {
+	case isLive && sockets.stop == nil && sockets.ids != nil:
+		sockets.stop = peers.Serve(slices.Clone(sockets.ids), w.answerCapture)
+	case !isLive && sockets.stop != nil:
+		sockets.stop()
+		sockets.stop = nil
 	}
 }
 

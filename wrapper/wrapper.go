@@ -80,6 +80,7 @@ type wrapping struct {
 	deferredSteps []func()
 	// stopServing ends the listening for other processes of the job.
 	stopServing func()
+	captures    captureSockets
 }
 
 // Run runs argv and returns how it ended. An error means that nothing has run,

@@ -7,6 +7,9 @@ esac
 if grep -qsiE '^[^#]*(Prolog|Epilog|Include).*gpuwrap' "${SLURM_CONF:-/etc/slurm/slurm.conf}" /run/slurm/conf/slurm.conf; then
 	echo "gpuwrap: slurm.conf still names the hooks; take them out, or Slurm will drain this node" >&2
 fi
+if grep -rqsE '^[^#]*spank_gpuwrap' "$(dirname "${SLURM_CONF:-/etc/slurm/slurm.conf}")"/plugstack.conf* /run/slurm/conf/plugstack.conf; then
+	echo "gpuwrap: plugstack.conf still names the plugin; take it out, or each srun will complain" >&2
+fi
 if [ -d /run/systemd/system ]; then
 	systemctl stop gpuwrap.timer gpuwrap-sampler.service || true
 fi

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -25,6 +26,27 @@ type soakJob struct {
 	code   int
 	// isInterrupted means that a cancel or requeue finds it at work, and not a second after.
 	isInterrupted bool
+	// way is how it comes to run under gpuwrap: by the word, by the option on srun or sbatch, or by the site's default.
+	way string
+}
+
+// launch gives further flags for sbatch, and the script's command up to the probe.
+func (j soakJob) launch() (flags, command string) {
+	mode := "usage"
+	if j.traced {
+		mode = "trace"
+	}
+	switch {
+	case j.way == "srun":
+		return "", "srun --gpuwrap=" + mode
+	case j.way == "sbatch":
+		return "--gpuwrap=" + mode, "srun"
+	case j.traced:
+		return "", "srun gpuwrap --profile=trace --"
+	case j.way == "default":
+		return "", "srun"
+	}
+	return "--gpuwrap=off", "srun gpuwrap --profile=off --"
 }
 
 // workload gives the probe's arguments.
@@ -111,7 +133,7 @@ func TestSoak(t *testing.T) {
 	if count == 0 {
 		t.Skip("make soak runs this")
 	}
-	u := logIn(t).withSimGPU()
+	u := logIn(t).withPlugstack(pluginLine + " default=usage").withSimGPU()
 	needCgroups(t)
 	shieldHooks(u.as("root"))
 	for _, node := range nodes {
@@ -135,9 +157,10 @@ func TestSoak(t *testing.T) {
 			j := soakJob{fate: []string{"exit", "exit", "exit", "cancel", "requeue", "oom"}[random.IntN(6)], traced: random.IntN(2) == 0, code: random.IntN(4)}
 			j.isInterrupted = random.IntN(2) == 0
 			j.code = cmp.Or(map[string]int{"cancel": 143, "oom": 137}[j.fate], j.code)
-			flags := "--requeue --gres=gpu:1 --mem=600M " + []string{"", "--comment=gpuwrap:counters"}[random.IntN(2)]
-			j.batch = u.sbatch(flags, fmt.Sprintf("touch restart1; trap : TERM; srun gpuwrap --profile=%s -- probe %s exit %d; echo status $?",
-				map[bool]string{true: "trace", false: "off"}[j.traced], j.workload(), j.code))
+			j.way = []string{"word", "srun", "sbatch", "default"}[random.IntN(4)]
+			flags, command := j.launch()
+			flags += " --requeue --gres=gpu:1 --mem=600M " + []string{"", "--comment=gpuwrap:counters"}[random.IntN(2)]
+			j.batch = u.sbatch(flags, fmt.Sprintf("touch restart1; trap : TERM; %s probe %s exit %d; echo status $?", command, j.workload(), j.code))
 			jobs = append(jobs, j)
 			fates[j.fate]++
 		}
@@ -163,7 +186,9 @@ func TestSoak(t *testing.T) {
 	explained := 0
 	for _, j := range jobs {
 		r := u.report(j.id)
-		Equal(t, fmt.Sprintf("the end of job %s (%s)", j.id, j.fate), *cmp.Or(r.Tasks[len(r.Tasks)-1].ExitCode, new(-1)), j.code)
+		probes := slices.DeleteFunc(slices.Clone(r.Tasks), func(task report.Task) bool { return task.Step == "batch" })
+		Equal(t, fmt.Sprintf("the end of job %s (%s, %s)", j.id, j.fate, j.way), *cmp.Or(probes[len(probes)-1].ExitCode, new(-1)), j.code)
+		Equal(t, "job "+j.id+" has more GPUs than tries", len(r.GPUs) > len(probes), false)
 		if j.fate == "exit" || j.fate == "requeue" {
 			Contains(t, j.output(), fmt.Sprintf("status %d\n", j.code))
 		}

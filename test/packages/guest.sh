@@ -79,6 +79,8 @@ as_user "srun -c2 --mem=200M gpuwrap -- sh -c 'head -c 400M /dev/zero >/dev/shm/
 check "an OOM kill by shared memory is named" "reports 7 'r[\"jobs\"][0][\"ended_by\"] == \"out-of-memory\"'"
 as_user "srun -c2 --time=1 gpuwrap -- python3 -c 'import time; time.sleep(600)'" 2>/dev/null
 check "the time limit is named, with its line" "reports 8 '[(f[\"id\"], f[\"where\"][\"line\"]) for f in r[\"findings\"][:1]] == [(\"time-limit\", 1)]'"
+# shellcheck source=test/packages/guest-plugin.sh
+. /test/guest-plugin.sh
 check "no node is drained" "sinfo | grep idle"
 
 check "the DEB is removed, with a warning about slurm.conf" "dpkg -r gpuwrap 2>&1 | grep 'still names the hooks' && [ ! -e /usr/libexec/gpuwrap ]"

@@ -26,6 +26,7 @@ check "the Prolog runs" inside /usr/libexec/gpuwrap/prolog
 check "it has reserved the GPU" grep -q '^7 ' <(inside gpuwrap status)
 check "the wrapper runs" inside gpuwrap --profile=off -- gpuwrap --version
 check "the libraries load" grep -q '^ok *flush-library' <(inside gpuwrap doctor)
+check "the plugin needs nothing newer" grep -q libdl <(inside /lib64/ld-linux-x86-64.so.2 --list /usr/libexec/gpuwrap/spank_gpuwrap.so)
 check "the Epilog runs" inside /usr/libexec/gpuwrap/epilog
 check "the job is reported" grep -q completed <(inside gpuwrap report 7)
 echo 'quiet = true' >>"$root/etc/gpuwrap/gpuwrap.toml"

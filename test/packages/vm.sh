@@ -23,7 +23,7 @@ for version in 0.0.1 0.0.2; do
 	mv "dist/gpuwrap_$version-1_amd64.deb" "$work/root/test"
 	rm "dist/gpuwrap-$version-1.x86_64.rpm"
 done
-cp test/packages/guest.sh "$work/root/test"
+cp test/packages/guest*.sh "$work/root/test"
 cp test/stubs/dcgmi.sh "$work/root/usr/bin/dcgmi"
 mkdir -p "$work/root/opt/nvidia/nsight-compute/test"
 cp -a "$GPUWRAP_TEST_TOOLS"/nsys-2024.4/nsight-compute*/host "$work/root/opt/nvidia/nsight-compute/test"

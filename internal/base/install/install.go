@@ -12,6 +12,7 @@ const (
 	GPUHelper     = "gpuwrap-gpu"
 	FlushLibrary  = "libgpuwrap-flush.so"
 	GuardLibrary  = "libgpuwrap-guard.so"
+	Plugin        = "spank_gpuwrap.so"
 	Sitecustomize = "python/sitecustomize.py"
 )
 

@@ -105,6 +105,7 @@ func (d Doctor) checkers() []checker {
 		{"slurm-conf", d.slurmConf},
 		{"hooks", d.hooks},
 		{"prolog-flags", d.prologFlags},
+		{"plugin", d.plugin},
 		{"cgroups", d.cgroups},
 		{"job", d.currentJob},
 		{"directories", d.directories},

@@ -6,6 +6,7 @@ import "C"
 import (
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -143,17 +144,26 @@ func (f *Family) Workload() ([]proc.Stat, Spent) {
 	return proc.Host.Descendants(os.Getpid(), f.IsHelper), spent
 }
 
-// OutsideWrappers returns the processes that are neither a gpuwrap nor below one. living has parents first.
+// OutsideWrappers returns the processes that are neither a wrapper nor below one. living has parents first.
 func OutsideWrappers(living []proc.Stat) (outside []proc.Stat) {
 	inside := map[int]bool{}
 	for _, stat := range living {
-		if stat.Name == "gpuwrap" || inside[stat.Parent] {
+		if inside[stat.Parent] || isWrapper(stat) {
 			inside[stat.PID] = true
 		} else {
 			outside = append(outside, stat)
 		}
 	}
 	return outside
+}
+
+// isWrapper is false for gpuwrap's subcommands. Only a wrapper's command line starts with a flag or "--".
+func isWrapper(stat proc.Stat) bool {
+	if stat.Name != "gpuwrap" {
+		return false
+	}
+	argv := proc.Host.Arguments(stat.PID)
+	return len(argv) > 1 && strings.HasPrefix(argv[1], "-")
 }
 
 func hasChildren() bool {
