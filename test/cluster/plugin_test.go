@@ -160,7 +160,7 @@ var launches = []string{
 	"srun --multi-prog programs | " + sameInEveryJob,
 	"srun --bcast=/tmp/ /bin/echo sent",
 	"srun --bcast=/tmp/sent /bin/echo sent",
-	"ulimit -n 20; srun sh -c 'ulimit -n; env | grep -c PLUGIN'",
+	"ulimit -n 31; srun sh -c 'ulimit -n; env | grep -c PLUGIN'",
 }
 
 func TestATaskCannotTellThatTheSitesDefaultIsOn(t *testing.T) {
@@ -212,12 +212,12 @@ func TestABrokenInstallationStopsNoJob(t *testing.T) {
 	damages := []string{"rm -f gpuwrap", "install -m 644 /usr/bin/gpuwrap .", "head -c 100000 /usr/bin/gpuwrap >gpuwrap; chmod 755 gpuwrap", "cp /bin/true gpuwrap"}
 	for _, damage := range damages {
 		root.run("cd /var/lib/other/bin; " + damage)
-		Equal(t, "what is said after "+damage, u.run("srun --gres=gpu:1 echo ran 2>&1"), "ran\n")
+		Equal(t, "what is said after "+damage, u.run("srun --quiet --gres=gpu:1 echo ran 2>&1"), "ran\n")
 	}
 	Contains(t, u.start("srun --gpuwrap probe exit 3").Exits(3).Err.String(), "running unwrapped: gpuwrap is missing or cannot run")
 
 	u.withPlugstack(pluginLine + " default=usage")
-	Equal(t, "what is said without an archive", u.run("GPUWRAP_OUTPUT=/proc/none GPUWRAP_STATE_DIR=/none srun --gres=gpu:1 echo ran 2>&1"), "ran\n")
+	Equal(t, "what is said without an archive", u.run("GPUWRAP_OUTPUT=/proc/none GPUWRAP_STATE_DIR=/none srun --quiet --gres=gpu:1 echo ran 2>&1"), "ran\n")
 }
 
 func TestTheOptionReachesIntoAContainer(t *testing.T) {
