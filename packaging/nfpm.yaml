@@ -10,7 +10,8 @@ description: |
   Trace GPU jobs under Slurm, and see why they were slow
   gpuwrap makes a job see the resources that it was given, traces it with Nsight
   Systems without losing the trace, and shares the GPU counters with DCGM.
-license: MIT
+# The Slurm plugin is built with Slurm's headers; docs/plugin.md says what follows from that.
+license: MIT AND GPL-2.0-or-later
 contents:
   - {src: root/usr/bin/gpuwrap, dst: /usr/bin/gpuwrap}
   - {src: root/usr/libexec/gpuwrap, dst: /usr/libexec/gpuwrap, type: tree}

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
+	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/system/slurm"
@@ -21,6 +22,9 @@ const plainMode = "on"
 // onlyUsage is why a task in child.SilentMode is not traced.
 const onlyUsage = "only usage was recorded; submit with --gpuwrap for a trace"
 
+// leastMemory is the limit for each task below which gpuwrap itself might be what runs it out of memory.
+const leastMemory = 32 * units.MiB
+
 // pluginCall is a task that Slurm's plugin has put gpuwrap in front of.
 type pluginCall struct {
 	child.PluginCall
@@ -34,7 +38,7 @@ func RunForPlugin(call child.PluginCall, siteFile string) (syscall.WaitStatus, e
 	switch {
 	case filepath.Base(call.Argv[0]) == "gpuwrap":
 		call.Become(plugin.envOfWrapperWord())
-	case executable(call.Argv[0]) != nil, !plugin.isWanted() && !plugin.isServed():
+	case executable(call.Argv[0]) != nil, !plugin.isWanted() && !plugin.isWelcome():
 		call.Become(os.Environ())
 	}
 	return run(call.Argv, plugin.loadSettings, plugin)
@@ -51,9 +55,12 @@ func (p *pluginCall) isSilent() bool { return p != nil && p.Mode == child.Silent
 // isWanted means that the user has asked for what the wrapper word does. Only then may anything stop the job.
 func (p *pluginCall) isWanted() bool { return p.IsAsked && !p.isSilent() }
 
-func (p *pluginCall) isServed() bool {
-	current, _ := slurm.Env(os.Getenv).ReadJob()
-	return config.ForSite(p.siteFile).Serves(current.Partition)
+// isWelcome reports whether the site serves the task's partition, and the task has memory to spare.
+func (p *pluginCall) isWelcome() bool {
+	task, _ := slurm.Env(os.Getenv).ReadTask()
+	kernel, _ := limits.ReadKernel("/") // a limit that cannot be read is taken to be wide
+	isCramped := kernel.MemoryBytes != nil && *kernel.MemoryBytes < int64(task.NodeTasks)*leastMemory
+	return !isCramped && config.ForSite(p.siteFile).Serves(task.Partition)
 }
 
 // envOfWrapperWord hands the option's value to a command that is gpuwrap itself, whose own flags override it.

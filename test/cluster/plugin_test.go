@@ -247,3 +247,14 @@ func TestThePluginClaimsOnlyTheReleasesThatItKnows(t *testing.T) {
 		Equal(t, fmt.Sprint("the claim under interface ", number), claim(number), ofHeaders)
 	}
 }
+
+func TestTheSitesDefaultStaysOutOfOtherPartitionsAndOfTinyJobs(t *testing.T) {
+	u := logIn(t).withPlugstack(pluginLine + " default=usage")
+	needCgroups(t)
+	root := u.as("root")
+	root.run(`mkdir -p /etc/gpuwrap; echo 'partitions = ["main"]' >/etc/gpuwrap/gpuwrap.toml`)
+	t.Cleanup(func() { root.run("rm -r /etc/gpuwrap") })
+	for flags, parent := range map[string]string{"--partition=main": "gpuwrap\n", "--partition=urgent": "slurmstepd\n", "--mem=31M": "slurmstepd\n"} {
+		Equal(t, "the task's parent under "+flags, u.run("srun --quiet --gres=gpu:1 "+flags+" sh -c 'cat /proc/$PPID/comm' 2>&1"), parent)
+	}
+}

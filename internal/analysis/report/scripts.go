@@ -130,9 +130,8 @@ func foldScripts(contents *archive.Contents, isEmpty func(archive.Run, job.Windo
 // withOwnEvidence returns a copy of a script's record, without what tells only of its wait.
 func withOwnEvidence(script archive.Run, in *inside, isEmpty func(archive.Run, job.Window) bool) archive.Run {
 	own := *script.Run
-	if own.Tracing != nil && len(own.Tracing.Processes) == 0 &&
-		!slices.ContainsFunc(own.Tracing.Windows, func(window job.Window) bool { return !isEmpty(script, window) }) {
-		own.Tracing = nil
+	if own.Tracing != nil {
+		own.Tracing = ownTracing(script, isEmpty)
 	}
 	if own.OnlyWaits() {
 		slight := own.SlightTime() + time.Duration(len(in.launches))*handoverTime
@@ -143,6 +142,24 @@ func withOwnEvidence(script archive.Run, in *inside, isEmpty func(archive.Run, j
 	}
 	script.Run = &own
 	return script
+}
+
+// ownTracing leaves out the empty windows in which none of the script's own processes used CUDA. It is nil if none is left.
+func ownTracing(script archive.Run, isEmpty func(archive.Run, job.Window) bool) *job.Tracing {
+	tracing := *script.Tracing
+	tracing.Windows = slices.DeleteFunc(slices.Clone(tracing.Windows), func(window job.Window) bool {
+		usedCUDA := slices.ContainsFunc(tracing.Processes, func(process job.GPUProcess) bool {
+			return !process.LastAt.Before(window.OpenedAt) && (window.ClosedAt.IsZero() || process.FirstAt.Before(window.ClosedAt))
+		})
+		return !usedCUDA && isEmpty(script, window)
+	})
+	if len(tracing.Windows) == 0 {
+		return nil
+	}
+	if tracing.OtherProfiler == "gpuwrap" {
+		tracing.OtherProfiler = "" // what that one traced is in the report
+	}
+	return &tracing
 }
 
 // recountLaunches keeps a folded script from counting among its job's launches. The others keep their names.
