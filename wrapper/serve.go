@@ -19,7 +19,7 @@ func (w *wrapping) serve() {
 	if run.SlurmStep != "" {
 		stepIDs = append(stepIDs, peers.StepName(w.task.ID, run.SlurmStep), peers.StepName(run.JobID(), run.SlurmStep))
 	}
-	w.captures.ids = append(stepIDs, jobIDs...)
+	w.captures.ids = slices.Concat(stepIDs, jobIDs)
 	w.setLive(true)
 	stopLooks := peers.ServeLooks(jobIDs, w.answerLook)
 	w.stopServing = func() {

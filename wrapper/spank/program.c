@@ -18,8 +18,8 @@
 #define IN_CONTAINER "/opt/gpuwrap/bin/gpuwrap"
 /* Every answer ends with this word and a NUL, which no other program and no older gpuwrap would print. */
 #define LAST_WORD "gpuwrap-plugin-1"
-/* This allows for a cold network file system. */
-#define PATIENCE_MS 5000
+/* This allows for a cold network file system, and for a node that is heavily loaded. */
+#define PATIENCE_MS 20000
 #define LONGEST_ANSWER (1 << 20)
 
 /* It is empty if the plugin does not know its own path. */

@@ -111,7 +111,8 @@ func foldScripts(contents *archive.Contents, isEmpty func(archive.Run, job.Windo
 	var kept []archive.Run
 	for _, run := range contents.Runs {
 		in := insides[scopeBelow(run)]
-		if in == nil || run.Plugin == nil && !(isJobsScript(run) && run.CalledSrun) {
+		mayBeScript := run.Plugin != nil || isJobsScript(run) && run.CalledSrun
+		if in == nil || !mayBeScript {
 			kept = append(kept, run)
 			continue
 		}
