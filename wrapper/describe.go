@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -47,13 +46,11 @@ func localJobID(launched *slurm.Launched) string {
 }
 
 // disownInheritedArray is for a job that an element of an array has submitted, and that therefore has its variables.
-// Only the archive can tell: an element keeps one job id, so runs under an earlier one are the submitter's.
 func (w *wrapping) disownInheritedArray() {
 	if w.task.ArrayJob == "" {
 		return
 	}
-	owner, isKnown := userLayout(w.settings, w.env).JobOfElement(w.task.Cluster, w.task.ArrayJob+"_"+w.task.ArrayTask)
-	if own, _ := strconv.Atoi(w.task.ID); isKnown && owner < own {
+	if userLayout(w.settings, w.env).HasInheritedArray(w.task.Cluster, w.task.ArrayJob+"_"+w.task.ArrayTask, w.task.ID) {
 		w.task.LeaveArray()
 	}
 }

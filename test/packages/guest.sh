@@ -81,6 +81,8 @@ as_user "srun -c2 --time=1 gpuwrap -- python3 -c 'import time; time.sleep(600)'"
 check "the time limit is named, with its line" "reports 8 '[(f[\"id\"], f[\"where\"][\"line\"]) for f in r[\"findings\"][:1]] == [(\"time-limit\", 1)]'"
 # shellcheck source=test/packages/guest-plugin.sh
 . /test/guest-plugin.sh
+# shellcheck source=test/packages/guest-sampler.sh
+. /test/guest-sampler.sh
 check "no node is drained" "sinfo | grep idle"
 
 check "the DEB is removed, with a warning about slurm.conf" "dpkg -r gpuwrap 2>&1 | grep 'still names the hooks' && [ ! -e /usr/libexec/gpuwrap ]"

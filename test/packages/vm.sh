@@ -24,6 +24,7 @@ for version in 0.0.1 0.0.2; do
 	rm "dist/gpuwrap-$version-1.x86_64.rpm"
 done
 cp test/packages/guest*.sh "$work/root/test"
+cc -O2 -D_GNU_SOURCE -shared -fPIC -isystem "$(go list -f '{{.Dir}}' github.com/NVIDIA/go-nvml/pkg/nvml)" -o "$work/root/test/libnvidia-ml.so.1" test/stubs/nvml.c
 cp test/stubs/dcgmi.sh "$work/root/usr/bin/dcgmi"
 mkdir -p "$work/root/opt/nvidia/nsight-compute/test"
 cp -a "$GPUWRAP_TEST_TOOLS"/nsys-2024.4/nsight-compute*/host "$work/root/opt/nvidia/nsight-compute/test"
