@@ -27,10 +27,10 @@ finish_unwrapped() {
 # records PYTHON tests the last line of the node's records, which is r.
 records() { cat /var/lib/gpuwrap/records/vm/* | tail -n 1 | python3 -c "import json, sys; r = json.load(sys.stdin); assert ($1), r"; }
 sampler_pid() { systemctl show --value --property=MainPID gpuwrap-sampler.service; }
-has_worked="j['host']['cpu_ns'] > 5e9 and j['gpus']['GPU-vm']['load']['seconds'] > 5"
+await_work() { await_sums "j['host']['cpu_ns'] > 5e9 and j['gpus']['GPU-vm']['load']['seconds'] > 5"; }
 
 start_unwrapped
-check "the Prolog has systemd start the sampler" "await_sums \"\$has_worked\" && systemctl is-active gpuwrap-sampler.service"
+check "the Prolog has systemd start the sampler" "await_work && systemctl is-active gpuwrap-sampler.service"
 killed=$(sampler_pid)
 check "systemd replaces one that is killed" "[ $killed != 0 ] && kill -KILL $killed && eventually 'grep -v \":$killed,\" /run/gpuwrap/sampler/lock'"
 check "the job's line has its figures from cgroup v2" "finish_unwrapped && records 'r[\"memory_limit_bytes\"] == 400 << 20 and 5 <= r[\"cpu_seconds\"] < 20
@@ -42,5 +42,5 @@ check "the journal gives the same fleet report as the files" "diff <(gpuwrap fle
 echo 'PrologFlags=RunInJob' >>/etc/slurm/slurm.conf
 check "Slurm restarts with RunInJob" "systemctl restart slurmctld slurmd && eventually 'sinfo | grep -q idle'"
 start_unwrapped
-check "there, too, the sampler is systemd's" "await_sums \"\$has_worked\" && grep gpuwrap-sampler.service /proc/\$(sampler_pid)/cgroup"
+check "there, too, the sampler is systemd's" "await_work && grep gpuwrap-sampler.service /proc/\$(sampler_pid)/cgroup"
 check "and the job gets its figures" "finish_unwrapped && records 'r[\"gpu_usage\"][0][\"mean_load_percent\"] == 70 and r[\"cpu_seconds\"] >= 5'"
