@@ -49,7 +49,8 @@ $(LIBEXEC)/libgpuwrap-%.so: $$(wildcard wrapper/preload/%/*.[ch]) wrapper/preloa
 		-Wl,-z,now,-z,nodelete,-z,defs $(LDFLAGS) -o $@ $(filter %.c,$^) -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0
 
 # The link gives the compiler Slurm's headers and not their neighbours, which may be another C library's.
-$(PLUGIN): $(wildcard wrapper/spank/*.[ch])
+# Without headers, one that was built earlier is kept as it is.
+$(PLUGIN): $(if $(SLURM_HEADERS),$(wildcard wrapper/spank/*.[ch]))
 	$(if $(SLURM_HEADERS),,$(error slurm/spank.h was not found; install Slurm's headers, or name their directory with SLURM_INCLUDE=DIR))
 	@mkdir -p $(@D) $(BUILD)/include
 	@ln -sfn "$(abspath $(SLURM_INCLUDE))/slurm" $(BUILD)/include/slurm

@@ -104,8 +104,9 @@ func (w *wrapping) followFailures(workload *child.Process) {
 
 // livingProcesses takes the sampler's list where it has one, which spares a walk through /proc.
 func (w *wrapping) livingProcesses() (pids []int) {
+	mayHoldWrappers := w.isBatchScript() || w.script.hasWrapperInside.Load()
 	for _, process := range w.stacks.Load().Latest().Processes {
-		if !process.Ended {
+		if !process.Ended && !mayHoldWrappers {
 			pids = append(pids, process.PID)
 		}
 	}
@@ -113,6 +114,10 @@ func (w *wrapping) livingProcesses() (pids []int) {
 		return pids
 	}
 	living, _ := w.family.Workload()
+	// A wrapper inside tells of its own workload, and ends its helpers with SIGKILL.
+	if w.plugin != nil {
+		living = child.OutsideWrappers(living)
+	}
 	for _, stat := range living {
 		pids = append(pids, stat.PID)
 	}

@@ -4,9 +4,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
+	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
@@ -55,12 +59,29 @@ func (p *pluginCall) isSilent() bool { return p != nil && p.Mode == child.Silent
 // isWanted means that the user has asked for what the wrapper word does. Only then may anything stop the job.
 func (p *pluginCall) isWanted() bool { return p.IsAsked && !p.isSilent() }
 
-// isWelcome reports whether the site serves the task's partition, and the task has memory to spare.
+// mustLeadItsGroup looks for the two usual signs that a command counts on leading its process group, as Slurm's
+// tasks do. Wrapped, it cannot: Slurm signals that group by the id of the process that it has started.
+func (p *pluginCall) mustLeadItsGroup() bool {
+	if filepath.Base(p.Argv[0]) == "setsid" {
+		return true
+	}
+	script := strings.Join(p.Argv, " ")
+	if start, _ := safefile.Read(p.Argv[0], 2); string(start) == "#!" {
+		content, _ := safefile.Read(p.Argv[0], maxScriptSize)
+		script = string(content)
+	}
+	return strings.Contains(script, "$") && killsOwnGroup().MatchString(script)
+}
+
+// killsOwnGroup matches commands such as kill -- -$$ and kill -TERM "-$BASHPID".
+var killsOwnGroup = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`kill\b[^\n;|&]*\s["']?-["']?\$\{?(\$|BASHPID)`) })
+
+// isWelcome reports whether the site serves the task's partition, and the task has memory to spare and would run the same.
 func (p *pluginCall) isWelcome() bool {
 	task, _ := slurm.Env(os.Getenv).ReadTask()
 	kernel, _ := limits.ReadKernel("/") // a limit that cannot be read is taken to be wide
 	isCramped := kernel.MemoryBytes != nil && *kernel.MemoryBytes < int64(task.NodeTasks)*leastMemory
-	return !isCramped && config.ForSite(p.siteFile).Serves(task.Partition)
+	return !isCramped && !p.mustLeadItsGroup() && config.ForSite(p.siteFile).Serves(task.Partition)
 }
 
 // envOfWrapperWord hands the option's value to a command that is gpuwrap itself, whose own flags override it.

@@ -27,7 +27,9 @@ const (
 type scriptWatch struct {
 	lookedAt time.Time
 	// cpu is what each of the command's own processes had used at the last look.
-	cpu              map[int]time.Duration
+	cpu map[int]time.Duration
+	// awaited holds the sruns and wrappers of that look.
+	awaited          []int
 	hasWrapperInside atomic.Bool
 }
 
@@ -53,10 +55,26 @@ func (s *scriptWatch) look(living []proc.Stat, now time.Time) (ownWork time.Dura
 		s.cpu[stat.PID] = stat.CPU
 		works = works || idleRatio*(stat.CPU-before[stat.PID]) > elapsed
 	}
-	if waits && !works {
+	// A process's time includes that of the children that it has reaped, so the end of a run looks like work.
+	anyEnded := s.noteAwaited(living)
+	if anyEnded || waits && !works {
 		return 0
 	}
 	return elapsed
+}
+
+// noteAwaited reports whether a run inside has ended since the last look.
+func (s *scriptWatch) noteAwaited(living []proc.Stat) (anyEnded bool) {
+	var awaited []int
+	for _, stat := range living {
+		_, isOwn := s.cpu[stat.PID]
+		if !isOwn && (stat.Name == "srun" || stat.Name == "gpuwrap") && !slices.Contains(awaited, stat.Parent) {
+			awaited = append(awaited, stat.PID)
+		}
+	}
+	anyEnded = slices.ContainsFunc(s.awaited, func(pid int) bool { return !slices.Contains(awaited, pid) })
+	s.awaited = awaited
+	return anyEnded
 }
 
 // noticeProcesses takes each list of the workload's processes. It belongs to the sampling loop.

@@ -157,6 +157,7 @@ var launches = []string{
 	"srun cat /proc/self/cmdline",
 	"echo typed | srun cat",
 	"srun probe raise 15",
+	`srun bash -c 'trap "echo cleanup" TERM; kill -- -$$'`,
 	"srun --multi-prog programs | " + sameInEveryJob,
 	"srun --bcast=/tmp/ /bin/echo sent",
 	"srun --bcast=/tmp/sent /bin/echo sent",
@@ -257,4 +258,20 @@ func TestTheSitesDefaultStaysOutOfOtherPartitionsAndOfTinyJobs(t *testing.T) {
 	for flags, parent := range map[string]string{"--partition=main": "gpuwrap\n", "--partition=urgent": "slurmstepd\n", "--mem=31M": "slurmstepd\n"} {
 		Equal(t, "the task's parent under "+flags, u.run("srun --quiet --gres=gpu:1 "+flags+" sh -c 'cat /proc/$PPID/comm' 2>&1"), parent)
 	}
+}
+
+func TestAnSrunThatOptsOutSpeaksForItsJob(t *testing.T) {
+	u := logIn(t).withPlugstack(pluginLine + " default=usage")
+	WriteFile(t, u.path("inner.sh"), "#!/bin/sh\nsrun --quiet --overlap sh -c 'cat /proc/$PPID/comm'\n")
+	Equal(t, "the inner task's parent", u.run("srun --quiet --gres=gpu:1 --gpuwrap=off sh inner.sh"), "slurmstepd\n")
+}
+
+func TestAScriptIsBlamedOnlyForItsOwnFailure(t *testing.T) {
+	u := logIn(t).withPlugstack(pluginLine + " default=usage").withSimGPU()
+	words := u.sbatch("-w n1 --gres=gpu:1 --mem=2G", "sleep 2; gpuwrap -- probe ranges 5 sleep 1000; gpuwrap -- probe sleep 1000 raise 11; echo done")
+	own := u.sbatch("-w n2 --gres=gpu:1", "srun sh -c 'exit 1'; srun true; exit 7")
+	verdict := words.finish().Verdict
+	Contains(t, verdict, "SIGSEGV")
+	Equal(t, "a helper's SIGKILL is in "+verdict, strings.Contains(verdict, "SIGKILL"), false)
+	Contains(t, endings(own.finish()), "7")
 }

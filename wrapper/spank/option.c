@@ -86,7 +86,10 @@ static void prepare_submission(spank_t spank)
 		/* This command's own option now stands, and sbatch and salloc hand that down. */
 		unsetenv("SLURM_SPANK_" LEASE_VARIABLE);
 		spank_job_control_unsetenv(spank, LEASE_VARIABLE);
-		if (is_chosen("off"))
+		/* An srun that makes the allocation speaks for the job, as in "srun --pty bash". */
+		if (is_chosen("off") && spank_context() == S_CTX_LOCAL && !getenv("SLURM_JOB_ID"))
+			setenv(INHERITED_OPTION, chosen.name, 1);
+		else if (is_chosen("off"))
 			unsetenv(INHERITED_OPTION);
 	}
 	if (is_chosen("counters"))

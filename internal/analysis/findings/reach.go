@@ -34,6 +34,11 @@ func findLeftOut(runs []*job.Run) *Finding {
 	f := leftOut.onRun(outer, Note)
 	f.Fix = "Put gpuwrap inside the launcher: srun gpuwrap -- COMMAND, or mpirun gpuwrap -- COMMAND."
 	switch unseen := nodesWithoutRun(outer.Manifest.NodeList, runs); {
+	case len(unseen) > 0 && outer.Plugin != nil:
+		f.Summary = fmt.Sprintf("This report leaves out %s: no step was measured there.", nameSome(unseen))
+		f.Evidence = fmt.Sprintf("The job had %s, and a batch script runs on the first alone. Steps that opt out, and what ssh or mpirun starts, are not seen.",
+			outer.Manifest.NodeList)
+		f.Fix = "Start the work on every node with srun, or ask for fewer nodes."
 	case len(unseen) > 0:
 		f.Summary = fmt.Sprintf("This report leaves out %s: gpuwrap did not run there.", nameSome(unseen))
 		f.Evidence = fmt.Sprintf("The job had %s. gpuwrap was around %s on %s, and does not see what that starts on other nodes.",

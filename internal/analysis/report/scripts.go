@@ -22,6 +22,10 @@ type inside struct {
 	// gpus holds the UUIDs that they were given.
 	gpus                                   map[string]bool
 	isRunning, hasEndedBadly, wasOOMKilled bool
+	// statuses are the runs' exit codes, and lastEnd is when the last of them ended.
+	statuses          []int
+	lastEnd           time.Time
+	hasLastEndedBadly bool
 }
 
 func (in *inside) add(run archive.Run, state archive.State) {
@@ -32,6 +36,13 @@ func (in *inside) add(run archive.Run, state archive.State) {
 	in.isRunning = in.isRunning || state == archive.Running
 	in.hasEndedBadly = in.hasEndedBadly || hasEndedBadly(run, state)
 	in.wasOOMKilled = in.wasOOMKilled || run.OOMKilled()
+	if run.Exit != nil && !slices.Contains(in.statuses, run.Exit.Code) {
+		in.statuses = append(in.statuses, run.Exit.Code)
+	}
+	if end := run.StartedAt.Add(run.Elapsed()); end.After(in.lastEnd) {
+		in.lastEnd = end
+		in.hasLastEndedBadly = hasEndedBadly(run, state)
+	}
 }
 
 func hasEndedBadly(run archive.Run, state archive.State) bool {
@@ -45,6 +56,9 @@ func (in *inside) explains(script archive.Run, state archive.State) bool {
 		return false
 	case state == archive.Running:
 		return in.isRunning
+	case script.Exit != nil && script.Exit.Code != 0 && script.Termination == nil:
+		// A script may get over a step's failure, and later fail by itself.
+		return in.hasLastEndedBadly || slices.Contains(in.statuses, script.Exit.Code)
 	}
 	return in.hasEndedBadly || !hasEndedBadly(script, state)
 }
