@@ -123,6 +123,7 @@ func parseFleetFlags(c *cli.Context, now time.Time) (request fleetRequest, err e
 		parseFlag(c, "until", &period.Until, parseTime),
 		parseFlag(c, "by", &request.topic, fleetview.ParseTopic),
 		parseFlag(c, "top", &request.top, parseTop),
+		refuseEmpty(c, "cluster", "user", "account", "partition", "html"),
 	)
 	switch {
 	case err != nil:
@@ -136,6 +137,16 @@ func parseFleetFlags(c *cli.Context, now time.Time) (request fleetRequest, err e
 		err = errors.New("--since must be earlier than --until; for one whole day or month, use --period")
 	}
 	return request, err
+}
+
+// refuseEmpty catches a script's unset variable, which would pass for no flag at all.
+func refuseEmpty(c *cli.Context, names ...string) error {
+	for _, name := range names {
+		if c.IsSet(name) && c.String(name) == "" {
+			return fmt.Errorf("--%s needs a value, and was given an empty one", name)
+		}
+	}
+	return nil
 }
 
 func parseTop(value string) (int, error) {
@@ -154,6 +165,7 @@ func fleetPaths(c *cli.Context) ([]string, error) {
 	if c.Args().Present() {
 		return c.Args().Slice(), nil
 	}
+	leaveOthersHome()
 	settings, err := loadSettings(c)
 	if err != nil {
 		return nil, err
@@ -161,7 +173,7 @@ func fleetPaths(c *cli.Context) ([]string, error) {
 	dir := settings.SiteRecords()
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil, failure{fmt.Errorf("this host has no records, as %s does not exist\n"+
-			`name the nodes' files, or a log: journalctl -t gpuwrap | gpuwrap fleet -`, text.Printable(dir))}
+			`name the nodes' files, or a log: journalctl -t gpuwrap _UID=0 | gpuwrap fleet -`, text.Printable(dir))}
 	}
 	return []string{dir}, nil
 }

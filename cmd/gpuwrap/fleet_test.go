@@ -34,7 +34,7 @@ func (h *home) fleet(args ...string) (r fleetJSON) {
 func TestFleetReadsTheSitesRecords(t *testing.T) {
 	h := newHome(t)
 	WriteFile(t, siteFile, "record_dir = '"+h.path("local")+"'")
-	Contains(t, h.run("fleet").exits(exitFailed).stderr, h.path("local")+" does not exist", "journalctl -t gpuwrap")
+	Contains(t, h.run("fleet").exits(exitFailed).stderr, h.path("local")+" does not exist", "journalctl -t gpuwrap _UID=0")
 
 	WriteFile(t, h.path("local/n1/2026-03-15.jsonl"), fleetLine(1, "2026-03"))
 	r := h.fleet()
@@ -99,6 +99,8 @@ func TestFleetRefusesAWrongCommandLine(t *testing.T) {
 		"--json --csv":                    "choose one",
 		"--json --by user":                "--json has every table",
 		"--by colour":                     "not one of user, account",
+		"--html=":                         "--html needs a value",
+		"--user=":                         "--user needs a value",
 		"--top 0":                         "--top:",
 	} {
 		Contains(t, h.run(strings.Fields("fleet "+args)...).exits(exitRefused).stderr, want)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/fleet"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/jobstats"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/stored/records"
@@ -84,6 +85,7 @@ func newPublisher(c *cli.Context) (jobstats.Publisher, error) {
 		Now:     now,
 		Wait:    time.Hour,
 	}
+	leaveOthersHome()
 	settings, err := loadSettings(c)
 	paths := c.Args().Slice()
 	if len(paths) == 0 {
@@ -92,20 +94,9 @@ func newPublisher(c *cli.Context) (jobstats.Publisher, error) {
 	publisher.Read = func(ctx context.Context, since time.Time, visit func(*records.Line)) (records.Tally, error) {
 		return records.Read(ctx, paths, since, visit)
 	}
-	sinceErr := parseFlag(c, "since", &publisher.Since, func(text string) (time.Time, error) { return parseDateOrAge(text, now) })
+	sinceErr := parseFlag(c, "since", &publisher.Since, func(text string) (time.Time, error) { return fleet.ParseTime(text, now) })
 	waitErr := parseFlag(c, "wait", &publisher.Wait, units.ParseDuration)
-	return publisher, errors.Join(err, sinceErr, waitErr)
-}
-
-func parseDateOrAge(text string, now time.Time) (time.Time, error) {
-	if date, err := time.ParseInLocation(time.DateOnly, text, time.Local); err == nil {
-		return date, nil
-	}
-	age, err := units.ParseDuration(text)
-	if err != nil {
-		return now, fmt.Errorf("%q is neither a date such as 2026-03-01 nor a time ago such as 12h or 7d", text)
-	}
-	return now.Add(-age), nil
+	return publisher, errors.Join(err, sinceErr, waitErr, refuseEmpty(c, "cluster", "mysql"))
 }
 
 // chooseStore refuses a sacctmgr that would spoil the comments, since no later run would replace them.

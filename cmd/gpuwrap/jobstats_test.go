@@ -29,7 +29,8 @@ func TestJobstatsStoresWhatItsDryRunShows(t *testing.T) {
 	Contains(t, h.run("jobstats", "--dry-run").exits(0).stdout,
 		`c job 7_2: would be stored as {"gpus":1,"total_time":60,"nodes":{"n1":{"gpu_utilization":{"0":50}}}}`)
 	Equal(t, "a dry run called sacctmgr", h.has(h.path("calls")), false)
-	Contains(t, h.run("jobstats", "--since", "2999-01-01").exits(0).stdout, "no GPU job that ended since 2999-01-01")
+	Contains(t, h.run("jobstats", "--since", "2199-03").exits(0).stdout, "no GPU job that ended since 2199-03-01")
+	Contains(t, h.run("jobstats", "--dry-run", "--since", "yesterday").exits(0).stdout, "1 GPU job since")
 	Contains(t, h.run("jobstats").exits(0).stdout, "1 GPU job since", "1 stored")
 	Contains(t, Content(t, h.path("calls")), "modify job where Cluster=c JobID=7_2 set AdminComment=JS1:H4sI")
 }
@@ -41,6 +42,6 @@ func TestJobstatsSaysWhyItCannotWork(t *testing.T) {
 	Equal(t, "the calls of sacctmgr", Content(t, h.path("calls")), "--version\n")
 	Contains(t, h.run("jobstats", "--mysql", "absent.cnf").exits(exitFailed).stderr, "--mysql", "absent.cnf")
 	Contains(t, h.run("jobstats", "--dry-run", "absent").exits(exitFailed).stderr, "absent")
-	Contains(t, h.run("jobstats", "--since", "then").exits(exitRefused).stderr, "--since", "neither a date")
+	Contains(t, h.run("jobstats", "--since", "30").exits(exitRefused).stderr, "--since", "is not a time")
 	Contains(t, h.run("jobstats", "--wait", "long").exits(exitRefused).stderr, "--wait")
 }

@@ -33,6 +33,7 @@ func runLs(c *cli.Context) error {
 	if c.Args().Present() {
 		return fmt.Errorf("ls takes no arguments; to run the program ls, write: gpuwrap -- ls %s", c.Args().First())
 	}
+	leaveOthersHome()
 	if c.IsSet("user") {
 		return asNamedUser(c, listOwnJobs)
 	}

@@ -7,12 +7,14 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/reportfile"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/archive"
 	"github.com/gpuwrap/gpuwrap/internal/stored/owner"
@@ -21,8 +23,38 @@ import (
 	"github.com/gpuwrap/gpuwrap/wrapper"
 )
 
-// pageForRoot is the hidden flag that stands for --html, in the report that root starts as a user.
-const pageForRoot = "page-for-root"
+// These hidden flags are for the report that root starts as a user. pageForRoot stands for --html.
+const (
+	forRoot     = "for-root"
+	pageForRoot = "page-for-root"
+)
+
+const (
+	otherUserHint    = "for another user's jobs and labels, give --user NAME"
+	otherArchiveHint = "the job may not have used gpuwrap, or may have had a GPUWRAP_ARCHIVE of its own; to look there, set that and give --user NAME"
+)
+
+// leaveOthersHome keeps root from taking a user's settings and archive for its own. su and sudo -E leave it that user's variables.
+func leaveOthersHome() {
+	if os.Geteuid() != 0 {
+		return
+	}
+	root, err := user.LookupId("0")
+	if err != nil {
+		root = &user.User{Username: "root", HomeDir: "/root"}
+	}
+	// An empty variable counts as unset, and these names are valid, so Setenv cannot fail.
+	for _, own := range [][2]string{{"HOME", root.HomeDir}, {"XDG_CONFIG_HOME", ""}, {"XDG_STATE_HOME", ""}} {
+		name := own[0]
+		if dir := os.Getenv(name); dir != own[1] && owner.OfPath(dir) != 0 {
+			wrapper.Warn("ignoring %s, as %s is not root's", name, text.Printable(dir))
+			_ = os.Setenv(name, own[1])
+		}
+	}
+	if named, err := user.Lookup(os.Getenv("USER")); err == nil && named.Uid != "0" {
+		_ = os.Setenv("USER", root.Username)
+	}
+}
 
 func userFlag() cli.Flag {
 	return valueFlag("user", "as root: read the jobs of the user `NAME`, as that user", "u")
@@ -39,7 +71,13 @@ func asNamedUser(c *cli.Context, action cli.ActionFunc) error {
 	case os.Geteuid() != 0:
 		return errors.New("--user: only root may read another user's jobs")
 	}
-	return repeatAs(c, account)
+	var archives []string
+	for _, name := range []string{"GPUWRAP_ARCHIVE", "GPUWRAP_RAW_ARCHIVE"} {
+		if template := os.Getenv(name); template != "" {
+			archives = append(archives, name+"="+template)
+		}
+	}
+	return repeatAs(c, account, archives...)
 }
 
 // namesOnlyJobs reports whether there are arguments, and each is one of Slurm's jobs and no path.
@@ -68,8 +106,40 @@ func jobIn(arg string) (slurm.JobName, bool) {
 	return name, err == nil
 }
 
-// reportForRoot looks in root's own archive, and then for the jobs' owner.
+// reportForRoot decides as whom the arguments are read.
 func reportForRoot(c *cli.Context) error {
+	args := c.Args().Slice()
+	for _, arg := range args {
+		// In a user's archive, a job's id is also a path, though root has not meant it as one.
+		_, isJob := jobIn(arg)
+		if uid := owner.OfPath(arg); uid != 0 && isJob && !namesOnlyJobs([]string{arg}) {
+			return reportAs(c, uid, arg)
+		}
+	}
+	if namesOnlyJobs(args) {
+		return reportOnJobs(c)
+	}
+	if slices.ContainsFunc(args, mayBeAJobOrLabel) {
+		return withHint(reportAsCaller(c), otherUserHint)
+	}
+	return reportAsCaller(c)
+}
+
+func mayBeAJobOrLabel(arg string) bool {
+	_, err := os.Lstat(arg)
+	return err != nil && !strings.Contains(arg, "/")
+}
+
+// withHint adds to the error of a report that has found nothing.
+func withHint(err error, hint string) error {
+	if !hasReadNothing(err) {
+		return err
+	}
+	return failure{fmt.Errorf("%w\n%s", err, hint)}
+}
+
+// reportOnJobs looks in root's own archive, and then for the jobs' owner.
+func reportOnJobs(c *cli.Context) error {
 	// The report itself tells of anything wrong with the settings.
 	settings, err := config.ForUser(siteFile, os.Getenv, func(error) {})
 	if err != nil {
@@ -93,9 +163,13 @@ func reportForRoot(c *cli.Context) error {
 	case uid == 0:
 		return reportAsCaller(c)
 	}
+	return reportAs(c, uid, c.Args().First())
+}
+
+func reportAs(c *cli.Context, uid int, job string) error {
 	account, err := user.LookupId(strconv.Itoa(uid))
 	if err != nil {
-		return failure{fmt.Errorf("job %s belongs to user %d, whom this host does not know; ask on a login host", c.Args().First(), uid)}
+		return failure{fmt.Errorf("job %s belongs to user %d, whom this host does not know; ask on a login host, or name its path with a slash", job, uid)}
 	}
 	wrapper.Warn("reading as %s, whose job it is", account.Username)
 	return repeatAs(c, account)
@@ -129,10 +203,10 @@ func findOwner(c *cli.Context, settings config.Config) (uid int, err error) {
 	return uid, nil
 }
 
-// repeatAs runs the same command as a user, and passes on what that writes.
-func repeatAs(c *cli.Context, account *user.User) error {
+// repeatAs runs the same command as a user, and passes on what that writes. The variables are like NAME=VALUE.
+func repeatAs(c *cli.Context, account *user.User, variables ...string) error {
 	ctx, stop := interruptible()
-	answer, err := asuser.Run(ctx, account, os.Environ(), asuser.Self, argumentsForUser(c)...)
+	answer, err := asuser.Run(ctx, account, append(asuser.Environment(account, os.Environ()), variables...), asuser.Self, argumentsForUser(c)...)
 	wasInterrupted := ctx.Err() != nil
 	stop()
 	if wasInterrupted {
@@ -172,6 +246,9 @@ func userFailure(account *user.User, status int, warnings []string) error {
 // argumentsForUser is the command line without --user, for a process that has another working directory.
 func argumentsForUser(c *cli.Context) []string {
 	args := []string{c.Command.Name}
+	if c.Command.Name == "report" {
+		args = append(args, "--"+forRoot)
+	}
 	for _, name := range []string{"json", "all"} {
 		if c.Bool(name) {
 			args = append(args, "--"+name)

@@ -43,16 +43,22 @@ func reportCommand() *cli.Command {
 			"directory, tar or zip file of them. With no argument, it reports on your latest job.\n" +
 			"Root may name any user's job, which is then read as that user.",
 		Flags: append(settingFlags("nsys"), jsonFlag(), valueFlag("html", "write one self-contained page to `FILE`"),
-			userFlag(), &cli.BoolFlag{Name: pageForRoot, Hidden: true}),
+			userFlag(), &cli.BoolFlag{Name: pageForRoot, Hidden: true}, &cli.BoolFlag{Name: forRoot, Hidden: true}),
 		Action: runReport,
 	}
 }
 
 func runReport(c *cli.Context) error {
-	if c.IsSet("user") {
-		return asNamedUser(c, reportAsCaller)
+	if err := refuseEmpty(c, "html"); err != nil {
+		return err
 	}
-	if os.Geteuid() == 0 && namesOnlyJobs(c.Args().Slice()) {
+	leaveOthersHome()
+	switch {
+	case c.IsSet("user"):
+		return asNamedUser(c, reportAsCaller)
+	case c.Bool(forRoot):
+		return withHint(reportAsCaller(c), otherArchiveHint)
+	case os.Geteuid() == 0:
 		return reportForRoot(c)
 	}
 	return reportAsCaller(c)
@@ -108,7 +114,7 @@ func buildReport(c *cli.Context, isForAPage bool, args ...string) (r *report.Rep
 	ctx, stop := interruptible()
 	defer stop()
 	selection := selectArgs(args, settings)
-	if err := explainAbsence(ctx, selection, args); err != nil {
+	if err := explainAbsence(ctx, selection, args, c.Bool(forRoot)); err != nil {
 		return nil, nil, failure{nothingRead{err}}
 	}
 	newOutcomes().Add(ctx, &selection.Contents)
@@ -171,7 +177,7 @@ func newOutcomes() *archive.Outcomes {
 }
 
 // explainAbsence asks Slurm where the jobs stand, if none of those that were named has a record. It returns nil if Slurm does not say.
-func explainAbsence(ctx context.Context, selection archive.Selection, args []string) error {
+func explainAbsence(ctx context.Context, selection archive.Selection, args []string, isForRoot bool) error {
 	const mostAsked = 2
 	if len(selection.Runs)+len(selection.Files)+len(selection.Damaged) > 0 || len(args) > mostAsked {
 		return nil
@@ -181,7 +187,8 @@ func explainAbsence(ctx context.Context, selection archive.Selection, args []str
 		id, step, _ := archive.ParseJob(arg)
 		standing, isKnown := slurmClient().Standing(ctx, id)
 		// A job that has begun may have records of other steps, and another user's has them in another archive.
-		mayHaveRecords := standing.State != slurm.Pending && (step != "" || standing.UID != os.Getuid())
+		// Root lacks the variables with which the user may have chosen one.
+		mayHaveRecords := standing.State != slurm.Pending && (step != "" || standing.UID != os.Getuid() || isForRoot)
 		if !isKnown || mayHaveRecords {
 			return nil
 		}

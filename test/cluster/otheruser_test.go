@@ -35,6 +35,29 @@ func TestRootReadsAJobAsItsOwner(t *testing.T) {
 		Contains(t, Start(t, root.command("gpuwrap report --user user9 "+b.id)).Exits(125).Err.String(), `no user "user9"`)
 	})
 
+	t.Run("a user's settings are not root's", func(t *testing.T) {
+		settings := WriteFile(t, filepath.Join(dir, "home/user1/.config/gpuwrap/gpuwrap.toml"), "no settings")
+		defer os.Remove(settings)
+		root.run("chown user1 /home/user1/.config")
+		for _, variable := range []string{"HOME=/home/user1", "XDG_CONFIG_HOME=/home/user1/.config"} {
+			Contains(t, Start(t, root.command(variable+" gpuwrap ls")).Exits(0).Err.String(), "is not root's")
+		}
+	})
+
+	t.Run("a job in another archive", func(t *testing.T) {
+		root.run("mv /home/user1/gpuwrap/testbed/" + b.id + " /home/user1/moved-" + b.id)
+		defer root.run("mv /home/user1/moved-" + b.id + " /home/user1/gpuwrap/testbed/" + b.id)
+		complaint := Start(t, root.command("gpuwrap report "+b.id)).Exits(1).Err.String()
+		Contains(t, complaint, "is not in /home/user1", "GPUWRAP_ARCHIVE")
+		Equal(t, "it says that the job was not wrapped", strings.Contains(complaint, "nothing in it"), false)
+		Contains(t, root.run("GPUWRAP_ARCHIVE='/home/user1/moved-{job}' gpuwrap report --user user1 "+b.id), "mine")
+	})
+
+	t.Run("a label, and no name for the page", func(t *testing.T) {
+		Contains(t, Start(t, root.command("gpuwrap report "+b.id+" mine")).Exits(1).Err.String(), "--user NAME")
+		Contains(t, Start(t, root.command("gpuwrap report --html '' "+b.id)).Exits(125).Err.String(), "--html needs a value")
+	})
+
 	t.Run("an owner who cannot be found", func(t *testing.T) {
 		Contains(t, Start(t, root.command("gpuwrap report 999999")).Exits(1).Err.String(), "whose job 999999 is", "--user NAME")
 	})
@@ -50,6 +73,10 @@ func TestRootReadsAJobAsItsOwner(t *testing.T) {
 		defer root.run("chown user1 " + record)
 		shown := Start(t, root.command("gpuwrap report "+b.id)).Finish()
 		Contains(t, shown.Out.String()+shown.Err.String(), "permission denied")
+		for _, setting := range []string{"cd /home/user1/gpuwrap/testbed &&", "HOME=/home/user1 USER=user1"} {
+			shown := Start(t, root.command(setting+" gpuwrap report "+b.id)).Finish()
+			Contains(t, shown.Out.String()+shown.Err.String(), "reading as user1", "permission denied")
+		}
 	})
 
 	t.Run("the user's settings name a program", func(t *testing.T) {

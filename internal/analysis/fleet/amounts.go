@@ -13,11 +13,12 @@ const (
 	metered
 	cpuUsed
 	cpuHeld
+	cpuMeasured
+	unwatched
 	shared
 	sharedEnergy
 	sliced
 	uncertainEnd
-	unwatched
 	amountCount
 )
 
@@ -41,6 +42,12 @@ func (a *amounts) scale(factor float64) {
 
 func (a *amounts) idle() float64 { return max(a[measured]-a[used], 0) }
 
+// isPartlyMeasured reports whether the load or the CPU efficiency is known, but speaks for under half of the time.
+func (a *amounts) isPartlyMeasured() bool {
+	isLittle := func(part float64) bool { return part > 0 && part < a[held]/2 }
+	return isLittle(a[measured]) || isLittle(a[cpuMeasured])
+}
+
 func (a *amounts) figures() Figures {
 	isMeasured := a[measured] > 0
 	return Figures{
@@ -51,6 +58,8 @@ func (a *amounts) figures() Figures {
 		Standstill:    knownIf(isMeasured, seconds(min(a[standstill], a.idle()))),
 		Utilization:   shareOf(a[used], a[measured]),
 		CPUEfficiency: shareOf(a[cpuUsed], a[cpuHeld]),
+		GPUCoverage:   shareOf(a[measured], a[held]),
+		CPUCoverage:   shareOf(a[cpuMeasured], a[held]),
 		Energy:        knownIf(a[metered] > 0, a[energy]),
 		Metered:       seconds(a[metered]),
 		SharedEnergy:  knownIf(a[sharedEnergy] > 0, a[sharedEnergy]),
@@ -71,7 +80,7 @@ func knownIf(isKnown bool, figure float64) *float64 {
 	return &figure
 }
 
-// shareOf is from 0 to 1. A job that is not confined to its CPUs or its memory can use more than it was given.
+// shareOf is from 0 to 1. Rounding can make a part a little more than its whole.
 func shareOf(part, whole float64) *float64 {
 	const precision = 1e6
 	return knownIf(whole > 0, math.Round(min(part/whole, 1)*precision)/precision)

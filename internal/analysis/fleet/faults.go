@@ -13,6 +13,8 @@ const (
 	xidErrors = iota
 	eccErrors
 	losses
+	// earlierLosses counts the jobs that found the card lost from their start.
+	earlierLosses
 	thermalThrottle
 	hardwareThrottle
 	faultKinds
@@ -20,6 +22,14 @@ const (
 
 // mostXids is more numbers than the driver has.
 const mostXids = 256
+
+// sustainedThrottle is enough to list a card for, even in one job. It is in milliseconds.
+const sustainedThrottle = 120_000
+
+// The driver reports a fall off the bus, and an uncorrected ECC error, with an Xid as well.
+const xidOfALoss = 79
+
+var xidsOfECC = []int{48, 94, 95}
 
 type faultCounts struct {
 	counts [faultKinds]int64
@@ -35,10 +45,19 @@ func (f *faultCounts) addXids(more []int) {
 	}
 }
 
+// errorCount does not count an error again for its Xid.
+func (f *faultCounts) errorCount() int64 {
+	hasXid := func(xid int) bool { return slices.Contains(f.xids, xid) }
+	explained := f.counts[losses]*oneIf(hasXid(xidOfALoss)) + f.counts[eccErrors]*oneIf(slices.ContainsFunc(xidsOfECC, hasXid))
+	return f.counts[losses] + f.counts[eccErrors] + max(f.counts[xidErrors]-explained, 0)
+}
+
 // faultHistory is the faults of some jobs.
 type faultHistory struct {
 	faultCounts
 	jobs, lastEnd int64
+	// isSustained means that a card was throttled for long. A short spell on each of a node's cards does not add up to that.
+	isSustained bool
 }
 
 func (f *faultHistory) add(more faultHistory) {
@@ -48,11 +67,12 @@ func (f *faultHistory) add(more faultHistory) {
 	f.addXids(more.xids)
 	f.jobs += more.jobs
 	f.lastEnd = max(f.lastEnd, more.lastEnd)
+	f.isSustained = f.isSustained || more.isSustained
 }
 
 func (f *faultHistory) describe(zone *time.Location) Faults {
 	return Faults{
-		Repeated:         f.jobs > 1 || f.counts[xidErrors]+f.counts[eccErrors]+f.counts[losses] > 1,
+		Repeated:         f.jobs > 1 || f.errorCount() > 1 || f.isSustained,
 		Jobs:             f.jobs,
 		XidErrors:        f.counts[xidErrors],
 		Xids:             orEmpty(f.xids),
@@ -64,62 +84,82 @@ func (f *faultHistory) describe(zone *time.Location) Faults {
 	}
 }
 
-type nodeKey struct{ cluster, node nameID }
+// jobMark tells a job's first fault from its others, as it may have several attempts. A job's holdings come together.
+type jobMark struct{ lastSerial int64 }
 
-type cardKey struct {
-	nodeKey
-	gpu, model nameID
+// count is 1 when it is first given a job's serial number, and 0 after that.
+func (m *jobMark) count(serial int64) int64 {
+	isNew := m.lastSerial != serial
+	m.lastSerial = serial
+	return oneIf(isNew)
 }
 
 // cardFaults is what jobs met on one card.
 type cardFaults struct {
 	faultHistory
+	mark jobMark
 	// shared sightings are kept apart until all are known, since jobs that ran together saw the same faults.
 	shared []sharedSighting
+}
+
+func (c *cardFaults) absorb(other *cardFaults) {
+	c.add(other.faultHistory)
+	c.shared = append(c.shared, other.shared...)
+}
+
+// settle completes the history, once all sightings are known.
+func (c *cardFaults) settle() {
+	c.add(leastFaults(c.shared))
+	// A card that stays lost has fallen once, though perhaps while no job had it.
+	c.counts[losses] = max(c.counts[losses], min(c.counts[earlierLosses], 1))
+	c.isSustained = max(c.counts[thermalThrottle], c.counts[hardwareThrottle]) >= sustainedThrottle
 }
 
 type sharedSighting struct {
 	span
 	counts [faultKinds]int64
+	// jobs is 0 if the job has been counted already.
+	jobs int64
+}
+
+// nodeJobs counts the jobs that met a fault on a card of their own.
+type nodeJobs struct {
+	mark jobMark
+	jobs int64
 }
 
 // faultBook gathers the faults of all cards.
 type faultBook struct {
 	cards map[cardKey]*cardFaults
-	// nodeJobs counts the jobs that met a fault on a card of their own.
-	nodeJobs map[nodeKey]int64
+	nodes map[nodeKey]*nodeJobs
 }
 
 func newFaultBook() faultBook {
-	return faultBook{cards: map[cardKey]*cardFaults{}, nodeJobs: map[nodeKey]int64{}}
+	return faultBook{cards: map[cardKey]*cardFaults{}, nodes: map[nodeKey]*nodeJobs{}}
 }
 
-func (b faultBook) add(h *holding) {
-	node := nodeKey{cluster: h.cluster, node: h.node}
-	hasOwn := false
+func (b faultBook) add(jobSerial int64, h *holding) {
+	key := nodeKey{cluster: h.cluster, node: h.node}
 	for _, s := range h.sightings {
-		card := entryOf(b.cards, cardKey{nodeKey: node, gpu: s.gpu, model: s.model})
+		card := entryOf(b.cards, cardKey{nodeKey: key, cardLabel: s.cardLabel})
+		jobs := card.mark.count(jobSerial)
 		if s.isShared {
-			card.shared = append(card.shared, sharedSighting{span: h.span, counts: s.counts})
+			card.shared = append(card.shared, sharedSighting{span: h.span, counts: s.counts, jobs: jobs})
 			card.add(faultHistory{faultCounts: faultCounts{xids: s.xids}, lastEnd: h.end})
 			continue
 		}
-		card.add(faultHistory{faultCounts: s.faultCounts, jobs: 1, lastEnd: h.end})
-		hasOwn = true
-	}
-	if hasOwn {
-		b.nodeJobs[node]++
+		card.add(faultHistory{faultCounts: s.faultCounts, jobs: jobs, lastEnd: h.end})
+		node := entryOf(b.nodes, key)
+		node.jobs += node.mark.count(jobSerial)
 	}
 }
 
 func (b faultBook) absorb(other faultBook) {
 	for key, more := range other.cards {
-		card := entryOf(b.cards, key)
-		card.add(more.faultHistory)
-		card.shared = append(card.shared, more.shared...)
+		entryOf(b.cards, key).absorb(more)
 	}
-	for node, jobs := range other.nodeJobs {
-		b.nodeJobs[node] += jobs
+	for key, more := range other.nodes {
+		entryOf(b.nodes, key).jobs += more.jobs
 	}
 }
 
@@ -127,14 +167,14 @@ func (b faultBook) absorb(other faultBook) {
 // That is the largest sum over jobs that did not overlap, since only those cannot have seen the same fault.
 func leastFaults(sightings []sharedSighting) (least faultHistory) {
 	slices.SortFunc(sightings, func(a, b sharedSighting) int {
-		return cmp.Or(cmp.Compare(a.end, b.end), cmp.Compare(a.start, b.start), slices.Compare(a.counts[:], b.counts[:]))
+		return cmp.Or(cmp.Compare(a.end, b.end), cmp.Compare(a.start, b.start), slices.Compare(a.counts[:], b.counts[:]), cmp.Compare(a.jobs, b.jobs))
 	})
 	// upTo[n] is the faults that the first n jobs need.
 	upTo := make([]faultHistory, 1, len(sightings)+1)
 	for i, s := range sightings {
 		endedBefore := sort.Search(i, func(n int) bool { return sightings[n].end > s.start })
 		before := upTo[endedBefore]
-		least.jobs = max(least.jobs, before.jobs+1)
+		least.jobs = max(least.jobs, before.jobs+s.jobs)
 		for kind, count := range s.counts {
 			least.counts[kind] = max(least.counts[kind], before.counts[kind]+count)
 		}
@@ -152,10 +192,10 @@ func (b faultBook) list(names []string, zone *time.Location) ([]FaultyGPU, []Fau
 	}
 	gpus := []FaultyGPU{}
 	byNode := map[nodeKey]*nodeFaults{}
-	for key, card := range b.cards {
-		card.add(leastFaults(card.shared))
+	for key, card := range b.byCard(names) {
+		card.settle()
 		gpus = append(gpus, FaultyGPU{
-			Cluster: names[key.cluster], Node: names[key.node], GPU: names[key.gpu], Model: names[key.model], Faults: card.describe(zone),
+			Cluster: names[key.cluster], Node: names[key.node], GPU: key.gpu, Model: card.model, Faults: card.describe(zone),
 		})
 		node := entryOf(byNode, key.nodeKey)
 		node.add(card.faultHistory)
@@ -165,7 +205,7 @@ func (b faultBook) list(names []string, zone *time.Location) ([]FaultyGPU, []Fau
 	nodes := []FaultyNode{}
 	for key, node := range byNode {
 		// A job that met faults on several cards is still one job.
-		node.jobs = b.nodeJobs[key] + leastFaults(node.shared).jobs
+		node.jobs = entryOf(b.nodes, key).jobs + leastFaults(node.shared).jobs
 		nodes = append(nodes, FaultyNode{Cluster: names[key.cluster], Node: names[key.node], GPUs: node.gpus, Faults: node.describe(zone)})
 	}
 	slices.SortFunc(gpus, func(a, b FaultyGPU) int {

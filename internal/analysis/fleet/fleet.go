@@ -44,9 +44,32 @@ type Filter struct {
 	Partition string `json:"partition,omitempty"`
 }
 
-func (f *Filter) keeps(line *records.Line) bool {
-	return (f.Cluster == "" || f.Cluster == line.Cluster) && (f.User == "" || f.User == userName(line)) &&
-		(f.Account == "" || f.Account == line.Account) && (f.Partition == "" || f.Partition == line.Partition)
+// verdict is what a filter makes of a line. Of several verdicts, the highest holds.
+type verdict int
+
+const (
+	wanted verdict = iota
+	// unnamed means that the line lacks the name, as those of earlier releases do.
+	unnamed
+	unwanted
+)
+
+func (f *Filter) judge(line *records.Line) verdict {
+	found := max(judgeName(f.Cluster, line.Cluster), judgeName(f.Account, line.Account), judgeName(f.Partition, line.Partition))
+	if f.User != "" {
+		found = max(found, judgeName(f.User, userName(line)))
+	}
+	return found
+}
+
+func judgeName(asked, name string) verdict {
+	switch {
+	case asked == "" || asked == name:
+		return wanted
+	case name == "":
+		return unnamed
+	}
+	return unwanted
 }
 
 // builder is one report in the making.
@@ -83,14 +106,19 @@ func Build(ctx context.Context, paths []string, options Options) (*Report, error
 func (b *builder) fileLines(ctx context.Context, paths []string) (Lines, error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	var filers []*filer
 	var visitors []func(*records.Line)
 	for range b.workers {
 		f := &filer{builder: b, reducer: reducer{period: b.Period, names: b.names.newCache()}, writer: b.buckets.NewWriter(), fail: fail}
+		filers = append(filers, f)
 		visitors = append(visitors, f.file)
 	}
 	tally, err := records.Scan(ctx, paths, b.Period.Since, visitors)
 	// Every line is excluded until the second pass has met it.
 	lines := Lines{Excluded: tally.Lines, Other: tally.Other, Damaged: tally.Damaged, Examples: orEmpty(tally.Examples)}
+	for _, f := range filers {
+		lines.Unnamed += f.unnamed
+	}
 	return lines, cmp.Or(context.Cause(ctx), err)
 }
 
@@ -102,6 +130,7 @@ type filer struct {
 	fail    func(error)
 	payload []byte
 	count   int
+	unnamed int64
 }
 
 func (f *filer) file(line *records.Line) {
@@ -110,7 +139,11 @@ func (f *filer) file(line *records.Line) {
 	if f.count%linesPerUpdate == 0 {
 		f.Progress.Doing("read " + units.Plural(f.read.Add(linesPerUpdate), "line"))
 	}
-	if !f.Period.touches(line.Start, line.End) || !f.Only.keeps(line) {
+	if !f.Period.touches(line.Start, line.End) {
+		return
+	}
+	if found := f.Only.judge(line); found != wanted {
+		f.unnamed += oneIf(found == unnamed)
 		return
 	}
 	f.payload = f.reducer.reduce(line).encode(f.payload[:0])

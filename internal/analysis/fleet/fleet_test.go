@@ -129,7 +129,7 @@ func TestHeldTimeIsUsedIdleOrUnknown(t *testing.T) {
 	}))
 	has(t, r.Jobs[0], map[string]any{
 		"gpu_seconds": 3 * hour, "used_gpu_seconds": 0.75 * hour, "idle_gpu_seconds": 0.75 * hour, "unknown_gpu_seconds": 1.5 * hour,
-		"standstill_gpu_seconds": 600, "gpu_utilization": 0.5, "cpu_efficiency": 0.5, "energy_joules": 1000, "unwatched_gpu_seconds": hour,
+		"standstill_gpu_seconds": 600, "gpu_utilization": 0.5, "cpu_efficiency": 0.5, "energy_joules": 1000, "unwatched_gpu_seconds": 1.5 * hour,
 		"memory_efficiency": 0.1, "gpu_memory_efficiency": 0.5, "models": []string{"H100", "L4"},
 	})
 	has(t, r.Models[0], map[string]any{"model": "H100", "jobs": 1, "gpu_seconds": 2 * hour, "energy_joules": 667})
@@ -306,4 +306,109 @@ func TestASitesReportAddsUpWhateverTheOrder(t *testing.T) {
 	Equal(t, "repeated lines", shuffled.Lines.Repeated, 100)
 	shuffled.Lines.Repeated = 0
 	Equal(t, "the report is the same", asJSON(shuffled) == asJSON(r), true)
+}
+
+func TestAFilterCountsTheLinesThatLackItsName(t *testing.T) {
+	lines := []records.Line{line("1"), line("2", asReleased), line("3", asReleased, func(l *records.Line) { l.User = "user2" })}
+	for only, unnamed := range map[Filter]int{
+		{Account: "lab"}: 2, {Cluster: "c"}: 2, {Partition: "gpu", User: "user1"}: 1, {User: "user1"}: 0,
+	} {
+		has(t, buildWith(t, Options{Only: only, Zone: time.UTC}, lines...).Lines, map[string]any{"excluded_unnamed": unnamed})
+	}
+}
+
+func TestALineWithoutAUserIsNotRoots(t *testing.T) {
+	r := build(t, line("1", func(l *records.Line) { l.User = "" }))
+	has(t, r.Users[0], map[string]any{"user": "", "gpu_seconds": hour})
+}
+
+func TestAnUnconfinedJobDoesNotHideAnothersIdleCPUs(t *testing.T) {
+	r := build(t, line("1", func(l *records.Line) { l.CPUSeconds = new(64 * hour) }), line("2", func(l *records.Line) { l.CPUSeconds = new(0.0) }))
+	has(t, r.Total, map[string]any{"cpu_efficiency": 0.5})
+}
+
+func TestAJobSaysHowMuchOfItWasMeasured(t *testing.T) {
+	measuredFor := func(measured, seconds float64) Job {
+		return build(t, line("1", withGPUs(2), onEachGPU(func(u *records.GPUUse) { u.MeasuredSeconds = measured }), func(l *records.Line) {
+			l.Seconds = seconds
+			l.CPUSeconds = new(4 * measured)
+			l.CPUMeasuredSeconds = measured
+		})).Jobs[0]
+	}
+	has(t, measuredFor(36, 10*hour), map[string]any{
+		"partly_measured": true, "cpu_coverage": 0.001, "gpu_coverage": 0.001, "unwatched_gpu_seconds": 2 * (10*hour - 36),
+	})
+	has(t, measuredFor(16, 20), map[string]any{"partly_measured": false, "cpu_coverage": 0.8, "cpu_efficiency": 1, "gpu_utilization": 0.25})
+}
+
+func TestAttemptsGoByTheirNumbers(t *testing.T) {
+	const days = 10 * 24 * time.Hour
+	for name, c := range map[string]struct {
+		lines                 []records.Line
+		jobs, attempts, nodes int
+	}{
+		"nodes that do not overlap": {[]records.Line{line("1"), line("1", onNode("n2"), later(2*time.Hour))}, 1, 1, 2},
+		"the same, released":        {[]records.Line{line("1", asReleased), line("1", onNode("n2"), later(2*time.Hour), asReleased)}, 1, 2, 1},
+		"one node twice":            {[]records.Line{line("1"), line("1", later(2*time.Hour))}, 1, 2, 1},
+		"attempts that overlap":     {[]records.Line{line("1"), line("1", onNode("n2"), ofAttempt(1), later(time.Minute))}, 1, 2, 1},
+		"a count that starts again": {[]records.Line{line("1", ofAttempt(2)), line("1", later(days))}, 2, 1, 1},
+		"a released line after it":  {[]records.Line{line("1", ofAttempt(2)), line("1", later(days), asReleased)}, 1, 2, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := build(t, c.lines...)
+			Equal(t, "jobs", len(r.Jobs), c.jobs)
+			has(t, r.Jobs[0], map[string]any{"attempts": c.attempts, "nodes": c.nodes, "gpus": c.nodes})
+		})
+	}
+}
+
+func withFaults(faults records.Faults) change {
+	return onEachGPU(func(u *records.GPUUse) { u.Faults = &faults })
+}
+
+// asFoundLost is a card that was lost before the job, and so has given no sample and no UUID.
+func asFoundLost(l *records.Line) {
+	l.GPUs[0] = "GPU 0"
+	l.GPUUsage[0] = records.GPUUse{Minor: new(0), Faults: &records.Faults{Lost: true}}
+}
+
+func TestWhatCountsAsARepeatedFault(t *testing.T) {
+	type lines = []records.Line
+	blip := withFaults(records.Faults{ThermalThrottleSeconds: 20})
+	fall := withFaults(records.Faults{Lost: true, XidErrors: 1, Xids: []int{79}})
+	ecc := withFaults(records.Faults{ECCUncorrected: 1, XidErrors: 1, Xids: []int{48}})
+	next := later(2 * time.Hour)
+	for name, c := range map[string]struct {
+		lines      lines
+		isRepeated bool
+		jobs, lost int
+	}{
+		"long throttling":          {lines{line("1", withFaults(records.Faults{HardwareThrottleSeconds: 600}))}, true, 1, 0},
+		"a blip on each card":      {lines{line("1", withGPUs(8), blip)}, false, 1, 0},
+		"blips in two attempts":    {lines{line("1", blip), line("1", blip, ofAttempt(1), next)}, false, 1, 0},
+		"the same on a slice":      {lines{line("1", asSlice, blip), line("1", asSlice, blip, ofAttempt(1), next)}, false, 1, 0},
+		"a fall with its Xid":      {lines{line("1", fall)}, false, 1, 1},
+		"an ECC error and its Xid": {lines{line("1", ecc)}, false, 1, 0},
+		"two falls":                {lines{line("1", fall), line("2", fall, next)}, true, 2, 2},
+		"a card that stays lost":   {lines{line("1", fall), line("2", asFoundLost, next), line("3", asFoundLost, next, next)}, true, 3, 1},
+		"a fall between jobs":      {lines{line("1", asFoundLost), line("2", asFoundLost, next)}, true, 2, 1},
+		"whole, and then sliced":   {lines{line("1", ecc), line("2", asSlice, ecc, next)}, true, 2, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := build(t, c.lines...)
+			want := map[string]any{"repeated": c.isRepeated, "jobs": c.jobs, "lost": c.lost}
+			has(t, r.FaultyGPUs[0], want)
+			has(t, r.FaultyNodes[0], want)
+		})
+	}
+	has(t, build(t, line("1", asFoundLost)).Total, map[string]any{"unwatched_gpu_seconds": hour})
+}
+
+func TestACardDoesNotInheritTheFaultsOfTheOneItReplaced(t *testing.T) {
+	xid := withFaults(records.Faults{XidErrors: 1, Xids: []int{31}})
+	replaced := func(l *records.Line) { l.GPUs[0] = "GPU-new" }
+	r := build(t, line("1", xid), line("2", xid, replaced, later(50*time.Hour)), line("3", asSlice, xid, later(52*time.Hour)))
+	Equal(t, "GPUs", len(r.FaultyGPUs), 2)
+	has(t, r.FaultyGPUs[0], map[string]any{"gpu": "GPU-new", "model": "H100", "xid_errors": 2})
+	has(t, r.FaultyGPUs[1], map[string]any{"gpu": "GPU-0", "repeated": false})
 }

@@ -24,6 +24,9 @@ type holding struct {
 const (
 	peakScale   = 10_000
 	unknownPeak = -1
+	// unnumbered is the attempt of a line from before the node's sampler.
+	unnumbered   = -1
+	unknownMinor = -1
 )
 
 // portion is the amounts of a holding's GPUs of one model.
@@ -34,7 +37,7 @@ type portion struct {
 
 // sighting is the faults that one job met on one GPU.
 type sighting struct {
-	gpu, model nameID
+	cardLabel
 	// isShared means that other jobs on the card, or the job's other slices, may have seen the same faults.
 	isShared bool
 	faultCounts
@@ -47,13 +50,13 @@ func (h *holding) total() (sum amounts) {
 	return sum
 }
 
-// encode appends about 70 bytes.
+// encode appends about 75 bytes.
 func (h *holding) encode(out []byte) []byte {
 	out = spill.Append(out, int64(len(h.job)))
 	out = append(out, h.job...)
 	out = spill.Append(out, h.start, h.end-h.start,
 		int64(h.cluster), int64(h.node), int64(h.user), int64(h.account), int64(h.partition),
-		h.attempt, h.gpuCount, h.fullness, h.peakMemory-unknownPeak, h.peakGPUMemory-unknownPeak,
+		h.attempt-unnumbered, h.gpuCount, h.fullness, h.peakMemory-unknownPeak, h.peakGPUMemory-unknownPeak,
 		int64(len(h.portions)), int64(len(h.sightings)))
 	for i := range h.portions {
 		p := &h.portions[i]
@@ -68,7 +71,7 @@ func (h *holding) encode(out []byte) []byte {
 		}
 	}
 	for _, s := range h.sightings {
-		out = spill.Append(out, int64(s.gpu), int64(s.model), oneIf(s.isShared))
+		out = spill.Append(out, int64(s.gpu), int64(s.model), s.minor-unknownMinor, oneIf(s.isShared))
 		out = spill.Append(out, s.counts[:]...)
 		out = spill.Append(out, int64(len(s.xids)))
 		for _, xid := range s.xids {
@@ -93,7 +96,7 @@ func (h *holding) decode(in spill.Fields) {
 	h.user = nameID(in.Next())
 	h.account = nameID(in.Next())
 	h.partition = nameID(in.Next())
-	h.attempt = in.Next()
+	h.attempt = in.Next() + unnumbered
 	h.gpuCount = in.Next()
 	h.fullness = in.Next()
 	h.peakMemory = in.Next() + unknownPeak
@@ -111,6 +114,7 @@ func (h *holding) decode(in spill.Fields) {
 		s := &h.sightings[i]
 		s.gpu = nameID(in.Next())
 		s.model = nameID(in.Next())
+		s.minor = in.Next() + unknownMinor
 		s.isShared = in.Next() == 1
 		for kind := range s.counts {
 			s.counts[kind] = in.Next()

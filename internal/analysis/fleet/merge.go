@@ -88,7 +88,10 @@ func (m *merger) jobOf(h *holding) *mergedJob {
 
 func (j *mergedJob) goesOnIn(h *holding) bool {
 	isSoon := time.Duration(h.start-j.end) <= idReusedAfter
-	return j.holdings[0].job == h.job && j.user == h.user && mayBeOneCluster(j.cluster, h.cluster) && (isSoon || h.attempt > j.attempt)
+	// A job's count of restarts never goes down.
+	countsAfresh := h.attempt != unnumbered && h.attempt < j.attempt && h.start > j.end
+	mayFollow := h.attempt > j.attempt || isSoon && !countsAfresh
+	return j.holdings[0].job == h.job && j.user == h.user && mayBeOneCluster(j.cluster, h.cluster) && mayFollow
 }
 
 func (j *mergedJob) add(h *holding) {

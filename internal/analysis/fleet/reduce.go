@@ -31,7 +31,7 @@ func (r *reducer) reduce(line *records.Line) *holding {
 		user:          r.names.id(userName(line)),
 		account:       r.names.id(line.Account),
 		partition:     r.names.id(line.Partition),
-		attempt:       int64(line.Attempt),
+		attempt:       attemptOf(line),
 		gpuCount:      int64(line.GPUCount),
 		fullness:      2*int64(len(line.GPUUsage)) + oneIf(line.EndedBy == records.ByEpilog),
 		peakMemory:    peakShare(line.PeakMemory, line.MemoryLimit),
@@ -48,7 +48,7 @@ func (r *reducer) reduce(line *records.Line) *holding {
 	sharesAny := line.Shared
 	for i := range line.GPUUsage {
 		use := &line.GPUUsage[i]
-		r.addGPU(use, duration, use.Shared || sharesAll)
+		r.addGPU(line, use, duration, use.Shared || sharesAll)
 		r.addSighting(line, i, inPeriod, sharesAll)
 		sharesAny = sharesAny || isPartOfACard(*use)
 	}
@@ -69,8 +69,16 @@ func (r *reducer) reduce(line *records.Line) *holding {
 	return h
 }
 
+func attemptOf(line *records.Line) int64 {
+	if line.Attempt == 0 && line.Cluster == "" && len(line.GPUUsage) == 0 {
+		return unnumbered
+	}
+	return int64(line.Attempt)
+}
+
+// userName is "" for a line that has neither a name nor a uid. Root's lines have its name.
 func userName(line *records.Line) string {
-	if line.User == "" {
+	if line.User == "" && line.UID != 0 {
 		return "uid " + strconv.Itoa(line.UID)
 	}
 	return line.User
@@ -107,16 +115,13 @@ func (r *reducer) modelOf(use *records.GPUUse) nameID {
 	return r.names.id(use.Model)
 }
 
-func (r *reducer) addGPU(use *records.GPUUse, duration float64, isShared bool) {
+func (r *reducer) addGPU(line *records.Line, use *records.GPUUse, duration float64, isShared bool) {
 	a := r.portionOf(r.modelOf(use), 1)
 	a[held] += duration
 	if use.MIG != "" {
 		a[sliced] += duration
 	}
-	wasNeverSampled := use.Faults == nil && use.MeanLoad == nil && use.PeakMemory == nil
-	if wasNeverSampled || use.Faults != nil && len(use.Faults.Unwatched) > 0 {
-		a[unwatched] += duration
-	}
+	a[unwatched] += max(duration-watchedSeconds(line, use)*millisecondsPerSecond, 0)
 	if use.Faults != nil {
 		a[powerCapped] += min(use.Faults.PowerThrottleSeconds*millisecondsPerSecond, duration)
 	}
@@ -137,6 +142,20 @@ func (r *reducer) addGPU(use *records.GPUUse, duration float64, isShared bool) {
 	}
 }
 
+// watchedSeconds is the time in which every kind of fault would have been seen.
+func watchedSeconds(line *records.Line, use *records.GPUUse) float64 {
+	switch {
+	case !wasSampled(use) || use.Faults != nil && len(use.Faults.Unwatched) > 0:
+		return 0
+	case use.MeanLoad != nil:
+		return use.MeasuredSeconds
+	}
+	// A line does not say for how long a GPU without a load was sampled, but one sampler reads the CPU time too.
+	return line.CPUMeasuredSeconds
+}
+
+func wasSampled(use *records.GPUUse) bool { return use.MeanLoad != nil || use.PeakMemory != nil }
+
 // addNodeFigures gives a portion its share of what a line has for all of its GPUs together.
 func addNodeFigures(a *amounts, line *records.Line, share float64, sharesACard bool) {
 	switch {
@@ -148,8 +167,10 @@ func addNodeFigures(a *amounts, line *records.Line, share float64, sharesACard b
 		a[metered] = a[held]
 	}
 	if line.CPUs != nil && *line.CPUs > 0 && line.CPUSeconds != nil && line.CPUMeasuredSeconds > 0 {
-		a[cpuUsed] = *line.CPUSeconds * millisecondsPerSecond * share
 		a[cpuHeld] = float64(*line.CPUs) * line.CPUMeasuredSeconds * millisecondsPerSecond * share
+		// A job that is not confined can use more than it was given, which must not hide other jobs' waste.
+		a[cpuUsed] = min(*line.CPUSeconds*millisecondsPerSecond*share, a[cpuHeld])
+		a[cpuMeasured] = min(line.CPUMeasuredSeconds*millisecondsPerSecond*share*float64(line.GPUCount), a[held])
 	}
 	if line.EndedBy != records.ByEpilog {
 		a[uncertainEnd] = a[held]
@@ -165,30 +186,37 @@ func (r *reducer) addSighting(line *records.Line, index int, inPeriod float64, s
 	seen := faultCounts{xids: use.Faults.Xids}
 	seen.counts[xidErrors] = int64(max(use.Faults.XidErrors, len(use.Faults.Xids)))
 	seen.counts[eccErrors] = int64(use.Faults.ECCUncorrected)
-	seen.counts[losses] = oneIf(use.Faults.Lost)
+	if use.Faults.Lost {
+		fellInThisJob := wasSampled(use) || slices.Contains(use.Faults.Xids, xidOfALoss)
+		seen.counts[losses] = oneIf(fellInThisJob)
+		seen.counts[earlierLosses] = oneIf(!fellInThisJob)
+	}
 	seen.counts[thermalThrottle] = int64(math.Round(use.Faults.ThermalThrottleSeconds * millisecondsPerSecond * inPeriod))
 	seen.counts[hardwareThrottle] = int64(math.Round(use.Faults.HardwareThrottleSeconds * millisecondsPerSecond * inPeriod))
 	if seen.counts == [faultKinds]int64{} {
 		return
 	}
 	r.result.sightings = append(r.result.sightings, sighting{
-		gpu:         r.names.id(cardName(line, index)),
-		model:       r.names.id(use.Model),
+		cardLabel:   r.labelOf(line, index),
 		isShared:    sharesAll || isPartOfACard(*use),
 		faultCounts: seen,
 	})
 }
 
-// cardName is a name that stays the same from job to job. A slice's UUID does not say which card it is on,
-// and a label such as "GPU 0" may count only the job's own GPUs.
-func cardName(line *records.Line, index int) string {
+// labelOf leaves out a name that does not stay the same from job to job, if there is a minor number to go by.
+// A slice's UUID does not say which card it is on, and a label such as "GPU 0" may count only the job's own GPUs.
+func (r *reducer) labelOf(line *records.Line, index int) cardLabel {
 	use := &line.GPUUsage[index]
-	label := "a GPU"
+	name := "a GPU"
 	if index < len(line.GPUs) {
-		label = line.GPUs[index]
+		name = line.GPUs[index]
 	}
-	if use.Minor != nil && (use.MIG != "" || !strings.HasPrefix(label, "GPU-")) {
-		return "nvidia" + strconv.Itoa(*use.Minor)
+	label := cardLabel{model: r.names.id(use.Model), minor: unknownMinor}
+	if use.Minor != nil && *use.Minor >= 0 {
+		label.minor = int64(*use.Minor)
+	}
+	if label.minor == unknownMinor || use.MIG == "" && strings.HasPrefix(name, "GPU-") {
+		label.gpu = r.names.id(name)
 	}
 	return label
 }

@@ -43,6 +43,8 @@ type Lines struct {
 	Other    int64            `json:"other"`
 	Damaged  int64            `json:"damaged"`
 	Examples []records.Damage `json:"first_damaged"`
+	// Unnamed is the part of Excluded that lacks a name which the filter asks for, and so might have belonged.
+	Unnamed int64 `json:"excluded_unnamed"`
 }
 
 // Figures describes some GPU time. Held is the sum of Used, Idle and Unknown.
@@ -56,6 +58,9 @@ type Figures struct {
 	Standstill    *float64 `json:"standstill_gpu_seconds"`
 	Utilization   *float64 `json:"gpu_utilization"`
 	CPUEfficiency *float64 `json:"cpu_efficiency"`
+	// GPUCoverage and CPUCoverage are the shares of Held that those two were measured in.
+	GPUCoverage *float64 `json:"gpu_coverage"`
+	CPUCoverage *float64 `json:"cpu_coverage"`
 	// Energy is that of cards that a job had to itself, and covers the Metered part of Held.
 	Energy  *float64 `json:"energy_joules"`
 	Metered float64  `json:"metered_gpu_seconds"`
@@ -122,6 +127,8 @@ type Job struct {
 	GPUs   int      `json:"gpus"`
 	Models []string `json:"models"`
 	Figures
+	// PartlyMeasured means that Utilization or CPUEfficiency speaks for under half of the time.
+	PartlyMeasured bool `json:"partly_measured"`
 	// MemoryEfficiency and GPUMemoryEfficiency are peaks as shares of what was given, on the fullest node and GPU.
 	MemoryEfficiency    *float64 `json:"memory_efficiency"`
 	GPUMemoryEfficiency *float64 `json:"gpu_memory_efficiency"`
@@ -129,7 +136,7 @@ type Job struct {
 
 // Faults is what went wrong with a GPU or a node.
 type Faults struct {
-	// Repeated means more than one job with a fault, or more than one error.
+	// Repeated means more than one job with a fault, more than one error, or a card that was throttled for minutes.
 	Repeated bool `json:"repeated"`
 	// Jobs counts those that met a fault. Jobs that shared a card at one time count as one.
 	Jobs           int64 `json:"jobs"`
@@ -148,7 +155,7 @@ type Faults struct {
 type FaultyGPU struct {
 	Cluster string `json:"cluster"`
 	Node    string `json:"node"`
-	// GPU is a UUID or a label. A card that was divided into MIG slices is named by its device file.
+	// GPU is a UUID or a label. A card is named by its device file if no line with a fault has its UUID, as under MIG.
 	GPU   string `json:"gpu"`
 	Model string `json:"model"`
 	Faults

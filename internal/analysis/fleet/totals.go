@@ -89,7 +89,7 @@ func (t *totals) addJob(job *mergedJob) {
 		t.accounts.of(cmp.Or(h.account, job.account)).addFor(serial, &sum)
 		t.partitions.of(cmp.Or(h.partition, job.partition)).addFor(serial, &sum)
 		t.days.spread(t.Period.clip(h.span), &sum)
-		t.faults.add(h)
+		t.faults.add(serial, h)
 		whole.add(&sum)
 	}
 	t.counted += int64(len(job.holdings))

@@ -81,6 +81,7 @@ func (t *totals) describe(merged *mergedJob, whole *amounts) *Job {
 		Models:    []string{},
 		Figures:   whole.figures(),
 	}
+	job.PartlyMeasured = whole.isPartlyMeasured()
 	job.countAttempts(merged.holdings)
 	var peakMemory, peakGPUMemory int64 = unknownPeak, unknownPeak
 	for _, h := range merged.holdings {
@@ -98,22 +99,40 @@ func (t *totals) describe(merged *mergedJob, whole *amounts) *Job {
 	return job
 }
 
-// countAttempts sets Attempts, Nodes and GPUs. Lines of earlier releases have no attempt's number,
-// but the nodes of one attempt overlap in time.
+// countAttempts sets Attempts, Nodes and GPUs.
 func (j *Job) countAttempts(byStart []*holding) {
-	var attempt, end int64
-	var nodes, gpus int
-	for i, h := range byStart {
-		if i == 0 || h.start > end || h.attempt > attempt {
+	var current attempt
+	for _, h := range byStart {
+		if !current.goesOnIn(h) {
 			j.Attempts++
-			nodes = 0
-			gpus = 0
+			current = attempt{holdings: current.holdings[:0], number: unnumbered}
 		}
-		attempt = max(attempt, h.attempt)
-		end = max(end, h.end)
-		nodes++
-		gpus += int(h.gpuCount)
-		j.Nodes = max(j.Nodes, nodes)
-		j.GPUs = max(j.GPUs, gpus)
+		current.holdings = append(current.holdings, h)
+		current.number = max(current.number, h.attempt)
+		current.end = max(current.end, h.end)
+		current.gpus += int(h.gpuCount)
+		j.Nodes = max(j.Nodes, len(current.holdings))
+		j.GPUs = max(j.GPUs, current.gpus)
 	}
+}
+
+// attempt is the holdings of one run of a job.
+type attempt struct {
+	holdings    []*holding
+	number, end int64
+	gpus        int
+}
+
+func (a *attempt) goesOnIn(h *holding) bool {
+	overlaps := h.start <= a.end
+	switch {
+	case len(a.holdings) == 0:
+		return false
+	case a.number == unnumbered || h.attempt == unnumbered:
+		return overlaps
+	case h.attempt > a.number:
+		return false
+	}
+	// After a slow Prolog, a short job's nodes need not overlap. But no attempt has a node twice.
+	return overlaps || !slices.ContainsFunc(a.holdings, func(other *holding) bool { return other.node == h.node })
 }

@@ -140,3 +140,27 @@ func TestALongPeriodHasABarForSeveralDays(t *testing.T) {
 	Equal(t, "the first", held.Bars[0].Hover, "2024-01-01: used 7.5, idle 15.0, unknown 7.5")
 	Equal(t, "the top of its stack", held.Bars[0].Layers[2].Y, 0)
 }
+
+func TestAnEmptyTableOfFaultsSaysWhy(t *testing.T) {
+	for _, topic := range []Topic{FaultyGPUs, FaultyNodes} {
+		r := &fleet.Report{Total: fleet.Share{Jobs: 1, Figures: measured}}
+		Contains(t, textOf(t, r, topic), "none was seen\n")
+		r.Total.Unwatched = r.Total.Held / 2
+		Contains(t, textOf(t, r, topic), "none was seen, but 50% of the time")
+		r.Total.Unwatched = r.Total.Held
+		Contains(t, textOf(t, r, topic), "unknown, as no GPU was watched")
+		r.Total.Unwatched = 0
+		r.FaultyGPUs = []fleet.FaultyGPU{{}}
+		r.FaultyNodes = []fleet.FaultyNode{{}}
+		Contains(t, textOf(t, r, topic), "had a fault only once")
+		Equal(t, "it claims that there were no faults", strings.Contains(textOf(t, r, topic), "none was seen"), false)
+	}
+}
+
+func TestWhatTheFiguresLackIsSaid(t *testing.T) {
+	r := reportWith("x", measured)
+	r.Jobs[0].PartlyMeasured = true
+	r.Lines.Unnamed = 2
+	Contains(t, textOf(t, r, Jobs), "partly measured", "The filter left out 2 lines")
+	Contains(t, strings.Join(Warnings(r), "\n"), "The filter left out 2 lines")
+}

@@ -2,7 +2,6 @@ package fleetview
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -137,6 +136,9 @@ func jobTable(r *fleet.Report, limit int) table {
 		if j.Attempts > 1 {
 			remarks = append(remarks, units.Plural(j.Attempts, "attempt"))
 		}
+		if j.PartlyMeasured {
+			remarks = append(remarks, "partly measured")
+		}
 		return figureRow(&j.Figures, remarks, cluster(j), nameCell(j.Job), nameCell(j.User), cell{Text: j.End.Format(time.DateOnly)}, countCell(j.GPUs))
 	})
 	t.Remarks = nil
@@ -167,12 +169,7 @@ func faultyGPUTable(r *fleet.Report, limit int) table {
 	t := newTable(FaultyGPUs, "GPUs with repeated errors or throttling", headings, repeated, limit, func(g *fleet.FaultyGPU) row {
 		return faultRow(g.Faults, cluster(g), nameCell(g.Node), nameCell(g.GPU))
 	})
-	if len(repeated) == 0 && r.Total.Unwatched < r.Total.Held {
-		t.Remarks = append(t.Remarks, "none was seen")
-	}
-	if once := len(r.FaultyGPUs) - len(repeated); once > 0 {
-		t.Remarks = append(t.Remarks, fmt.Sprintf("%s had a fault only once, and --json and --csv list those too", units.Plural(once, "GPU")))
-	}
+	t.Remarks = append(t.Remarks, faultRemarks(r.Total, "GPU", len(r.FaultyGPUs), len(repeated))...)
 	return t
 }
 
@@ -180,7 +177,25 @@ func faultyNodeTable(r *fleet.Report, limit int) table {
 	repeated := slices.DeleteFunc(slices.Clone(r.FaultyNodes), func(n fleet.FaultyNode) bool { return !n.Repeated })
 	cluster := clusterCells(repeated, func(n *fleet.FaultyNode) string { return n.Cluster })
 	headings := append([]string{"CLUSTER", "NODE", ">GPUS"}, faultHeadings...)
-	return newTable(FaultyNodes, "Nodes with repeated errors or throttling", headings, repeated, limit, func(n *fleet.FaultyNode) row {
+	t := newTable(FaultyNodes, "Nodes with repeated errors or throttling", headings, repeated, limit, func(n *fleet.FaultyNode) row {
 		return faultRow(n.Faults, cluster(n), nameCell(n.Node), countCell(n.GPUs))
 	})
+	t.Remarks = append(t.Remarks, faultRemarks(r.Total, "node", len(r.FaultyNodes), len(repeated))...)
+	return t
+}
+
+// faultRemarks says what a table of faults leaves out, or why it is empty.
+func faultRemarks(total fleet.Share, noun string, faulty, repeated int) []string {
+	const worthSaying = 0.01
+	switch {
+	case faulty > repeated:
+		return []string{units.Plural(faulty-repeated, noun) + " had a fault only once, and --json and --csv list those too"}
+	case faulty > 0 || total.Jobs == 0:
+		return nil
+	case total.Unwatched >= total.Held:
+		return []string{"unknown, as no GPU was watched for every kind of fault"}
+	case total.Unwatched >= worthSaying*total.Held:
+		return []string{"none was seen, but " + percent(total.Unwatched/total.Held) + " of the time was not fully watched"}
+	}
+	return []string{"none was seen"}
 }

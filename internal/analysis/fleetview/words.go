@@ -65,7 +65,7 @@ func headline(r *fleet.Report) string {
 // headingLines say what the report covers, and what it lacks.
 func headingLines(r *fleet.Report) []string {
 	var lines []string
-	for _, line := range []string{periodLine(r), filterLine(r.Only), totalLine(r.Total), countLine(r.Lines)} {
+	for _, line := range []string{periodLine(r), filterLine(r.Only), totalLine(r.Total), countLine(r.Lines), unnamedLine(r.Lines)} {
 		if line != "" {
 			lines = append(lines, line)
 		}
@@ -137,12 +137,24 @@ func countLine(lines fleet.Lines) string {
 	return line + "."
 }
 
+func unnamedLine(lines fleet.Lines) string {
+	if lines.Unnamed == 0 {
+		return ""
+	}
+	return "The filter left out " + units.Plural(lines.Unnamed, "line") +
+		" for lack of a name to go by. Earlier releases wrote no cluster, account or partition."
+}
+
 // Warnings are printable lines for whoever takes the report as data, and might not notice what it lacks.
 func Warnings(r *fleet.Report) []string {
-	if r.Total.Jobs == 0 {
-		return append(damageLines(r), "no GPU job was found")
+	warnings := damageLines(r)
+	if r.Lines.Unnamed > 0 {
+		warnings = append(warnings, unnamedLine(r.Lines))
 	}
-	return damageLines(r)
+	if r.Total.Jobs == 0 {
+		warnings = append(warnings, "no GPU job was found")
+	}
+	return warnings
 }
 
 // damageLines counts the damaged lines, and names the first few. They are printable.

@@ -76,9 +76,55 @@ func (r *run) publishShare(ctx context.Context, jobs share) {
 		r.publishShare(ctx, share{remainder: jobs.remainder + jobs.of, of: 2 * jobs.of})
 		return
 	}
+	r.nameLocalLines(ctx, gathered)
 	for _, cluster := range slices.Sorted(maps.Keys(gathered)) {
 		r.publishCluster(ctx, cluster, gathered[cluster])
 	}
+}
+
+func (r *run) takes(cluster string) bool {
+	return r.Cluster == "" || strings.EqualFold(cluster, r.Cluster)
+}
+
+// nameLocalLines puts the lines that name no cluster with those of this host's, so that a job with both kinds is judged once.
+func (r *run) nameLocalLines(ctx context.Context, gathered jobLines) {
+	unnamed := gathered[""]
+	if unnamed == nil || len(gathered) == 1 && r.Cluster == "" {
+		return
+	}
+	local := r.localCluster(ctx, slices.Sorted(maps.Keys(unnamed)))
+	delete(gathered, "")
+	if !r.takes(local) {
+		return
+	}
+	for cluster := range gathered {
+		if strings.EqualFold(cluster, local) {
+			local = cluster
+		}
+	}
+	for id, lines := range unnamed {
+		gathered.append(local, id, lines...)
+	}
+}
+
+// localCluster is the cluster that Slurm answers for when none is named. It is "" if that knows none of the jobs.
+func (r *run) localCluster(ctx context.Context, ids []string) string {
+	for some := range slices.Chunk(ids, jobsPerQuestion) {
+		rows, err := r.Ask(ctx, "", some)
+		if err != nil {
+			r.giveUpAsking("", err)
+			break
+		}
+		if len(rows) > 0 {
+			return rows[0].Cluster
+		}
+	}
+	return ""
+}
+
+func (r *run) giveUpAsking(cluster string, err error) {
+	r.failures[cluster] = mostFailures
+	r.problems = append(r.problems, fmt.Errorf("asking about the jobs of %s: %w", describe(cluster), err))
 }
 
 // gather returns no lines after an error, because a job could be stored without some of its nodes.
@@ -89,7 +135,7 @@ func (r *run) gather(ctx context.Context, jobs share) (gathered jobLines, fits b
 	room := cmp.Or(r.MostLines, mostLines)
 	var misnamed int64
 	tally, err := r.Read(ctx, since, func(line *records.Line) {
-		if line.End.Before(since) || r.Cluster != "" && !strings.EqualFold(line.Cluster, r.Cluster) {
+		if line.End.Before(since) || line.Cluster != "" && !r.takes(line.Cluster) {
 			return
 		}
 		// Anybody can write to a log, and these two become arguments of sacct.
@@ -137,12 +183,14 @@ func (g jobLines) add(line *records.Line) {
 			MeanLoad: copyOf(gpu.MeanLoad), PeakMemory: copyOf(gpu.PeakMemory), TotalMemory: copyOf(gpu.TotalMemory),
 		})
 	}
-	cluster := strings.Clone(line.Cluster)
-	id := strings.Clone(line.Job)
+	g.append(strings.Clone(line.Cluster), strings.Clone(line.Job), kept)
+}
+
+func (g jobLines) append(cluster, id string, lines ...records.Line) {
 	if g[cluster] == nil {
 		g[cluster] = map[string][]records.Line{}
 	}
-	g[cluster][id] = append(g[cluster][id], kept)
+	g[cluster][id] = append(g[cluster][id], lines...)
 }
 
 func copyOf[T any](figure *T) *T {
@@ -160,8 +208,7 @@ func (r *run) publishCluster(ctx context.Context, cluster string, lines map[stri
 		}
 		rows, err := r.Ask(ctx, cluster, ids)
 		if err != nil {
-			r.failures[cluster] = mostFailures
-			r.problems = append(r.problems, fmt.Errorf("asking about the jobs of %s: %w", describe(cluster), err))
+			r.giveUpAsking(cluster, err)
 			return
 		}
 		known := index(rows)

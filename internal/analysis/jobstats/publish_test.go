@@ -2,6 +2,7 @@ package jobstats
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/base64"
@@ -47,7 +48,7 @@ func with[T any](value T, change func(*T)) T {
 	return value
 }
 
-// site stands in for the records and for Slurm. The time is minute 200.
+// site stands in for the records and for Slurm. The time is minute 200, and this host's cluster is c.
 type site struct {
 	lines    []records.Line
 	rows     []slurm.Allocation
@@ -67,7 +68,7 @@ func (s *site) publisher() Publisher {
 		},
 		Ask: func(_ context.Context, cluster string, ids []string) ([]slurm.Allocation, error) {
 			s.asked = append(s.asked, cluster+":"+strings.Join(ids, ","))
-			return slices.DeleteFunc(slices.Clone(s.rows), func(a slurm.Allocation) bool { return a.Cluster != cluster }), nil
+			return slices.DeleteFunc(slices.Clone(s.rows), func(a slurm.Allocation) bool { return a.Cluster != cmp.Or(cluster, "c") }), nil
 		},
 		Store: func(_ context.Context, job slurm.Allocation, comment string) error {
 			s.comments[job.Cluster+":"+job.ManagersName().ID()] = comment
@@ -172,6 +173,11 @@ func TestOnlyKnownFiguresAreStored(t *testing.T) {
 		{"no load", func(l *records.Line) { l.GPUUsage[0].MeanLoad = nil }, []string{cpu, memory}},
 		{"a load for little of the job", func(l *records.Line) { l.GPUUsage[0].MeasuredSeconds = 200 }, []string{cpu, memory}},
 		{"an end that was noticed late", func(l *records.Line) { l.Seconds = 90_000 }, []string{cpu, memory, gpu}},
+		{"a load that goes on after the job", func(l *records.Line) {
+			l.Seconds = 7200
+			l.GPUUsage[0].MeasuredSeconds = 7200
+		}, []string{cpu, memory}},
+		{"a load that takes in the hooks", func(l *records.Line) { l.GPUUsage[0].MeasuredSeconds = 640 }, []string{cpu, memory, gpu}},
 		{"a shared GPU", func(l *records.Line) { l.GPUUsage[0].Shared = true }, []string{cpu, memory}},
 		{"no GPU memory", func(l *records.Line) { l.GPUUsage[0].TotalMemory = new(int64(0)) }, []string{cpu, memory, `"gpu_utilization":{"0":33.3}`}},
 		{"no minor number", func(l *records.Line) { l.GPUUsage[0].Minor = nil }, []string{cpu, memory, strings.ReplaceAll(gpu, `"0"`, `"?0"`)}},
@@ -273,6 +279,20 @@ func TestClustersAreKeptApart(t *testing.T) {
 	_, err = publisher.Run(t.Context())
 	Fails(t, err, "cluster c: down")
 	Equal(t, "the other cluster's job is stored", s.comments["d:1"] != "", true)
+}
+
+func TestALineWithoutAClusterIsThisHosts(t *testing.T) {
+	for only, want := range map[string]string{"": "n1[0:1] n2[0:2]", "c": "n1[0:1] n2[0:2]", "d": ""} {
+		s := manyJobs(1)
+		s.lines[1].Cluster = ""
+		_, err := with(s.publisher(), func(p *Publisher) { p.Cluster = only }).Run(t.Context())
+		Must(t, err)
+		var loads []string
+		for _, result := range s.results {
+			loads = append(loads, loadsOf(result.Summary))
+		}
+		Equal(t, "the results for cluster "+only, strings.Join(loads, ", "), want)
+	}
 }
 
 func TestNoLineCanAddToSacctsArguments(t *testing.T) {

@@ -70,7 +70,7 @@ func describeNode(line records.Line, wall float64) Node {
 	}
 	for place, gpu := range line.GPUUsage {
 		// reportseff shows a load of 0 for a GPU that has only its memory. A shared card's figures are not this job's.
-		if gpu.Shared || gpu.MeanLoad == nil || !speaksFor(gpu.MeasuredSeconds, held) {
+		if gpu.Shared || gpu.MeanLoad == nil || !speaksFor(gpu.MeasuredSeconds, held) || outlasts(gpu.MeasuredSeconds, wall) {
 			continue
 		}
 		name := gpuName(gpu, place)
@@ -85,6 +85,12 @@ func describeNode(line records.Line, wall float64) Node {
 
 // speaksFor reports whether enough of a job was measured for its mean to stand without a remark.
 func speaksFor(measured, held float64) bool { return measured > 0 && measured >= held/2 }
+
+// outlasts reports whether a mean takes in much time from outside the job, as it does when the Epilog was missed.
+func outlasts(measured, wall float64) bool {
+	const hooksSeconds = 15
+	return measured > 1.25*wall+hooksSeconds
+}
 
 func isPositive[N int | int64](number *N) bool { return number != nil && *number > 0 }
 

@@ -3,6 +3,8 @@ package owner
 
 import (
 	"context"
+	"os"
+	"syscall"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/stored/records"
@@ -66,7 +68,8 @@ func (s Sources) inRecords(ctx context.Context, id string) (int, bool) {
 		var found []slurm.Record
 		// What cannot be read is no reason to ignore the rest.
 		_, _ = records.Read(ctx, []string{s.Records}, since, func(line *records.Line) {
-			if line.Job == id && !line.End.Before(since) && (line.Cluster == "" || s.Slurm.Serves(line.Cluster)) {
+			namesAUser := line.User != "" || line.UID != 0
+			if line.Job == id && namesAUser && !line.End.Before(since) && (line.Cluster == "" || s.Slurm.Serves(line.Cluster)) {
 				found = append(found, slurm.Record{UID: line.UID, Start: line.Start})
 			}
 		})
@@ -75,4 +78,14 @@ func (s Sources) inRecords(ctx context.Context, id string) (int, bool) {
 		}
 	}
 	return 0, false
+}
+
+// OfPath returns the user other than root who owns a file, or else the link to it. It is 0 if there is none, or no such file.
+func OfPath(path string) (uid int) {
+	for _, stat := range []func(string) (os.FileInfo, error){os.Stat, os.Lstat} {
+		if info, err := stat(path); err == nil && uid == 0 {
+			uid = int(info.Sys().(*syscall.Stat_t).Uid)
+		}
+	}
+	return uid
 }

@@ -21,6 +21,14 @@ const (
 	latestEnd = 7_258_118_400
 )
 
+// A line's seconds and energy may go far beyond what its start and end allow, as a clock can be set meanwhile.
+const (
+	mostStretch  = 10
+	spareSeconds = 7 * 24 * 60 * 60
+	mostWatts    = 10_000
+	spareJoules  = 1e8
+)
+
 // checkFigures returns a reason why a line cannot be true.
 func (l *Line) checkFigures() error {
 	switch {
@@ -56,6 +64,18 @@ func (l *Line) checkFigures() error {
 	}
 	if fault.key != "" {
 		return fmt.Errorf("its %s cannot be %v", fault.key, fault.figure)
+	}
+	return l.checkProportions()
+}
+
+// checkProportions finds a figure that another line could have, but that this one cannot.
+func (l *Line) checkProportions() error {
+	elapsed := l.End.Sub(l.Start).Seconds()
+	switch {
+	case elapsed > 0 && l.Seconds > mostStretch*elapsed+spareSeconds:
+		return fmt.Errorf("its seconds cannot be %v, as it ends %.0f seconds after its start", l.Seconds, elapsed)
+	case l.Energy != nil && *l.Energy > mostWatts*float64(l.GPUCount)*max(l.Seconds, elapsed)+spareJoules:
+		return fmt.Errorf("its energy_joules cannot be %v in so short a time", *l.Energy)
 	}
 	return nil
 }

@@ -8,6 +8,9 @@ import (
 
 const logTag = "gpuwrap"
 
+// repeatRemark begins rsyslog's "message repeated 2 times: [ MESSAGE]".
+const repeatRemark = "message repeated "
+
 // messageKeys name an entry's text in the JSON of journalctl, and in that of syslog servers.
 var messageKeys = []string{`"MESSAGE"`, `"message"`, `"msg"`}
 
@@ -16,18 +19,43 @@ var errMessageLeftOut = errors.New("journalctl left out a long message; give it 
 // isOurPrefix reports whether a log may have put prefix before one of gpuwrap's records.
 // It is false for another program's line, and for a message that only quotes a record.
 func isOurPrefix(prefix string) bool {
-	// RFC 5424: <30>1 TIME HOST PROGRAM PID ID DATA
-	if priority, header, _ := strings.Cut(prefix, ">1 "); header != "" && len(priority) <= len("<191") {
-		return strings.Contains(header, " "+logTag)
+	if program, isRFC5424 := programInRFC5424(prefix); isRFC5424 {
+		return program == logTag
 	}
-	// journalctl -o json-pretty gives each field a line.
-	if !strings.Contains(prefix, ": ") || strings.HasPrefix(prefix, messageKeys[0]) {
+	// journalctl -o json-pretty, -o export and -o verbose give each field a line.
+	if strings.HasPrefix(prefix, messageKeys[0]) || strings.HasSuffix(prefix, "MESSAGE=") {
+		return true
+	}
+	if !strings.Contains(prefix, ": ") && !strings.HasSuffix(prefix, "]:") {
 		return true
 	}
 	// RFC 3164 and journalctl end with "gpuwrap[PID]: ". pdsh and clush write one word, the node's name.
-	prefix = strings.TrimSpace(prefix)
+	prefix = withoutRemarks(prefix)
 	lastWord := prefix[strings.LastIndexByte(prefix, ' ')+1:]
-	return lastWord == prefix || strings.Contains(lastWord, logTag)
+	tag, _, hasPID := strings.Cut(strings.TrimSuffix(lastWord, ":"), "[")
+	program := tag[strings.LastIndexAny(tag, "/>:")+1:]
+	// journalctl -o with-unit names the unit in place of the program, and the hooks run in slurmd's.
+	isUnit := strings.HasSuffix(program, ".service") || strings.HasSuffix(program, ".scope")
+	return program == logTag || isUnit || lastWord == prefix && !hasPID
+}
+
+// programInRFC5424 reads "<30>1 TIME HOST PROGRAM PID ID DATA", which may follow a node's name.
+func programInRFC5424(prefix string) (program string, isRFC5424 bool) {
+	before, header, hasVersion := strings.Cut(prefix, ">1 ")
+	if !hasVersion || !strings.HasSuffix(strings.TrimRight(before, "0123456789"), "<") {
+		return "", false
+	}
+	for range 3 {
+		program, header, _ = strings.Cut(header, " ")
+	}
+	return program, true
+}
+
+// withoutRemarks drops what a syslog server puts between the tag and the message.
+func withoutRemarks(prefix string) string {
+	prefix, _, _ = strings.Cut(prefix, repeatRemark)
+	prefix, _, _ = strings.Cut(prefix, "@cee:")
+	return strings.TrimRight(prefix, " \t\ufeff")
 }
 
 // unwrapper takes the messages out of a log's JSON entries. It looks at little else, as an entry has dozens of fields.

@@ -20,8 +20,9 @@ const recordStart = `{"format"`
 var recordTraces = []string{`"` + JobEnd + `"`, `"ended_by"`, `measured_seconds"`}
 
 var (
-	errNotARecord = errors.New("it is not a job's record")
-	errCutShort   = errors.New("it is cut short")
+	errNotARecord    = errors.New("it is not a job's record")
+	errStrangePrefix = errors.New("its record follows another program's name, or other words; if it is gpuwrap's, cut those off")
+	errCutShort      = errors.New("it is cut short")
 )
 
 // sifter sorts lines into records, damage, and the other lines of a log.
@@ -78,12 +79,19 @@ func trimBlanks(line string) string {
 func (s *sifter) siftFirst(line string, isMessage bool) (rest string) {
 	brace := strings.IndexByte(line, '{')
 	if brace > 0 && !isOurPrefix(line[:brace]) {
-		s.countStranger(s.expectsJSON && !isMessage, errNotARecord)
+		if strings.Contains(line[brace:], recordTraces[0]) {
+			s.countDamage(errStrangePrefix)
+		} else {
+			s.countStranger(s.expectsJSON && !isMessage, errNotARecord)
+		}
 		return ""
 	}
 	if brace >= 0 {
 		if record, length := s.parser.parse(line[brace:]); record != nil && record.Event == JobEnd {
 			s.accept(line[:brace], record)
+			if strings.Contains(line[:brace], repeatRemark) {
+				return strings.TrimPrefix(line[brace+length:], "]")
+			}
 			return line[brace+length:]
 		}
 	}

@@ -56,7 +56,7 @@ type Answer struct {
 	Status                 int
 }
 
-// Run starts a program as a user, in the root directory. env is the caller's. A program that exits is no error, whatever its status.
+// Run starts a program as a user, in the root directory. env comes from Environment. A program that exits is no error, whatever its status.
 func Run(ctx context.Context, account *user.User, env environ.List, program string, args ...string) (Answer, error) {
 	uid, uidErr := strconv.ParseUint(account.Uid, 10, 32)
 	gid, gidErr := strconv.ParseUint(account.Gid, 10, 32)
@@ -75,7 +75,7 @@ func Run(ctx context.Context, account *user.User, env environ.List, program stri
 	page := subprocess.Buffer{Limit: maxDocument}
 	warnings := subprocess.Buffer{Limit: maxWarnings}
 	command := subprocess.Command{
-		Path: program, Args: args, Env: environmentOf(account, env), Dir: "/",
+		Path: program, Args: args, Env: env, Dir: "/",
 		Stdout: &output, Stderr: &warnings, Files: []*os.File{pageFile},
 		User:     &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid), Groups: subprocess.GroupsOf(account)},
 		Isolated: true,
@@ -99,7 +99,8 @@ func Run(ctx context.Context, account *user.User, env environ.List, program stri
 	return answer, nil
 }
 
-func environmentOf(account *user.User, callers environ.List) environ.List {
+// Environment is the user's own few variables, and those of the caller's that do no harm.
+func Environment(account *user.User, callers environ.List) environ.List {
 	env := environ.List{"HOME=" + account.HomeDir, "USER=" + account.Username, "LOGNAME=" + account.Username}
 	for _, name := range passedOn {
 		if value, isSet := callers.Lookup(name); isSet {

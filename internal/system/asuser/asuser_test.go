@@ -23,7 +23,7 @@ func nobody(t *testing.T) *user.User {
 }
 
 func runScript(t *testing.T, script string, env ...string) Answer {
-	answer, err := Run(t.Context(), nobody(t), env, "/bin/sh", "-c", script)
+	answer, err := Run(t.Context(), nobody(t), Environment(nobody(t), env), "/bin/sh", "-c", script)
 	Must(t, err)
 	return answer
 }
