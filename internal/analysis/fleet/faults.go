@@ -221,6 +221,9 @@ func (b faultBook) list(names []string, zone *time.Location) ([]FaultyGPU, []Fau
 func (f Faults) compare(other Faults) int {
 	errors := func(f Faults) int64 { return f.XidErrors + f.ECCUncorrected + f.Lost }
 	throttling := func(f Faults) float64 { return f.ThermalThrottle + f.HardwareThrottle }
+	if errors(f)+errors(other) == 0 {
+		return cmp.Or(cmp.Compare(throttling(other), throttling(f)), cmp.Compare(other.Jobs, f.Jobs))
+	}
 	return cmp.Or(cmp.Compare(min(errors(other), 1), min(errors(f), 1)), cmp.Compare(other.Jobs, f.Jobs),
 		cmp.Compare(errors(other), errors(f)), cmp.Compare(throttling(other), throttling(f)))
 }

@@ -412,3 +412,10 @@ func TestACardDoesNotInheritTheFaultsOfTheOneItReplaced(t *testing.T) {
 	has(t, r.FaultyGPUs[0], map[string]any{"gpu": "GPU-new", "model": "H100", "xid_errors": 2})
 	has(t, r.FaultyGPUs[1], map[string]any{"gpu": "GPU-0", "repeated": false})
 }
+
+func TestLongThrottlingIsListedBeforeBlips(t *testing.T) {
+	blip := withFaults(records.Faults{ThermalThrottleSeconds: 2})
+	r := build(t, line("1", blip), line("2", blip, later(time.Hour)), line("3", onNode("n3"), withFaults(records.Faults{ThermalThrottleSeconds: 3000})))
+	has(t, r.FaultyGPUs[0], map[string]any{"node": "n3", "repeated": true})
+	has(t, r.FaultyNodes[0], map[string]any{"node": "n3", "repeated": true})
+}

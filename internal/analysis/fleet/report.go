@@ -29,7 +29,7 @@ type Report struct {
 	Days []Day `json:"days"`
 	// Jobs are those with the most idle GPU time, in that order. Total.Jobs counts all.
 	Jobs []Job `json:"jobs"`
-	// FaultyGPUs and FaultyNodes have had errors or throttling. Those with errors are first, and then those with the most jobs.
+	// FaultyGPUs and FaultyNodes have had errors or throttling. Those with errors are first, by their jobs, and then the longest throttled.
 	FaultyGPUs  []FaultyGPU  `json:"faulty_gpus"`
 	FaultyNodes []FaultyNode `json:"faulty_nodes"`
 }
