@@ -70,7 +70,7 @@ func (l *Line) checkFigures() error {
 
 // checkProportions finds a figure that another line could have, but that this one cannot.
 func (l *Line) checkProportions() error {
-	elapsed := l.End.Sub(l.Start).Seconds()
+	elapsed := float64(l.End.Unix() - l.Start.Unix())
 	switch {
 	case elapsed > 0 && l.Seconds > mostStretch*elapsed+spareSeconds:
 		return fmt.Errorf("its seconds cannot be %v, as it ends %.0f seconds after its start", l.Seconds, elapsed)
