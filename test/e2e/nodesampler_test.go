@@ -19,11 +19,11 @@ import (
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
 
-// newSampledNode is a node whose hooks start the sampler, with further settings.
-func newSampledNode(t *testing.T, settings string, scenario ...string) node {
+// newSampledNode is a node whose hooks start the sampler.
+func newSampledNode(t *testing.T, scenario ...string) node {
 	n := newNode(t)
 	n.withGPU(scenario...)
-	n.configureOnly(settings)
+	n.configureOnly("")
 	t.Cleanup(func() {
 		_ = os.Remove(n.path("state/ledger.json"))
 		if n.sampler().Condition() != tally.Resting {
@@ -75,7 +75,7 @@ func (n node) endJob() (line records.Line) {
 
 func TestOneSamplerMeasuresEveryJobOfTheNode(t *testing.T) {
 	t.Parallel()
-	n := newSampledNode(t, "", "set load 80", "set used 1024", "set reasons 32", secondGPU, "set load 0")
+	n := newSampledNode(t, "set load 80", "set used 1024", "set reasons 32", secondGPU, "set load 0")
 	busy := n.job(1, "0", "SLURM_JOB_PARTITION=gpu", "SLURM_JOB_ACCOUNT=physics")
 	idle := n.job(2, "1")
 	busy.hook("prolog")
@@ -100,7 +100,7 @@ func TestOneSamplerMeasuresEveryJobOfTheNode(t *testing.T) {
 
 func TestMIGSlicesAreLabelledAndUnknownStaysUnknown(t *testing.T) {
 	t.Parallel()
-	n := newSampledNode(t, "", "set gpm 1", "mig MIG-hopper 1 3 40192", "set sm 45", secondGPU, "mig MIG-ampere 1 3 40192").job(7, "0,1")
+	n := newSampledNode(t, "set gpm 1", "mig MIG-hopper 1 3 40192", "set sm 45", secondGPU, "mig MIG-ampere 1 3 40192").job(7, "0,1")
 	n.hook("prolog")
 	// A slice's first sample only starts the measuring of its activity.
 	n.awaitSamples("7", "MIG-hopper")
@@ -113,7 +113,7 @@ func TestMIGSlicesAreLabelledAndUnknownStaysUnknown(t *testing.T) {
 
 func TestASamplerThatIsKilledOrHangsCostsOnlyItsSamples(t *testing.T) {
 	t.Parallel()
-	n := newSampledNode(t, "", "load 50")
+	n := newSampledNode(t, "load 50")
 	n.hook("prolog")
 	n.awaitSamples("7", "GPU-stub")
 	n.signalSampler(syscall.SIGKILL)
@@ -142,7 +142,7 @@ func TestTheTextfilePassesPromtoolAndANewSettingNeedsNoRestart(t *testing.T) {
 	t.Parallel()
 	promtool := filepath.Join(Tools(), "promtool/promtool")
 	Need(t, len(Glob(promtool)) > 0, "promtool")
-	n := newSampledNode(t, "", "load 50", "set watts 300").job(7, "0", "SLURM_JOB_USER=ann", `SLURM_JOB_ACCOUNT=a"b\c`)
+	n := newSampledNode(t, "load 50", "set watts 300").job(7, "0", "SLURM_JOB_USER=ann", `SLURM_JOB_ACCOUNT=a"b\c`)
 	n.hook("prolog")
 	n.awaitSamples("7", "GPU-stub")
 	Must(t, os.Mkdir(n.path("textfile"), 0o755))
