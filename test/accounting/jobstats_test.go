@@ -25,8 +25,8 @@ func TestThroughTheDatabase(t *testing.T) {
 	WriteFile(t, filepath.Join(s.dir, "grant.sql"), `CREATE USER gpuwrap@localhost IDENTIFIED BY 'secret';
 		GRANT SELECT (job_db_inx, admin_comment), UPDATE (admin_comment) ON slurm_acct_db.testbed_job_table TO gpuwrap@localhost;`)
 	WriteFile(t, filepath.Join(s.dir, "db.cnf"), "[client]\nuser=gpuwrap\npassword=secret\ndatabase=slurm_acct_db\n")
-	s.run("mariadb </work/grant.sql")
-	s.flags = "--mysql /work/db.cnf"
+	s.run("mariadb </scratch/grant.sql")
+	s.flags = "--mysql /scratch/db.cnf"
 	s.runCases()
 
 	// This is why that release needs the database.

@@ -18,7 +18,7 @@ import (
 // site is a running cluster.
 type site struct {
 	t *testing.T
-	// dir is its /work, and pid is one of its processes.
+	// dir is its /scratch, and pid is one of its processes.
 	dir string
 	pid int
 	// flags are what "gpuwrap jobstats" needs with this release.

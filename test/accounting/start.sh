@@ -3,7 +3,7 @@
 #
 #   start.sh SYSTEM DIR
 #
-# SYSTEM is a Debian that test/setup.sh has made, and stays unchanged. DIR appears in it as /work, and DIR/root is laid over it.
+# SYSTEM is a Debian that test/setup.sh has made, and stays unchanged. DIR appears in it as /scratch, and DIR/root is laid over it.
 # n3 has no GPU, and the others have two. hook.sh says how their lines come about.
 set -euo pipefail
 
@@ -26,7 +26,7 @@ lay_out() {
 	mount -t overlay overlay -o "lowerdir=$system,upperdir=$dir/layers/upper,workdir=$dir/layers/work" "$root"
 	mount -t proc proc "$root/proc"
 	mount --rbind /dev "$root/dev"
-	mount --mkdir --bind "$dir" "$root/work"
+	mount --mkdir --bind "$dir" "$root/scratch"
 	# reportseff names its interpreter by its path outside.
 	mount --mkdir --bind -o ro "$GPUWRAP_TEST_TOOLS/reportseff" "$root$GPUWRAP_TEST_TOOLS/reportseff"
 	chmod 755 "$root/root"
@@ -34,7 +34,7 @@ lay_out() {
 	cp "$(dirname "$script")"/{*.conf,hook.sh} "$root/etc/slurm"
 	cp -r --preserve=mode "$dir"/root/usr "$root"
 	cp "$script" "$root/start.sh"
-	exec env -i PATH=/usr/sbin:/usr/bin chroot "$root" /start.sh / /work inside
+	exec env -i PATH=/usr/sbin:/usr/bin chroot "$root" /start.sh / /scratch inside
 }
 
 # await COMMAND... repeats a command until it succeeds, for a minute at most.
@@ -43,14 +43,14 @@ await() {
 		"$@" >/dev/null 2>&1 && return
 		sleep 0.1
 	done
-	tail /work/*.log >&2
+	tail /scratch/*.log >&2
 	"$@"
 }
 
 start_database() {
 	mkdir -p /run/mysqld
-	mariadb-install-db --no-defaults --user=root --datadir=/var/lib/test --skip-test-db >/work/mariadb.log 2>&1
-	mariadbd --no-defaults --user=root --datadir=/var/lib/test --bind-address=127.0.0.1 >>/work/mariadb.log 2>&1 </dev/null &
+	mariadb-install-db --no-defaults --user=root --datadir=/var/lib/test --skip-test-db >/scratch/mariadb.log 2>&1
+	mariadbd --no-defaults --user=root --datadir=/var/lib/test --bind-address=127.0.0.1 >>/scratch/mariadb.log 2>&1 </dev/null &
 	await mariadb --execute='SELECT 1'
 	mariadb --execute="CREATE USER slurm@localhost IDENTIFIED BY 'test'; GRANT ALL ON slurm_acct_db.* TO slurm@localhost"
 	chmod 600 /etc/slurm/slurmdbd.conf
@@ -79,11 +79,11 @@ inside() {
 		echo CgroupPlugin=disabled >/etc/slurm/cgroup.conf
 	fi
 	(umask 077 && head -c 1024 /dev/urandom >/run/munge.key)
-	munged --force --key-file=/run/munge.key --log-file=/work/munged.log
+	munged --force --key-file=/run/munge.key --log-file=/scratch/munged.log
 	start_database
 	slurmctld
 	for node in n1 n2 n3 n4; do
-		slurmd -N "$node" 2>>/work/slurmd.log
+		slurmd -N "$node" 2>>/scratch/slurmd.log
 	done
 	await are_nodes_idle
 	echo ready
