@@ -190,6 +190,7 @@ func TestATaskCannotTellThatTheSitesDefaultIsOn(t *testing.T) {
 }
 
 func TestAnInteractiveShellKeepsItsTerminalUnderTheSitesDefault(t *testing.T) {
+	Lengthy(t)
 	u := logIn(t).withPlugstack(pluginLine + " default=usage")
 	for _, launch := range []string{"srun --gres=gpu:1 --pty bash", "salloc --gres=gpu:1 srun --interactive --preserve-env --pty bash"} {
 		shell, keyboard := StartOnTerminal(t, u.command(launch))
@@ -267,6 +268,7 @@ func TestAnSrunThatOptsOutSpeaksForItsJob(t *testing.T) {
 }
 
 func TestAScriptIsBlamedOnlyForItsOwnFailure(t *testing.T) {
+	Lengthy(t)
 	u := logIn(t).withPlugstack(pluginLine + " default=usage").withSimGPU()
 	words := u.sbatch("-w n1 --gres=gpu:1 --mem=2G", "sleep 2; gpuwrap -- probe ranges 5 sleep 1000; gpuwrap -- probe sleep 1000 raise 11; echo done")
 	own := u.sbatch("-w n2 --gres=gpu:1", "srun sh -c 'exit 1'; srun true; exit 7")

@@ -237,9 +237,10 @@ os.wait()`)
 }
 
 // A missing symbol version in a preloaded library is fatal to the program.
+// Slurm's plugin enters no container's program, and test/packages/rpm.sh checks it against the packages' glibc.
 func TestLibrariesLoadUnderAnOldGlibc(t *testing.T) {
 	Want(t, exec.Command("sh", "-c", "[ $(uname -m) = x86_64 ]").Run() == nil, "x86-64")
-	libraries := Glob(prefix, "libexec/gpuwrap/*.so")
+	libraries := Glob(prefix, "libexec/gpuwrap/libgpuwrap-*.so")
 	Equal(t, "libraries", len(libraries), 2)
 	for _, path := range libraries {
 		library, err := elf.Open(path)
