@@ -44,8 +44,7 @@ func jobCgroup(jobID string) string {
 	if err != nil {
 		return ""
 	}
-	// A cgroup that is named by a SLUID has no id to compare.
-	if place := groups.Memory.SlurmPlace(); place.Job == jobID || place.Job == "" {
+	if place := groups.Memory.SlurmPlace(); place.MayBeIn(jobID) {
 		return place.JobPath
 	}
 	return ""

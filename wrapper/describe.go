@@ -68,7 +68,7 @@ func (w *wrapping) describe() {
 		JobName:          w.task.Name,
 		ArrayJob:         w.task.ArrayJob,
 		ArrayTask:        w.task.ArrayTask,
-		Array:            arrayShape(w.task),
+		Array:            w.task.ArrayShape(),
 		Step:             w.task.Step,
 		Task:             w.task.Task,
 		Tasks:            w.task.Tasks,
@@ -89,13 +89,6 @@ func (w *wrapping) describe() {
 	w.workspace = newWorkspace(w.record, w.settings, w.env)
 	w.fitContainer()
 	w.prepareGPUs(inSlurm, manifest)
-}
-
-func arrayShape(task slurm.Task) *job.ArrayShape {
-	if task.ArrayCount == 0 {
-		return nil
-	}
-	return &job.ArrayShape{First: task.ArrayFirst, Last: task.ArrayLast, Stride: task.ArrayStride, Count: task.ArrayCount}
 }
 
 // readClock asks how well the clock is synchronised. With no mode bit set, adjtimex only reads.

@@ -173,9 +173,8 @@ func (h *hostWatch) findGroups() {
 }
 
 func (h *hostWatch) takeIfJobs(group cgroup.Group, kept *cgroup.Group) {
-	// A cgroup that is named by a SLUID has no id to compare.
 	place := group.SlurmPlace()
-	if place.JobPath != "" && (place.Job == h.manifest.Job || place.Job == "") {
+	if place.MayBeIn(h.manifest.Job) {
 		group.Path = place.JobPath
 		*kept = group
 	}

@@ -110,9 +110,6 @@ func PrintNames(jobID, process string, out io.Writer) error {
 	if !isInJob || task.ID != jobID {
 		return fmt.Errorf("process %d does not have the variables of job %s", pid, text.Printable(jobID))
 	}
-	names := tally.Names{JobName: text.Clip(task.Name, maxJobName), ArrayJob: task.ArrayJob, ArrayTask: task.ArrayTask}
-	if task.ArrayCount > 0 {
-		names.Array = &job.ArrayShape{First: task.ArrayFirst, Last: task.ArrayLast, Stride: task.ArrayStride, Count: task.ArrayCount}
-	}
+	names := tally.Names{JobName: text.Clip(task.Name, maxJobName), ArrayJob: task.ArrayJob, ArrayTask: task.ArrayTask, Array: task.ArrayShape()}
 	return json.NewEncoder(out).Encode(names)
 }

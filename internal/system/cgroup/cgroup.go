@@ -124,6 +124,11 @@ type SlurmPlace struct {
 	Step string
 }
 
+// MayBeIn reports whether the place is in a job's group, and in no other job's. One that is named by a SLUID has no id to compare.
+func (p SlurmPlace) MayBeIn(jobID string) bool {
+	return p.JobPath != "" && (p.Job == jobID || p.Job == "")
+}
+
 // SlurmPlace reads paths such as ".../job_12/step_0/user/task_1" and ".../sEKNKTV3WPV500/step_batch/user/task_0".
 func (g Group) SlurmPlace() (place SlurmPlace) {
 	for level := g.Path; len(level) > 1; level = path.Dir(level) {

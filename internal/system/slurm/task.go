@@ -3,6 +3,8 @@ package slurm
 import (
 	"strconv"
 	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 )
 
 // Names of the steps that have no number.
@@ -125,6 +127,14 @@ func (t Task) positionInArray(index, arrayJob int) int {
 		position = min(position, id-arrayJob-1)
 	}
 	return position
+}
+
+// ArrayShape is nil outside an array.
+func (t Task) ArrayShape() *job.ArrayShape {
+	if t.ArrayCount == 0 {
+		return nil
+	}
+	return &job.ArrayShape{First: t.ArrayFirst, Last: t.ArrayLast, Stride: t.ArrayStride, Count: t.ArrayCount}
 }
 
 // LeaveArray is for a job that has only inherited the variables of an array's element.
