@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"time"
@@ -74,8 +75,7 @@ func runFleet(c *cli.Context) error {
 		return failure{fmt.Errorf("--html: %w", err)}
 	}
 	listed := cmp.Or(request.top, fleetListedRows)
-	// Nearly all of the heap is buffers that last, so there is no need to let it double between collections.
-	debug.SetGCPercent(40)
+	cores := tuneRuntimeForFleet()
 	progress := text.StartProgress(os.Stderr)
 	r, err := fleet.Build(c.Context, paths, fleet.Options{
 		Period:   request.period,
@@ -83,6 +83,7 @@ func runFleet(c *cli.Context) error {
 		TopJobs:  listed,
 		Zone:     time.Local,
 		Progress: progress,
+		Cores:    cores,
 	})
 	progress.Close()
 	if err != nil {
@@ -95,6 +96,17 @@ func runFleet(c *cli.Context) error {
 		}
 	}
 	return printFleet(c, r, request)
+}
+
+// tuneRuntimeForFleet returns the number of cores that this process may use.
+func tuneRuntimeForFleet() (cores int) {
+	// Nearly all of the heap is buffers that last, so there is no need to let it double between collections.
+	debug.SetGCPercent(40)
+	// Go lets a busy goroutine run on. Without spare threads, the disk is asked for more only when all has been parsed.
+	const spareThreads = 2
+	cores = runtime.GOMAXPROCS(0)
+	runtime.GOMAXPROCS(cores + spareThreads)
+	return cores
 }
 
 func printFleet(c *cli.Context, r *fleet.Report, request fleetRequest) error {

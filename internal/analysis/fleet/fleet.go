@@ -34,6 +34,8 @@ type Options struct {
 	// Zone is where days begin, and how times are shown.
 	Zone     *time.Location
 	Progress *text.Progress
+	// Cores is how many the report may keep busy. 0 means all.
+	Cores int
 }
 
 // Filter keeps only the lines that have these names. An empty one keeps all.
@@ -86,7 +88,7 @@ type builder struct {
 func Build(ctx context.Context, paths []string, options Options) (*Report, error) {
 	b := &builder{
 		Options: options,
-		workers: min(runtime.GOMAXPROCS(0), mostWorkers),
+		workers: min(cmp.Or(options.Cores, runtime.GOMAXPROCS(0)), mostWorkers),
 		names:   newNames(),
 		buckets: spill.NewBuckets([]string{os.TempDir(), "/tmp", "/var/tmp"}),
 	}
