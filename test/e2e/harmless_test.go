@@ -3,11 +3,13 @@ package e2e
 import (
 	"fmt"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/measure"
 	. "github.com/gpuwrap/gpuwrap/test/expect"
 	. "github.com/gpuwrap/gpuwrap/test/testbed"
 )
@@ -131,6 +133,25 @@ func TestProcessesThatNsysWouldKillRunUntraced(t *testing.T) {
 		r := u.report()
 		Equal(t, "cause", string(*r.Traces[0].Cause), "resource-limit")
 		Equal(t, "processes named", len(r.Traces[0].Absent), len(leftOut))
+	})
+}
+
+// nsys first makes its file longer and then maps the new part. The first growth is that of the file's header.
+func TestDescriptorsClosedWhileNsysGrowsItsFileCostOnlyThatProcessesTrace(t *testing.T) {
+	onSimGPU(t, func(t *testing.T, u *user) {
+		Must(t, Compile("stubs/closer.c", u.path("closer.so"), "-D_GNU_SOURCE", "-shared", "-fPIC"))
+		const growths = 3
+		var programs []program
+		for growth := 1; growth <= growths; growth++ {
+			closer := fmt.Sprintf("CLOSE_AFTER_GROWTH=%d LD_PRELOAD=$LD_PRELOAD:%s ", growth, u.path("closer.so"))
+			programs = append(programs, program{fmt.Sprint("after growth ", growth), closer + "probe ranges 50000 say fine"})
+		}
+		u.with("PROBE_CUDA=").compare(append(programs, program{"afterwards", "probe range spared 0"})...)
+		r := u.report()
+		Equal(t, "trace", Verdicts(r), "partial:resource-limit")
+		Equal(t, "processes named", len(r.Traces[0].Absent), growths)
+		isSpared := func(tally measure.Tally) bool { return tally.Name == "spared" }
+		Equal(t, "the later process's range is kept", slices.ContainsFunc(r.TopRanges, isSpared), true)
 	})
 }
 

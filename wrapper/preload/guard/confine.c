@@ -107,6 +107,13 @@ static void freeze_header(int fd)
 	mremap(copy, header_length, header_length, MREMAP_MAYMOVE | MREMAP_FIXED, header);
 }
 
+static void give_up_file(int fd, int failure)
+{
+	note_lost_file(failure);
+	stunted = fd;
+	freeze_header(fd);
+}
+
 /* nsys crashes when its capture file cannot grow: on a full disk, or under a limit
  * that the program has lowered since. It is told that the file grew, and its
  * further records go to memory that is thrown away. */
@@ -117,20 +124,29 @@ static int nsys_fallocate(int fd, off_t offset, off_t length)
 	int too_large = (rlim_t)(offset + length) > limit.rlim_cur;
 	int failure = too_large || fd == stunted ? EFBIG : posix_fallocate(fd, offset, length);
 	growing = fd;
-	if (failure && fd != stunted) {
-		note_lost_file(failure);
-		stunted = fd;
-		freeze_header(fd);
-	}
+	if (failure && fd != stunted)
+		give_up_file(fd, failure);
 	return 0;
 }
 
+static void *map_throwaway(void *address, size_t length, int protection)
+{
+	return mmap(address, length, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+/* nsys also crashes when it cannot map the new part, as when the program has just closed the file. */
 static void *nsys_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
 	if (fd >= 0 && fd == stunted)
-		return mmap(address, length, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		return map_throwaway(address, length, protection);
 	void *mapped = mmap(address, length, protection, flags, fd, offset);
-	if (mapped != MAP_FAILED && offset == 0 && fd == growing) {
+	if (fd < 0 || fd != growing)
+		return mapped;
+	if (mapped == MAP_FAILED) {
+		give_up_file(fd, errno);
+		return map_throwaway(address, length, protection);
+	}
+	if (offset == 0) {
 		header = mapped;
 		header_length = length;
 		header_fd = fd;
