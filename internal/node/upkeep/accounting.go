@@ -35,7 +35,6 @@ func (n Node) Account(ended []Ended, devices []gpu.Device) {
 		sums.AddLastECC(e.Manifest, devices)
 		sums.FillIn(&line, e.Manifest, whyUnseen)
 		n.record(forLog(line))
-		line.GPUs = labelsOf(e.GPUs)
 		lines = append(lines, line)
 	}
 	if len(lines) > 0 {
@@ -56,7 +55,7 @@ func (n Node) accountLostInReboot(one spool.Spool) {
 	n.Account([]Ended{{manifest, byReboot}}, nil)
 }
 
-// accountFor is the part of a line that needs no sampler. It names only the first GPUs.
+// accountFor is the part of a line that needs no sampler.
 func accountFor(e Ended, devices []gpu.Device) records.Line {
 	line := records.Line{
 		Format:    records.Format,
@@ -66,7 +65,7 @@ func accountFor(e Ended, devices []gpu.Device) records.Line {
 		UID:       e.UID,
 		Node:      text.Clip(e.Node, 64),
 		GPUCount:  len(e.GPUs),
-		GPUs:      labelsOf(e.GPUs[:min(len(e.GPUs), maxNamedGPUs)]),
+		GPUs:      labelsOf(e.GPUs),
 		Start:     e.StartedAt,
 		End:       e.EndedAt,
 		Seconds:   float64(e.EndedAt.Sub(e.StartedAt).Milliseconds()) / 1000,
@@ -94,8 +93,9 @@ func labelsOf(gpus []job.GPU) (labels []string) {
 	return labels
 }
 
-// forLog leaves out the use of the GPUs that the line does not name, and of more if it is still too long.
+// forLog keeps only the first GPUs, and leaves out the use of more if the line is still too long.
 func forLog(line records.Line) records.Line {
+	line.GPUs = line.GPUs[:min(len(line.GPUs), maxNamedGPUs)]
 	line.GPUUsage = line.GPUUsage[:min(len(line.GPUUsage), len(line.GPUs))]
 	for len(line.GPUUsage) > 0 {
 		if encoded, _ := json.Marshal(line); len(encoded) <= maxLoggedLine {

@@ -37,7 +37,7 @@ func TestEnergyIsKnownOnlyFromEveryMeterAtBothEnds(t *testing.T) {
 func TestALargeJobsLineNamesOnlySomeGPUs(t *testing.T) {
 	manifest := job.Manifest{GPUs: make([]job.GPU, 56), StartedAt: time.Unix(0, 0), EndedAt: time.UnixMilli(63200)}
 	manifest.GPUs[55].Parent = "a"
-	line := accountFor(Ended{manifest, ByEpilog}, nil)
+	line := forLog(accountFor(Ended{manifest, ByEpilog}, nil))
 	Equal(t, "count", line.GPUCount, 56)
 	Equal(t, "names", len(line.GPUs), maxNamedGPUs)
 	Equal(t, "shared", line.Shared, true)
