@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/fleet"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/report"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
 	"github.com/gpuwrap/gpuwrap/internal/system/proc"
@@ -128,6 +130,23 @@ func (j soakJob) meetFate() {
 	}
 }
 
+// checkRecords wants one sound line for each attempt. Only a killed hook excuses a missing one.
+func checkRecords(root *user, attempts int, killed map[string]int) {
+	t := root.t
+	missing := attempts
+	for _, node := range nodes {
+		var r fleet.Report
+		Must(t, json.Unmarshal([]byte(root.on(node).run("gpuwrap fleet --json /var/lib/gpuwrap/records/"+node)), &r))
+		Equal(t, "damaged lines on "+node, r.Lines.Damaged, 0)
+		Equal(t, "repeated lines on "+node, r.Lines.Repeated, 0)
+		missing -= int(r.Lines.Counted)
+	}
+	t.Log(missing, "of", attempts, "attempts have no line")
+	if excuses := killed["prolog"] + killed["epilog"] + killed["timer"]; missing < 0 || missing > excuses {
+		t.Errorf("%d lines are missing, and %d hooks were killed", missing, excuses)
+	}
+}
+
 func TestSoak(t *testing.T) {
 	count, _ := strconv.Atoi(os.Getenv("GPUWRAP_TEST_SOAK"))
 	if count == 0 {
@@ -172,7 +191,8 @@ func TestSoak(t *testing.T) {
 	}
 	Eventually(t, "the queue to empty", func() bool { return u.run("squeue --noheader") == "" })
 	close(stop)
-	t.Log("fates:", fates, "killed:", <-kills)
+	killed := <-kills
+	t.Log("fates:", fates, "killed:", killed)
 
 	// A job that was killed with its Epilog, before any hook had seen it run, is given the benefit of the doubt for half an hour.
 	Eventually(t, "the timer to clear the nodes", func() bool {
@@ -182,6 +202,7 @@ func TestSoak(t *testing.T) {
 		reservations := len(ledgerOf(t, "n1").Reservations) + len(ledgerOf(t, "n2").Reservations)
 		return spools+pauses+reservations == 0
 	})
+	checkRecords(u.as("root"), len(jobs)+fates["requeue"], killed)
 	whole := 0
 	explained := 0
 	for _, j := range jobs {
