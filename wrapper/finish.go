@@ -111,7 +111,7 @@ func (w *wrapping) summarize(run archive.Run, estimate time.Duration) {
 	summarizer := child.Helper{
 		Path:       self,
 		Argv:       []string{self, "summarize", "--alone", "--nsys", run.Tracing.Nsys, "--wait", wait.String(), run.Dir},
-		Env:        w.env.With("TMPDIR=" + filepath.Join(run.WorkDir, scratchDir)),
+		Env:        w.env.WithoutGoTuning().With("TMPDIR=" + filepath.Join(run.WorkDir, scratchDir)),
 		Expendable: true,
 		Cancel:     cancel,
 	}

@@ -7,6 +7,7 @@ package wrapper
 
 import (
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -92,6 +93,11 @@ func Run(argv []string, loadSettings func() (config.Config, error)) (syscall.Wai
 }
 
 func run(argv []string, loadSettings func() (config.Config, error), plugin *pluginCall) (syscall.WaitStatus, error) {
+	// Go would keep threads and caches for each of a large node's CPUs, out of the job's memory.
+	const mostProcessors = 4
+	if runtime.GOMAXPROCS(0) > mostProcessors {
+		runtime.GOMAXPROCS(mostProcessors)
+	}
 	w, err := newWrapping(argv)
 	w.plugin = plugin
 	if err != nil {

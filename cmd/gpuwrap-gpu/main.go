@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime"
 )
 
 const usage = `usage: gpuwrap-gpu inventory [WANTED]          list the visible GPUs, or at least those in the JSON WANTED
@@ -14,6 +15,9 @@ const usage = `usage: gpuwrap-gpu inventory [WANTED]          list the visible G
        gpuwrap-gpu exercise                    run empty kernels for a second`
 
 func main() {
+	// Each further one costs memory, and a GPU node has hundreds of CPUs.
+	const mostProcessors = 2
+	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), mostProcessors))
 	var err error
 	args := os.Args[1:]
 	switch {

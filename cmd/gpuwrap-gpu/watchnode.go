@@ -16,7 +16,7 @@ const nodeECCEvery = 15
 // watchNode samples GPUs for the node's sampler. That runs beside every job, so it leaves
 // out DCGM, the list of processes and the energy meter, which the hooks read anyway.
 func watchNode(uuids []string, out output) error {
-	runtime.GOMAXPROCS(1) // each further one costs memory, and a GPU node has hundreds of CPUs
+	runtime.GOMAXPROCS(1) // it shares the node sampler's small budget
 	return keepSampling(uuids, out, routine{gpu.NodeInterval, newNodeSamplers, (*sampler).sampleForNode})
 }
 

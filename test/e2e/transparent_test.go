@@ -44,6 +44,21 @@ func TestEnvironmentIsUntouchedWhenNeitherTracingNorAdjusting(t *testing.T) {
 	Equal(t, "environment", u.gpuwrap("--no-adjust=all -- env").Exits(0).Out.String(), bare)
 }
 
+func TestTheWorkloadsTuningOfGoDoesNotReachTheWrapper(t *testing.T) {
+	u := newUser(t).with("GOMAXPROCS=9999", "GOGC=off", "GOMEMLIMIT=plenty", "GODEBUG=inittrace=1", "GOTRACEBACK=crash")
+	bare := Start(t, u.command("env")).Exits(0).Out.String()
+	p := u.gpuwrap("--quiet --no-adjust=all -- env").Exits(0)
+	Equal(t, "environment", p.Out.String(), bare)
+	Equal(t, "stderr", p.Err.String(), "")
+
+	p = u.gpuwrap("-- probe say up idle go").Await("up")
+	if own := proc.Host.Memory(p.Process.Pid).Anonymous; own >= 10<<20 {
+		t.Errorf("the wrapper has %d KiB of its own", own>>10)
+	}
+	u.touch("go")
+	p.Exits(0)
+}
+
 func TestTracingKeepsTheUsersVariables(t *testing.T) {
 	u := newTracingUser(t).with("LD_PRELOAD=libm.so.6")
 	env := u.gpuwrap("-- env").Exits(0).Out.String()

@@ -51,6 +51,11 @@ func (l List) Without(names ...string) List {
 	return slices.DeleteFunc(append(List{}, l...), func(entry string) bool { return slices.Contains(names, Name(entry)) })
 }
 
+// WithoutGoTuning unsets what a user has meant for the workload's Go runtime, and not for that of gpuwrap's helpers.
+func (l List) WithoutGoTuning() List {
+	return l.Without("GOMAXPROCS", "GOGC", "GOMEMLIMIT", "GODEBUG", "GOTRACEBACK")
+}
+
 // Dropped returns the names that base has and l lacks.
 func (l List) Dropped(base List) []string { return base.Without(l.Names()...).Names() }
 

@@ -129,8 +129,8 @@ func nextAnswer(lines *bufio.Reader, opening string) ([]byte, error) {
 	return line[max(bytes.Index(line, []byte(opening)), 0):], err
 }
 
-// HelperEnv removes LD_BIND_NOW, under which NVIDIA's bindings cannot load.
-func HelperEnv(env environ.List) environ.List { return env.Without("LD_BIND_NOW") }
+// HelperEnv removes LD_BIND_NOW, under which NVIDIA's bindings cannot load, and the user's tuning of Go.
+func HelperEnv(env environ.List) environ.List { return env.WithoutGoTuning().Without("LD_BIND_NOW") }
 
 // Until is a Runner that gives up when ctx ends. The wrapper has a Runner of its own.
 func Until(ctx context.Context) Runner {

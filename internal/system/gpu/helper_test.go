@@ -20,7 +20,7 @@ func TestParseInventory(t *testing.T) {
 
 func TestTheHelperGetsOnlyTheGivenEnvironment(t *testing.T) {
 	t.Setenv("INHERITED", "1")
-	output, err := Within(time.Hour)("/usr/bin/env", nil, HelperEnv([]string{"A=1", "LD_BIND_NOW=1"}))
+	output, err := Within(time.Hour)("/usr/bin/env", nil, HelperEnv([]string{"A=1", "LD_BIND_NOW=1", "GOGC=off"}))
 	Must(t, err)
 	Equal(t, "its environment", string(output), "A=1\n")
 }

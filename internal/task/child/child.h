@@ -16,6 +16,8 @@
 #define GW_PLUGIN_VARIABLE "GPUWRAP_PLUGIN"
 #define GW_PLUGIN_COMMAND_VARIABLE "GPUWRAP_PLUGIN_COMMAND"
 #define GW_PLUGIN_SILENT_MODE "usage"
+/* How each of the plugin's questions begins. */
+#define GW_PLUGIN_QUESTION "--plugin-"
 
 #define GW_MAX_FILES 4
 #define GW_FORK_FAILED (-1)
@@ -54,6 +56,11 @@ struct gw_plugin_call {
 };
 
 extern struct gw_plugin_call gw_plugin_call;
+
+/* The user's entries for the variables that tune Go's runtime, or NULL. environ.WithoutGoTuning has the same names. */
+#define GW_TUNINGS 5
+extern const char *gw_hidden_tunings[GW_TUNINGS];
+void gw_hide_tunings(char **envp);
 
 int gw_read_plugin_call(char **argv);
 const char *gw_task_path(const char *name);

@@ -111,11 +111,14 @@ static int variables_make_indispensable(void)
 
 __attribute__((constructor)) static void check_limits(int argc, char **argv)
 {
+	/* Go reads this array, even if a preloaded library has since given "environ" another. */
+	char **envp = argv + argc + 1;
 	if (gw_read_plugin_call(argv)) {
 		int is_wanted = gw_plugin_call.is_asked && strcmp(gw_plugin_call.mode, GW_PLUGIN_SILENT_MODE) != 0;
 		is_indispensable = is_wanted && variables_make_indispensable();
 		if (lacks_room())
 			gw_become_task_early(argv);
+		gw_hide_tunings(envp);
 		return;
 	}
 	/* Only a wrapper's command line starts with a flag or "--". */
@@ -129,4 +132,6 @@ __attribute__((constructor)) static void check_limits(int argc, char **argv)
 	int has_workload = dashes + 1 < argc;
 	if (has_workload && lacks_room())
 		become_workload(argv + dashes + 1);
+	if (has_workload || strncmp(argv[1], GW_PLUGIN_QUESTION, strlen(GW_PLUGIN_QUESTION)) == 0)
+		gw_hide_tunings(envp);
 }
