@@ -17,6 +17,7 @@ func (w *wrapping) adjust(env environ.List) environ.List {
 	guarded(func() {
 		options := limits.EnvOptions{
 			Off: w.settings.NoAdjust, Distributed: w.settings.TorchDistributed, Traced: w.tracer != nil, FailureSocket: w.openInbox(),
+			ExtendsPath: extendsPythonPath(w.command.shellText()),
 		}
 		plan := w.share.PlanEnv(env, options)
 		if w.isSpeaker() {

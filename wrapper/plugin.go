@@ -4,13 +4,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/environ"
-	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
 	"github.com/gpuwrap/gpuwrap/internal/base/units"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/stored/job"
@@ -62,19 +58,9 @@ func (p *pluginCall) isWanted() bool { return p.IsAsked && !p.isSilent() }
 // mustLeadItsGroup looks for the two usual signs that a command counts on leading its process group, as Slurm's
 // tasks do. Wrapped, it cannot: Slurm signals that group by the id of the process that it has started.
 func (p *pluginCall) mustLeadItsGroup() bool {
-	if filepath.Base(p.Argv[0]) == "setsid" {
-		return true
-	}
-	script := strings.Join(p.Argv, " ")
-	if start, _ := safefile.Read(p.Argv[0], 2); string(start) == "#!" {
-		content, _ := safefile.Read(p.Argv[0], maxScriptSize)
-		script = string(content)
-	}
-	return strings.Contains(script, "$") && killsOwnGroup().MatchString(script)
+	task := command{path: p.Argv[0], argv: p.Argv}
+	return task.isOneOf("setsid") || killsOwnGroup(task.shellText())
 }
-
-// killsOwnGroup matches commands such as kill -- -$$ and kill -TERM "-$BASHPID".
-var killsOwnGroup = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`kill\b[^\n;|&]*\s["']?-["']?\$\{?(\$|BASHPID)`) })
 
 // isWelcome reports whether the site serves the task's partition, and the task has memory to spare and would run the same.
 func (p *pluginCall) isWelcome() bool {

@@ -16,12 +16,8 @@ import (
 // The plugin wraps whatever Slurm starts, and much of that is a script whose work is done by an
 // srun or under the wrapper word. Those have wrappers of their own, to which this one gives way.
 
-const (
-	// maxScriptSize is Slurm's default limit on a batch script.
-	maxScriptSize = 4 << 20
-	// A process that takes less than one part in idleRatio of a CPU only waits.
-	idleRatio = 10
-)
+// A process that takes less than one part in idleRatio of a CPU only waits.
+const idleRatio = 10
 
 // scriptWatch follows how much a command does by itself. But for hasWrapperInside, it belongs to the sampling loop.
 type scriptWatch struct {

@@ -106,6 +106,22 @@ func TestAStepThatOptsOutInheritsNothing(t *testing.T) {
 	Equal(t, "the runs of a job that opts out", len(u.runs(optedOut.id)), 0)
 }
 
+func TestAScriptsExtendedPythonPathReachesItsStepsAsItDoesBare(t *testing.T) {
+	Lengthy(t)
+	u := logIn(t).withPlugstack(pluginLine)
+	WriteFile(t, u.path("mylib.py"), "print('found')")
+	WriteFile(t, u.path("tools/train.py"), "import mylib")
+	b := u.sbatch("--gpuwrap", "export PYTHONPATH=/extra:$PYTHONPATH\nsrun python3 tools/train.py\nsrun --gpuwrap=off sh -c 'echo [$PYTHONPATH]'")
+	b.finish()
+	Contains(t, b.output(), "found\n", "[/extra:]\n")
+}
+
+func TestTuningOfGoDoesNotCostAJobItsMemoryOrItsRecord(t *testing.T) {
+	u := logIn(t).withPlugstack(pluginLine + " default=usage")
+	const show = "sh -c 'sleep 1; echo $GOMAXPROCS $GOMEMLIMIT $(cat /proc/$PPID/comm)'"
+	Equal(t, "its output", u.run("GOMAXPROCS=9999 GOMEMLIMIT=plenty srun --quiet --gres=gpu:1 --mem=60M "+show), "9999 plenty gpuwrap\n")
+}
+
 func TestTheSitesDefaultMeasuresGPUStepsInSilence(t *testing.T) {
 	u := logIn(t).withPlugstack(pluginLine + " default=usage")
 	WriteFile(t, u.path("config/gpuwrap/gpuwrap.toml"), "profil = 'trace'\non_hang = 'end'\nhang_after = '1s'\nray = true\nray_events = true\n")

@@ -22,6 +22,17 @@ func TestShareOutlivesAPrependedSitecustomize(t *testing.T) {
 	}
 }
 
+// Extending an unset PYTHONPATH leaves an empty entry, which puts the working directory on Python's path.
+func TestAScriptThatExtendsPythonPathImportsWhatItDoesBare(t *testing.T) {
+	u := unboundTask(t)
+	WriteFile(t, u.path("tools/show.py"), "import sys; print(sys.path)")
+	for _, value := range []string{"/a:$PYTHONPATH", "$PYTHONPATH:/a", "/a${PYTHONPATH:+:$PYTHONPATH}"} {
+		WriteFile(t, u.path("job.sh"), "export PYTHONPATH="+value+"\npython3 tools/show.py\ngpuwrap --quiet -- python3 tools/show.py\n")
+		bare := u.shell("bash job.sh").Exits(0).Out.String()
+		Equal(t, "the path after "+value, u.gpuwrap("-- bash job.sh").Exits(0).Out.String(), bare)
+	}
+}
+
 func TestAPythonThatHasLostTheShareIsNamed(t *testing.T) {
 	u := unboundTask(t)
 	WriteFile(t, u.path("module/sitecustomize.py"), "")

@@ -27,7 +27,8 @@ type EnvPlan struct {
 	// SharesThroughPython means that a Python without sitecustomize would see more than the task's share.
 	SharesThroughPython bool
 
-	off []string
+	off         []string
+	extendsPath bool
 }
 
 // EnvOptions choose among the adjustments.
@@ -43,11 +44,13 @@ type EnvOptions struct {
 	Traced bool
 	// FailureSocket, if set, is where each Python is to tell how it fails.
 	FailureSocket string
+	// ExtendsPath means that the workload is a script that says PYTHONPATH=DIR:$PYTHONPATH, or the like.
+	ExtendsPath bool
 }
 
 // PlanEnv adjusts env to the task's share. What an outer gpuwrap has set there is undone first.
 func (t Task) PlanEnv(env environ.List, options EnvOptions) EnvPlan {
-	p := EnvPlan{Env: t.undo(env), off: options.Off, Variables: []Variable{}}
+	p := EnvPlan{Env: t.undo(env), off: options.Off, extendsPath: options.ExtendsPath, Variables: []Variable{}}
 	cpus := strconv.FormatInt(t.Share.CPUs.Value, 10)
 	fewerCPUs := t.Share.CPUs.Value > 0 && t.Share.CPUs.Value < t.Kernel.NodeCPUs
 	if fewerCPUs {

@@ -70,10 +70,10 @@ func (t Task) undo(env environ.List) environ.List {
 
 // withoutPathEntry takes a directory out of PYTHONPATH, and unsets that if nothing else is left.
 func withoutPathEntry(env environ.List, dir string) environ.List {
-	path, isSet := env.Lookup(pathVar)
-	others := slices.DeleteFunc(strings.Split(path, ":"), func(entry string) bool { return entry == dir })
-	if !isSet || len(others) == 0 {
+	others := slices.DeleteFunc(strings.Split(env.Get(pathVar), ":"), func(entry string) bool { return entry == dir })
+	path := strings.Join(others, ":")
+	if path == "" {
 		return env.Without(pathVar)
 	}
-	return env.With(pathVar + "=" + strings.Join(others, ":"))
+	return env.With(pathVar + "=" + path)
 }

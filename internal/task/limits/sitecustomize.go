@@ -56,7 +56,8 @@ func (p *EnvPlan) addFailures(socket string) {
 
 // putOnPath puts a directory first on PYTHONPATH.
 func (p *EnvPlan) putOnPath(path string) {
-	if own := p.Env.Get(pathVar); own != "" {
+	// A script that extends an empty PYTHONPATH gets an empty entry, which Python takes for the working directory. It may count on that.
+	if own := p.Env.Get(pathVar); own != "" || p.extendsPath {
 		path += ":" + own
 	}
 	p.Env = p.Env.Without(pathVar)
