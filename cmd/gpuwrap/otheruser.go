@@ -31,7 +31,7 @@ const (
 
 const (
 	otherUserHint    = "for another user's jobs and labels, give --user NAME"
-	otherArchiveHint = "the job may not have used gpuwrap, or may have had a GPUWRAP_ARCHIVE of its own; to look there, set that and give --user NAME"
+	otherArchiveHint = "the job may still be running, may not have used gpuwrap, or may have had a GPUWRAP_ARCHIVE of its own; to look there, set that and give --user NAME"
 )
 
 // leaveOthersHome keeps root from taking a user's settings and archive for its own. su and sudo -E leave it that user's variables.

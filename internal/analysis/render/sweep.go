@@ -109,7 +109,7 @@ func sweepRemarks(rows []report.SweepRow) (remarks []string) {
 	}
 	for i := range rows {
 		if rows[i].Untraced != "" {
-			remarks = append(remarks, "No step time without a trace: "+rows[i].Untraced+"; --profile=trace traces every run")
+			remarks = append(remarks, "No step time without a trace: "+rows[i].Untraced+"; --profile=trace or --gpuwrap=trace traces every run")
 		}
 	}
 	return first(sortedSet(remarks), maxRows)
