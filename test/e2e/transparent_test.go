@@ -51,6 +51,11 @@ func TestTheWorkloadsTuningOfGoDoesNotReachTheWrapper(t *testing.T) {
 	Equal(t, "environment", p.Out.String(), bare)
 	Equal(t, "stderr", p.Err.String(), "")
 
+	const likeTorchrun = `python3 -c 'import subprocess, sys; subprocess.run([a for a in sys.argv[1:] if a != "--"])' `
+	worker := u.with("LOCAL_RANK=0").shell(likeTorchrun + "gpuwrap -- printenv GOMEMLIMIT")
+	Equal(t, "a worker's", worker.Exits(0).Out.String(), "plenty\n")
+	Equal(t, "an unwrapped one's", u.with("LOCAL_RANK=0").shell("ulimit -n 20; gpuwrap -- printenv GOGC").Exits(0).Out.String(), "off\n")
+
 	p = u.gpuwrap("-- probe say up idle go").Await("up")
 	if own := proc.Host.Memory(p.Process.Pid).Anonymous; own >= 10<<20 {
 		t.Errorf("the wrapper has %d KiB of its own", own>>10)

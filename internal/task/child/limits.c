@@ -109,21 +109,20 @@ static int variables_make_indispensable(void)
 	return is_on(getenv("GPUWRAP_RAY")) || is_on(getenv("GPUWRAP_TORCH_DISTRIBUTED"));
 }
 
-__attribute__((constructor)) static void check_limits(int argc, char **argv)
+static void check_plugin_call(char **argv)
 {
-	/* Go reads this array, even if a preloaded library has since given "environ" another. */
-	char **envp = argv + argc + 1;
-	if (gw_read_plugin_call(argv)) {
-		int is_wanted = gw_plugin_call.is_asked && strcmp(gw_plugin_call.mode, GW_PLUGIN_SILENT_MODE) != 0;
-		is_indispensable = is_wanted && variables_make_indispensable();
-		if (lacks_room())
-			gw_become_task_early(argv);
-		gw_hide_tunings(envp);
-		return;
-	}
+	int is_wanted = gw_plugin_call.is_asked && strcmp(gw_plugin_call.mode, GW_PLUGIN_SILENT_MODE) != 0;
+	is_indispensable = is_wanted && variables_make_indispensable();
+	if (lacks_room())
+		gw_become_task_early(argv);
+}
+
+/* Returns whether the command line names a workload. */
+static int check_command_line(int argc, char **argv)
+{
 	/* Only a wrapper's command line starts with a flag or "--". */
 	if (argc < 2 || argv[1][0] != '-')
-		return;
+		return 0;
 	is_indispensable = variables_make_indispensable();
 	int dashes = 1;
 	for (; dashes < argc && strcmp(argv[dashes], "--") != 0; dashes++)
@@ -132,6 +131,21 @@ __attribute__((constructor)) static void check_limits(int argc, char **argv)
 	int has_workload = dashes + 1 < argc;
 	if (has_workload && lacks_room())
 		become_workload(argv + dashes + 1);
-	if (has_workload || strncmp(argv[1], GW_PLUGIN_QUESTION, strlen(GW_PLUGIN_QUESTION)) == 0)
-		gw_hide_tunings(envp);
+	return has_workload;
+}
+
+/* Recognises the plugin's questions, and a worker of torchrun or its like, which drop the "--". */
+static int serves_a_task(int argc, char **argv)
+{
+	return getenv("LOCAL_RANK") || (argc == 2 && strncmp(argv[1], GW_PLUGIN_QUESTION, strlen(GW_PLUGIN_QUESTION)) == 0);
+}
+
+__attribute__((constructor)) static void check_limits(int argc, char **argv)
+{
+	if (gw_read_plugin_call(argv))
+		check_plugin_call(argv);
+	else if (!check_command_line(argc, argv) && !serves_a_task(argc, argv))
+		return;
+	/* Go reads this array, even if a preloaded library has since given "environ" another. */
+	gw_hide_tunings(argv + argc + 1);
 }
