@@ -15,11 +15,7 @@ func (w *wrapping) adjust(env environ.List) environ.List {
 		return env
 	}
 	guarded(func() {
-		options := limits.EnvOptions{
-			Off: w.settings.NoAdjust, Distributed: w.settings.TorchDistributed, Traced: w.tracer != nil, FailureSocket: w.openInbox(),
-			ExtendsPath: extendsPythonPath(w.command.shellText()),
-		}
-		plan := w.share.PlanEnv(env, options)
+		plan := w.share.PlanEnv(env, w.envOptions(env))
 		if w.isSpeaker() {
 			for _, warning := range w.share.Share.Warnings {
 				Warn("%s; going by the kernel's figures", warning)
@@ -35,6 +31,19 @@ func (w *wrapping) adjust(env environ.List) environ.List {
 		env = w.bindForApptainer(env, plan.SitecustomizeDir())
 	})
 	return env
+}
+
+func (w *wrapping) envOptions(env environ.List) limits.EnvOptions {
+	options := limits.EnvOptions{Off: w.settings.NoAdjust, Distributed: w.settings.TorchDistributed, Traced: w.tracer != nil}
+	script := w.command.shellText()
+	// What a script makes of PYTHONPATH depends on whether that is set. Its steps have wrappers of their own, and must get what they would bare.
+	if w.isBatchScript() && env.Get("PYTHONPATH") == "" && strings.Contains(script, "PYTHONPATH") && callsLauncher(script) {
+		options.VariablesOnly = true
+		return options
+	}
+	options.FailureSocket = w.openInbox()
+	options.ExtendsPath = extendsPythonPath(script)
+	return options
 }
 
 // bindForApptainer makes a directory visible in the container, if the workload is one.

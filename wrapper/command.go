@@ -126,7 +126,7 @@ func (c command) isOpaqueContainer() bool {
 
 // isInteractiveShell follows the shells' own rule: -i, or a terminal and nothing to run.
 func (c command) isInteractiveShell(stdinIsTerminal bool) bool {
-	if !c.isOneOf("sh", "bash", "dash", "ash", "ksh", "zsh", "csh", "tcsh", "fish") {
+	if !isShell(c.argv[0]) {
 		return false
 	}
 	interactive := stdinIsTerminal

@@ -2,7 +2,9 @@ package wrapper
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -11,26 +13,50 @@ import (
 
 // Some things that a script will do must be known before it starts, and can only be told from its text.
 
-// maxScriptSize is Slurm's default limit on a batch script.
-const maxScriptSize = 4 << 20
+const (
+	// maxScriptSize is Slurm's default limit on a batch script.
+	maxScriptSize = 4 << 20
+	// maxShebang is how much of a "#!" line the kernel reads.
+	maxShebang = 256
+)
 
-// shellText returns the script that the command runs: the file itself, a shell's file, or else the command line.
-func (c command) shellText() string {
-	if content, err := safefile.Read(c.scriptFile(), maxScriptSize); err == nil {
-		return string(content)
-	}
-	return strings.Join(c.argv, " ")
+var (
+	groupKill = onFirstUse(`kill\b[^\n;|&]*\s["']?-["']?\$\{?(\$|BASHPID)`)
+	// statementEnd takes in comments. It leaves a pipe alone, as that is most often inside $( ).
+	statementEnd = onFirstUse(`(^|\s)#.*|\b(then|else|do)\s|\n|;|&&|\|\|`)
+	// pathExtension is PYTHONPATH=DIR:$PYTHONPATH, or the other way round.
+	pathExtension = onFirstUse(`^(export +)?PYTHONPATH=("?` + pathValue + `"?:|.*:"?` + pathValue + `)`)
+	// pathChange is any other statement that sets or tests the variable.
+	pathChange = onFirstUse(`^((export +)?PYTHONPATH\+?=|.*-[zn] +"?\$\{?PYTHONPATH)`)
+	// setUp may set any variable, but for a virtual environment's script.
+	setUp      = onFirstUse(`^(source|\.|module|ml|spack|eval) `)
+	activation = onFirstUse(`/activate\b|/conda\.sh\b`)
+)
+
+const pathValue = `\$(PYTHONPATH\b|\{PYTHONPATH(:?-)?\})`
+
+func onFirstUse(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
-// scriptFile is "" if there is none.
+// shellText returns the shell script that the command runs, if any, and then its arguments on a line each.
+func (c command) shellText() string {
+	script, _ := safefile.Read(c.scriptFile(), maxScriptSize)
+	return string(script) + "\n" + strings.Join(c.argv[1:], "\n")
+}
+
+// scriptFile is "" if there is none. The shell may come after a word such as env or timeout.
 func (c command) scriptFile() string {
-	if !c.isOneOf("sh", "bash", "dash", "ksh", "zsh") {
-		if start, _ := safefile.Read(c.path, 2); string(start) == "#!" {
-			return c.path
-		}
+	start, _ := safefile.Read(c.path, maxShebang)
+	firstLine, _, _ := strings.Cut(string(start), "\n")
+	if interpreter, isScript := strings.CutPrefix(firstLine, "#!"); isScript && slices.ContainsFunc(strings.Fields(interpreter), isShell) {
+		return c.path
+	}
+	shellAt := slices.IndexFunc(c.argv, isShell)
+	if shellAt < 0 {
 		return ""
 	}
-	for _, arg := range c.argv[1:] {
+	for _, arg := range c.argv[shellAt+1:] {
 		if strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--") && strings.Contains(arg, "c") {
 			break // the script is an argument
 		}
@@ -42,24 +68,29 @@ func (c command) scriptFile() string {
 	return ""
 }
 
+func isShell(program string) bool {
+	return slices.Contains([]string{"sh", "bash", "dash", "ash", "ksh", "zsh", "csh", "tcsh", "fish"}, filepath.Base(program))
+}
+
 // killsOwnGroup looks for commands such as kill -- -$$ and kill -TERM "-$BASHPID".
 func killsOwnGroup(script string) bool {
 	return strings.Contains(script, "$") && groupKill().MatchString(script)
 }
 
-// extendsPythonPath looks for PYTHONPATH=DIR:$PYTHONPATH and the like, in a script that does not test whether it is set.
+// extendsPythonPath reports whether a script adds a directory to PYTHONPATH before anything else can have set that.
 func extendsPythonPath(script string) bool {
-	return strings.Contains(script, "PYTHONPATH") && pathExtension().MatchString(script) && !pathTest().MatchString(script)
-}
-
-const pathValue = `\$(PYTHONPATH\b|\{PYTHONPATH(:?-)?\})`
-
-var (
-	groupKill     = onFirstUse(`kill\b[^\n;|&]*\s["']?-["']?\$\{?(\$|BASHPID)`)
-	pathExtension = onFirstUse(`(?m)^[^#\n]*PYTHONPATH=("?` + pathValue + `"?:|[^\n;]*:"?` + pathValue + `)`)
-	pathTest      = onFirstUse(`PYTHONPATH:?\+|-[zn] +"?\$\{?PYTHONPATH`)
-)
-
-func onFirstUse(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+	const mostStatements = 1000
+	if !strings.Contains(script, "PYTHONPATH=") {
+		return false
+	}
+	for _, statement := range statementEnd().Split(script, mostStatements) {
+		statement = strings.TrimSpace(statement)
+		switch {
+		case pathExtension().MatchString(statement):
+			return !strings.Contains(statement, "PYTHONPATH:+") && !strings.Contains(statement, "PYTHONPATH+")
+		case pathChange().MatchString(statement), setUp().MatchString(statement) && !activation().MatchString(statement):
+			return false
+		}
+	}
+	return false
 }

@@ -111,7 +111,7 @@ func TestAScriptsExtendedPythonPathReachesItsStepsAsItDoesBare(t *testing.T) {
 	u := logIn(t).withPlugstack(pluginLine)
 	WriteFile(t, u.path("mylib.py"), "print('found')")
 	WriteFile(t, u.path("tools/train.py"), "import mylib")
-	b := u.sbatch("--gpuwrap", "export PYTHONPATH=/extra:$PYTHONPATH\nsrun python3 tools/train.py\nsrun --gpuwrap=off sh -c 'echo [$PYTHONPATH]'")
+	b := u.sbatch("--gpuwrap", ". /dev/null\nexport PYTHONPATH=/extra:$PYTHONPATH\nsrun python3 tools/train.py\nsrun --gpuwrap=off sh -c 'echo [$PYTHONPATH]'")
 	b.finish()
 	Contains(t, b.output(), "found\n", "[/extra:]\n")
 }

@@ -105,6 +105,7 @@ func TestAnInnerGpuwrapUndoesTheOuterOne(t *testing.T) {
 		{"a value that the user has changed since", "", "OMP_NUM_THREADS=2", "OMP_NUM_THREADS", "2"},
 		{"gpuwrap's PYTHONPATH", "", "", pathVar, unset},
 		{"the user's PYTHONPATH", "PYTHONPATH=/a:/b", "", pathVar, "/a:/b"},
+		{"a PYTHONPATH that the user has emptied since", "", "PYTHONPATH=", pathVar, ""},
 		{"the rank, in the same task", "", "", "RANK", "0"},
 		{"the rank, in another step", "", "SLURM_STEP_ID=1", "RANK", unset},
 	} {

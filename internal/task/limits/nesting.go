@@ -70,7 +70,11 @@ func (t Task) undo(env environ.List) environ.List {
 
 // withoutPathEntry takes a directory out of PYTHONPATH, and unsets that if nothing else is left.
 func withoutPathEntry(env environ.List, dir string) environ.List {
-	others := slices.DeleteFunc(strings.Split(env.Get(pathVar), ":"), func(entry string) bool { return entry == dir })
+	entries := strings.Split(env.Get(pathVar), ":")
+	if !slices.Contains(entries, dir) {
+		return env
+	}
+	others := slices.DeleteFunc(entries, func(entry string) bool { return entry == dir })
 	path := strings.Join(others, ":")
 	if path == "" {
 		return env.Without(pathVar)
