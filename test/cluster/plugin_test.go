@@ -210,8 +210,8 @@ func TestAnInteractiveShellKeepsItsTerminalUnderTheSitesDefault(t *testing.T) {
 	u := logIn(t).withPlugstack(pluginLine + " default=usage")
 	for _, launch := range []string{"srun --gres=gpu:1 --pty bash", "salloc --gres=gpu:1 srun --interactive --preserve-env --pty bash"} {
 		shell, keyboard := StartOnTerminal(t, u.command(launch))
-		fmt.Fprintln(keyboard, "probe say $((6 * 7)) await never")
-		shell.Await("42")
+		fmt.Fprintln(keyboard, "probe say answer-$((6 * 7)) await never")
+		shell.Await("answer-42")
 		fmt.Fprint(keyboard, "\x03")
 		shell.Await("^C")
 		fmt.Fprintln(keyboard, "exit $((5 + 2))")
