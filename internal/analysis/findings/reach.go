@@ -33,9 +33,6 @@ func findLeftOut(runs []*job.Run) *Finding {
 	outer := runs[outerAt]
 	f := leftOut.onRun(outer, Note)
 	f.Fix = "Put gpuwrap inside the launcher: srun gpuwrap -- COMMAND, or mpirun gpuwrap -- COMMAND."
-	if outer.Plugin != nil {
-		f.Fix = "Give srun --gpuwrap. A step is not measured if it opts out, or under the site's default if it has no GPU."
-	}
 	switch unseen := nodesWithoutRun(outer.Manifest.NodeList, runs); {
 	case len(unseen) > 0 && outer.Plugin != nil:
 		f.Summary = fmt.Sprintf("This report leaves out %s: no step was measured there.", nameSome(unseen))
@@ -49,6 +46,9 @@ func findLeftOut(runs []*job.Run) *Finding {
 	case outer.CalledSrun && !slices.ContainsFunc(runs, func(run *job.Run) bool { return startedDuring(run, outer) }):
 		f.Summary = "This report leaves out the tasks that srun started."
 		f.Evidence = fmt.Sprintf("gpuwrap was around %s, and srun's tasks are not among its processes.", outer.Program)
+		if outer.Plugin != nil {
+			f.Fix = "Give srun --gpuwrap. A step is not measured if it opts out, or under the site's default if it has no GPU."
+		}
 	default:
 		return nil
 	}
