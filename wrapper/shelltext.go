@@ -3,12 +3,11 @@ package wrapper
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
 // Some things that a script will do must be known before it starts, and can only be told from its text.
@@ -21,23 +20,19 @@ const (
 )
 
 var (
-	groupKill = onFirstUse(`kill\b[^\n;|&]*\s["']?-["']?\$\{?(\$|BASHPID)`)
+	groupKill = text.Pattern(`kill\b[^\n;|&]*\s["']?-["']?\$\{?(\$|BASHPID)`)
 	// statementEnd takes in comments. It leaves a pipe alone, as that is most often inside $( ).
-	statementEnd = onFirstUse(`(^|\s)#.*|\b(then|else|do)\s|\n|;|&&|\|\|`)
+	statementEnd = text.Pattern(`(^|\s)#.*|\b(then|else|do)\s|\n|;|&&|\|\|`)
 	// pathExtension is PYTHONPATH=DIR:$PYTHONPATH, or the other way round.
-	pathExtension = onFirstUse(`^(export +)?PYTHONPATH=("?` + pathValue + `"?:|.*:"?` + pathValue + `)`)
+	pathExtension = text.Pattern(`^(export +)?PYTHONPATH=("?` + pathValue + `"?:|.*:"?` + pathValue + `)`)
 	// pathChange is any other statement that sets or tests the variable.
-	pathChange = onFirstUse(`^((export +)?PYTHONPATH\+?=|.*-[zn] +"?\$\{?PYTHONPATH)`)
+	pathChange = text.Pattern(`^((export +)?PYTHONPATH\+?=|.*-[zn] +"?\$\{?PYTHONPATH)`)
 	// setUp may set any variable, but for a virtual environment's script.
-	setUp      = onFirstUse(`^(source|\.|module|ml|spack|eval) `)
-	activation = onFirstUse(`/activate\b|/conda\.sh\b`)
+	setUp      = text.Pattern(`^(source|\.|module|ml|spack|eval) `)
+	activation = text.Pattern(`/activate\b|/conda\.sh\b`)
 )
 
 const pathValue = `\$(PYTHONPATH\b|\{PYTHONPATH(:?-)?\})`
-
-func onFirstUse(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
 
 // shellText returns the shell script that the command runs, if any, and then its arguments on a line each.
 func (c command) shellText() string {

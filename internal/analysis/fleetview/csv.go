@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/fleet"
@@ -90,7 +88,7 @@ func cellText(value any) string {
 }
 
 // formulaStart matches where a spreadsheet could see a formula. In many countries, it starts a new cell at a semicolon.
-var formulaStart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(^|;)([\pZ"]*[-+=@－＋＝＠])`) })
+var formulaStart = text.Pattern(`(^|;)([\pZ"]*[-+=@－＋＝＠])`)
 
 // inert keeps a spreadsheet from running a name. Tabs and line ends become escapes, and an apostrophe marks a formula as text.
 func inert(name string) string { return formulaStart().ReplaceAllString(text.Printable(name), "$1'$2") }

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
-	"sync"
 	"unicode/utf8"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
 // Text returns a string's content, and any other value as it is written. It
@@ -122,7 +122,7 @@ func appendMendedString(out, quoted []byte) []byte {
 }
 
 // notFinite matches what Python and C write for numbers that JSON lacks.
-var notFinite = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)-?(nan|infinity|inf)`) })
+var notFinite = text.Pattern(`(?i)-?(nan|infinity|inf)`)
 
 // AppendString writes text as a JSON string.
 func AppendString(out []byte, text string) []byte {

@@ -2,20 +2,20 @@ package kernels
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/ianlancetaylor/demangle"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
 // These are compiled late, because every wrapped task starts this program.
 var (
 	// literalCast matches the "(int)" of "(int)4".
-	literalCast = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\([a-z ]+\)(-?[0-9])`) })
-	identifier  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[A-Za-z_][A-Za-z0-9_]{2,}`) })
+	literalCast = text.Pattern(`\([a-z ]+\)(-?[0-9])`)
+	identifier  = text.Pattern(`[A-Za-z_][A-Za-z0-9_]{2,}`)
 )
 
 // shells are the functions that say nothing by themselves, as one of their template arguments is the operation.

@@ -4,18 +4,17 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/node/ledger"
 )
 
 // mappingName matches the file of a GPU, such as 0, or of a MIG instance, such as 0.2.
-var mappingName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9]+(\.[0-9]+)?$`) })
+var mappingName = text.Pattern(`^[0-9]+(\.[0-9]+)?$`)
 
 // writeMapping tells dcgm-exporter which jobs have which GPU: a file for each
 // GPU or MIG instance, with a job on each line.

@@ -2,20 +2,17 @@ package tracefile
 
 import (
 	"bytes"
-	"regexp"
-	"sync"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/safefile"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
 // These are compiled late, because every wrapped task starts this program.
 var (
 	// releaseInHeading matches "NVIDIA Tegra Profiler Report 2024@2@3@38-242334140272v0". Most builds put no release there.
-	releaseInHeading = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z ]+ (\d{4})@(\d+)@(\d+)`) })
+	releaseInHeading = text.Pattern(`^[A-Za-z ]+ (\d{4})@(\d+)@(\d+)`)
 	// releaseAtEnd matches the report's date, host and release, which are protobuf fields near the file's end.
-	releaseAtEnd = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?s)\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\*.{1,260}?2[\x06-\x28](20\d\d)\.(\d+)\.(\d+)`)
-	})
+	releaseAtEnd = text.Pattern(`(?s)\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\*.{1,260}?2[\x06-\x28](20\d\d)\.(\d+)\.(\d+)`)
 )
 
 // Writer returns the release of nsys that wrote an uncompressed report, such as "2025.3.1", or "".

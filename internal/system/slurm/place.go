@@ -1,11 +1,10 @@
 package slurm
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/system/proc"
 )
 
@@ -17,7 +16,7 @@ const StepExtern = "extern"
 type Place struct{ Job, Step string }
 
 // stepdTitle matches how a step's daemon names itself: "slurmstepd: [123.batch]", or "[123.0+1]" in a heterogeneous step.
-var stepdTitle = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^slurmstepd: \[([0-9]+)\.([0-9a-z]+)`) })
+var stepdTitle = text.Pattern(`^slurmstepd: \[([0-9]+)\.([0-9a-z]+)`)
 
 // StepDaemon returns the slurmstepd that has started the caller's task, or 0 if that cannot be seen.
 func (env Env) StepDaemon(procfs proc.FS) int {

@@ -7,12 +7,12 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
 // Steps is what slurmd's spool shows of the jobs on a node. Each running step
@@ -28,7 +28,7 @@ type Steps struct {
 
 // stepSocket matches a socket's name, and captures its job's id. The steps without a number have ids
 // just below 2^32, which Slurm prints as negative numbers in some places.
-var stepSocket = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`_([0-9]+)\.-?[0-9]+(\.[0-9]+)?$`) })
+var stepSocket = text.Pattern(`_([0-9]+)\.-?[0-9]+(\.[0-9]+)?$`)
 
 // isNoStep knows the other sockets that Slurm keeps there: slurmd's own, and those of its PMI2 and PMIx plugins.
 func isNoStep(name string) bool {
